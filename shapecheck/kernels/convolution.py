@@ -1,0 +1,132 @@
+"""Convolutions, as matrix products over the windows' elements."""
+
+from __future__ import annotations
+
+import math
+
+from shapecheck.kernels.arrays import Array, Ints, full, namespace, on_axis, specialisable, widened
+from shapecheck.kernels.linear import ACTIVATIONS
+from shapecheck.kernels.movement import pad
+from shapecheck.kernels.registry import kernel
+from shapecheck.kernels.windows import Window, slide, split_padding
+
+
+@kernel("Conv")
+@widened
+def conv(
+    x: Array,
+    weight: Array,
+    bias: Array = None,
+    residual: Array = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+    activation: str = "",
+) -> Array:
+    """Beyond ONNX's operator, this can add a tensor of the result's shape and then apply an activation."""
+    window = slide(x.shape[2:], weight.shape[2:], strides, dilations, pads, auto_pad)
+    return convolve(x, weight, bias, residual, window, group, activation)
+
+
+@specialisable
+def convolve(
+    x: Array, weight: Array, bias: Array, residual: Array, window: Window, group: int, activation: str
+) -> Array:
+    source, taps = window.pad(x), list(window.taps())
+    if len(taps) == 1:
+        columns = source[taps[0]]
+    else:
+        shape = (*x.shape[:2], len(taps), *window.counts)
+        columns = namespace(x).empty(shape, dtype=x.dtype, device=x.device)
+        for index, tap in enumerate(taps):
+            columns[:, :, index] = source[tap]
+    y = filter_columns(columns, weight, bias, window.counts, group)
+    if residual is not None:
+        y += residual
+    return ACTIVATIONS[activation](y)
+
+
+def filter_columns(columns: Array, weight: Array, bias: Array, counts: Ints, group: int) -> Array:
+    """Apply filters to windows that are laid out as [batch, channel, tap, *counts]."""
+    batch, filters, depth = columns.shape[0], weight.shape[0], math.prod(weight.shape[1:])
+    y = weight.reshape((group, filters // group, depth)) @ columns.reshape((batch, group, depth, math.prod(counts)))
+    y = y.reshape((batch, filters, *counts))
+    if bias is not None:
+        y += on_axis(bias, 1, y.ndim)
+    return y
+
+
+def _overlap_add(columns: Array, window: Window, sizes: Ints) -> Array:
+    """Add windows, laid out as [batch, channel, tap, *counts], into an image of these sizes."""
+    image = full(columns, (*columns.shape[:2], *sizes), 0)
+    for index, tap in enumerate(window.taps()):
+        image[tap] += columns[:, :, index]
+    return image
+
+
+def _unpadded(image: Array, before: Ints, after: Ints) -> Array:
+    return pad(image, [-amount for amount in (*before, *after)], None, range(2, image.ndim))
+
+
+@kernel("ConvTranspose")
+@widened
+def conv_transpose(
+    x: Array,
+    weight: Array,
+    bias: Array = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    output_padding: Ints | None = None,
+    output_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    rank = x.ndim - 2
+    strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
+    image = spread(x, weight, strides, dilations, group)
+    if output_shape is None and auto_pad.startswith("SAME"):
+        output_shape = [size * stride for size, stride in zip(x.shape[2:], strides)]
+    margins = []
+    for axis, extra in enumerate(output_padding or (0,) * rank):
+        before, after = (pads[axis], pads[axis + rank]) if pads and auto_pad != "VALID" else (0, 0)
+        if output_shape is not None:
+            excess = image.shape[axis + 2] + extra - output_shape[axis - rank]
+            before, after = split_padding(excess, auto_pad) if excess > 0 else (0, excess)
+        margins.append((before, after - extra))
+    y = _unpadded(image, *zip(*margins))
+    return y if bias is None else y + on_axis(bias, 1, y.ndim)
+
+
+@specialisable
+def spread(x: Array, weight: Array, strides: Ints, dilations: Ints, group: int) -> Array:
+    """A transposed convolution without padding."""
+    batch, channels, *counts = x.shape
+    taps = math.prod(weight.shape[2:])
+    sizes = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(counts, strides, weight.shape[2:], dilations)]
+    filters = weight.reshape((group, channels // group, weight.shape[1] * taps)).mT
+    columns = filters @ x.reshape((batch, group, channels // group, math.prod(counts)))
+    columns = columns.reshape((batch, group * weight.shape[1], taps, *counts))
+    return _overlap_add(columns, slide(sizes, weight.shape[2:], strides, dilations), sizes)
+
+
+@kernel("Col2Im")
+def col2im(
+    x: Array,
+    image_shape: Ints,
+    block_shape: Ints,
+    *,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    window, taps = slide(image_shape, block_shape, strides, dilations, pads), math.prod(block_shape)
+    columns = x.reshape((x.shape[0], x.shape[1] // taps, taps, *window.counts))
+    sizes = [sum(parts) for parts in zip(window.before, image_shape, window.after)]
+    return _unpadded(_overlap_add(columns, window, sizes), window.before, window.after)

@@ -1,0 +1,87 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from shapecheck.kernels.activation import gelu, relu
+from shapecheck.kernels.arrays import Array, as_index, astype, full, namespace, specialisable, widened
+from shapecheck.kernels.registry import kernel
+
+# What `dense` and `conv` can apply to their result.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "": lambda x: x,
+    "relu": relu,
+    "gelu": gelu,
+    "gelu_tanh": lambda x: gelu(x, approximate="tanh"),
+}
+
+
+@widened
+@specialisable
+def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *, activation: str = "") -> Array:
+    """activation(x @ weight + bias + residual), for a matrix, a vector and a tensor of the result's shape."""
+    leading = x.shape[:-1]
+    # One large product is much quicker than one for each item of a batch.
+    y = (x.reshape((math.prod(leading), x.shape[-1])) @ weight).reshape((*leading, weight.shape[1]))
+    if bias is not None:
+        y += bias
+    if residual is not None:
+        y += residual
+    return ACTIVATIONS[activation](y)
+
+
+@kernel("MatMul")
+@widened
+def matmul(a: Array, b: Array) -> Array:
+    return dense(a, b) if b.ndim == 2 else a @ b
+
+
+@kernel("Gemm")
+@widened
+def gemm(
+    a: Array,
+    b: Array,
+    c: Array = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    broadcast: int = 0,
+) -> Array:
+    y = dense(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
+    if alpha != 1:
+        y = y * alpha
+    if c is not None and beta != 0:
+        y = y + (c if beta == 1 else c * beta)
+    return astype(y, a.dtype)
+
+
+@kernel("Einsum")
+@widened
+def einsum(*inputs: Array, equation: str) -> Array:
+    xp = namespace(inputs[0])
+    options = {"optimize": len(inputs) > 1} if xp is np else {}
+    return astype(xp.einsum(equation.replace(" ", ""), *inputs, **options), inputs[0].dtype)
+
+
+@kernel("Det")
+@widened
+def det(x: Array) -> Array:
+    return namespace(x).linalg.det(x)
+
+
+@kernel("GroupedMatMul")
+@widened
+def grouped_matmul(x: Array, weights: Array, groups: Array, bias: Array = None, *, transB: int = 0) -> Array:
+    xp = namespace(x)
+    weights = weights.mT if transB else weights
+    y = full(x, (*groups.shape, weights.shape[-1]), 0)
+    for group in xp.unique_values(as_index(groups)).tolist():
+        rows, choices = xp.nonzero(groups == group)
+        y[rows, choices] = dense(x[rows], weights[group], None if bias is None else bias[group])
+    return y

@@ -1,0 +1,1 @@
+"""The com.microsoft operators that ONNX Runtime's optimizers and quantizers write."""

@@ -1,0 +1,145 @@
+"""Pools: a reduction over each window."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from shapecheck.kernels.arrays import (
+    Array,
+    Ints,
+    arange,
+    extreme,
+    full,
+    namespace,
+    padded,
+    specialisable,
+    widened,
+)
+from shapecheck.kernels.movement import transpose
+from shapecheck.kernels.reduction import reduce_max, reduce_mean, reduce_sum
+from shapecheck.kernels.registry import kernel
+from shapecheck.kernels.scatter import scatter_flat
+from shapecheck.kernels.windows import Window, slide
+
+
+def _combine(combine: Callable[[Array, Array], Array], source: Array, window: Window) -> Array:
+    return functools.reduce(combine, (source[tap] for tap in window.taps()))
+
+
+@specialisable
+def window_maxima(x: Array, window: Window) -> Array:
+    return _combine(namespace(x).maximum, window.pad(x, extreme(x, highest=False)), window)
+
+
+@specialisable
+def window_sums(x: Array, window: Window) -> Array:
+    return _combine(operator.add, window.pad(x), window)
+
+
+@kernel("MaxPool")
+def max_pool(
+    x: Array,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    storage_order: int = 0,
+    strides: Ints | None = None,
+    outputs: int = 1,
+) -> Any:
+    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    y = window_maxima(x, window)
+    return y if outputs == 1 else (y, _winners(x, y, window, storage_order))
+
+
+def _winners(x: Array, maxima: Array, window: Window, column_major: int) -> Array:
+    """The flat position in x of each window's first maximum."""
+    positions = arange(x, math.prod(x.shape))
+    if column_major:
+        positions = transpose(
+            positions.reshape((*x.shape[:2], *x.shape[:1:-1])), perm=(0, 1, *range(x.ndim - 1, 1, -1))
+        )
+    source, positions = window.pad(x), window.pad(positions.reshape(x.shape), -1)
+    winners = full(positions, maxima.shape, -1)
+    for tap in window.taps():
+        winners = namespace(x).where((winners < 0) & (source[tap] == maxima), positions[tap], winners)
+    return winners
+
+
+@kernel("AveragePool")
+@widened
+def average_pool(
+    x: Array,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    if not any((*window.before, *window.after, *window.overhang)):
+        return window_sums(x, window) / math.prod(kernel_shape)
+    counted = padded(full(x, x.shape[2:], 1), window.before, window.after, count_include_pad)
+    counted = padded(counted, [0] * counted.ndim, window.overhang)
+    return window_sums(x, window) / _combine(operator.add, counted, window)
+
+
+@kernel("LpPool")
+@widened
+def lp_pool(
+    x: Array,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints | None = None,
+    p: float = 2,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    return window_sums(abs(x) ** p, window) ** (1 / p)
+
+
+@kernel("GlobalAveragePool")
+def global_average_pool(x: Array) -> Array:
+    return reduce_mean(x, range(2, x.ndim), noop_with_empty_axes=1)
+
+
+@kernel("GlobalMaxPool")
+def global_max_pool(x: Array) -> Array:
+    return reduce_max(x, range(2, x.ndim), noop_with_empty_axes=1)
+
+
+@kernel("GlobalLpPool")
+@widened
+def global_lp_pool(x: Array, *, p: float = 2) -> Array:
+    return reduce_sum(abs(x) ** p, range(2, x.ndim), noop_with_empty_axes=1) ** (1 / p)
+
+
+@kernel("MaxUnpool")
+def max_unpool(
+    x: Array,
+    indices: Array,
+    output_shape: Ints | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    rank = x.ndim - 2
+    pads, strides = pads or (0, 0) * rank, strides or (1,) * rank
+    sizes = [(x.shape[2 + i] - 1) * strides[i] + kernel_shape[i] - pads[i] - pads[i + rank] for i in range(rank)]
+    y = scatter_flat(x, indices, (*x.shape[:2], *sizes))
+    if output_shape is None:
+        return y
+    return padded(y, [0] * y.ndim, [wanted - size for wanted, size in zip(output_shape, y.shape)])

@@ -1,0 +1,194 @@
+"""RNN, GRU and LSTM."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from shapecheck.kernels import activation
+from shapecheck.kernels.arrays import Array, Floats, first, full, namespace, widened
+from shapecheck.kernels.elementwise import clip as clip_to
+from shapecheck.kernels.elementwise import tanh
+from shapecheck.kernels.linear import dense
+from shapecheck.kernels.registry import kernel
+
+Activation = Callable[[Array], Array]
+States = tuple[Array, ...]
+# From a direction's index, one step's projected input and the states, the next states; the hidden one first.
+Cell = Callable[[int, Array, States], States]
+
+# Each function, and which of alpha and beta it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[str, ...]]] = {
+    "relu": (activation.relu, ()),
+    "tanh": (tanh, ()),
+    "sigmoid": (activation.sigmoid, ()),
+    "softsign": (activation.softsign, ()),
+    "softplus": (activation.softplus, ()),
+    "leakyrelu": (activation.leaky_relu, ("alpha",)),
+    "thresholdedrelu": (activation.thresholded_relu, ("alpha",)),
+    "elu": (activation.elu, ("alpha",)),
+    "hardsigmoid": (activation.hard_sigmoid, ("alpha", "beta")),
+    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ("alpha", "beta")),
+    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * tanh(beta * x), ("alpha", "beta")),
+}
+
+
+def _activations(names: Sequence[str], alphas: Floats, betas: Floats) -> Iterator[Activation]:
+    unused = {"alpha": list(alphas), "beta": list(betas)}
+    for name in names:
+        function, parameters = _ACTIVATIONS[name.lower()]
+        yield functools.partial(function, **{p: unused[p].pop(0) for p in parameters if unused[p]})
+
+
+def _limited(x: Array, clip: float | None) -> Array:
+    return x if clip is None else clip_to(x, -clip, clip)
+
+
+def _biases(bias: Array, weight: Array) -> tuple[Array, Array]:
+    """The input's and the recurrence's."""
+    size = weight.shape[1]
+    bias = full(weight, (weight.shape[0], 2 * size), 0) if bias is None else bias
+    return bias[:, :size], bias[:, size:]
+
+
+def _unroll(
+    cell: Cell,
+    x: Array,
+    weight: Array,
+    bias: Array,
+    lengths: Array,
+    initial: States,
+    size: int,
+    direction: str,
+    layout: int,
+) -> States:
+    """Every step's hidden state, then the last states."""
+    xp = namespace(x)
+    if layout:
+        x, *swapped = (None if tensor is None else xp.moveaxis(tensor, 0, 1) for tensor in (x, *initial))
+        initial = tuple(swapped)
+    (steps, batch), directions = x.shape[:2], weight.shape[0]
+    y, finals = full(x, (steps, directions, batch, size), 0), []
+    for way in range(directions):
+        projected = dense(x, weight[way].mT, bias[way])
+        states = tuple(full(x, (batch, size), 0) if state is None else state[way] for state in initial)
+        for step in reversed(range(steps)) if way or direction == "reverse" else range(steps):
+            following = cell(way, projected[step], states)
+            if lengths is None:
+                states, y[step, way] = following, following[0]
+            else:
+                running = (step < lengths)[:, None]
+                states = tuple(xp.where(running, new, old) for new, old in zip(following, states))
+                y[step, way] = xp.where(running, following[0], 0.0)
+        # ONNX Runtime gives zeros for an empty sequence, not its initial state.
+        finals.append(states if lengths is None else [xp.where((lengths > 0)[:, None], s, 0.0) for s in states])
+    return xp.moveaxis(y, 2, 0) if layout else y, *(xp.stack(state, axis=layout) for state in zip(*finals))
+
+
+@kernel("RNN")
+@widened
+def rnn(
+    x: Array,
+    weight: Array,
+    recurrence: Array,
+    bias: Array = None,
+    lengths: Array = None,
+    hidden: Array = None,
+    *,
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+    activations: Sequence[str] = ("Tanh",) * 2,
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    layout: int = 0,
+    outputs: int = 1,
+) -> Any:
+    functions = list(_activations(activations, activation_alpha, activation_beta))
+
+    def cell(way: int, projected: Array, states: States) -> States:
+        return (functions[way](_limited(projected + states[0] @ recurrence[way].mT, clip)),)
+
+    bias, size = sum(_biases(bias, weight)), recurrence.shape[2]
+    return first(outputs, *_unroll(cell, x, weight, bias, lengths, (hidden,), size, direction, layout))
+
+
+@kernel("GRU")
+@widened
+def gru(
+    x: Array,
+    weight: Array,
+    recurrence: Array,
+    bias: Array = None,
+    lengths: Array = None,
+    hidden: Array = None,
+    *,
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+    activations: Sequence[str] = ("Sigmoid", "Tanh") * 2,
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    layout: int = 0,
+    linear_before_reset: int = 0,
+    outputs: int = 1,
+) -> Any:
+    functions = list(_activations(activations, activation_alpha, activation_beta))
+    (input_bias, recurrence_bias), size = _biases(bias, weight), recurrence.shape[2]
+    gating, proposing = slice(2 * size), slice(2 * size, None)
+
+    def cell(way: int, projected: Array, states: States) -> States:
+        def recur(state: Array, part: slice) -> Array:
+            return state @ recurrence[way, part].mT + recurrence_bias[way, part]
+
+        (state,), (gate, propose) = states, functions[2 * way : 2 * way + 2]
+        gates = gate(_limited(projected[:, gating] + recur(state, gating), clip))
+        update, reset = gates[:, :size], gates[:, size:]
+        recalled = reset * recur(state, proposing) if linear_before_reset else recur(reset * state, proposing)
+        return ((1 - update) * propose(_limited(projected[:, proposing] + recalled, clip)) + update * state,)
+
+    return first(outputs, *_unroll(cell, x, weight, input_bias, lengths, (hidden,), size, direction, layout))
+
+
+@kernel("LSTM")
+@widened
+def lstm(
+    x: Array,
+    weight: Array,
+    recurrence: Array,
+    bias: Array = None,
+    lengths: Array = None,
+    hidden: Array = None,
+    memory: Array = None,
+    peepholes: Array = None,
+    *,
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+    activations: Sequence[str] = ("Sigmoid", "Tanh", "Tanh") * 2,
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+    layout: int = 0,
+    outputs: int = 1,
+) -> Any:
+    functions = list(_activations(activations, activation_alpha, activation_beta))
+    size = recurrence.shape[2]
+    entering, leaving, forgetting, proposing = (slice(part * size, (part + 1) * size) for part in range(4))
+
+    def cell(way: int, projected: Array, states: States) -> States:
+        (state, kept), (squash, propose, emit) = states, functions[3 * way : 3 * way + 3]
+        gates = projected + state @ recurrence[way].mT
+
+        def gate(part: slice, seen: Array) -> Array:
+            total = gates[:, part] if peepholes is None else gates[:, part] + peepholes[way, part] * seen
+            return squash(_limited(total, clip))
+
+        admit = gate(entering, kept)
+        retain = 1 - admit if input_forget else gate(forgetting, kept)
+        kept = retain * kept + admit * propose(_limited(gates[:, proposing], clip))
+        return gate(leaving, kept) * emit(kept), kept
+
+    bias = sum(_biases(bias, weight))
+    return first(outputs, *_unroll(cell, x, weight, bias, lengths, (hidden, memory), size, direction, layout))

@@ -1,0 +1,66 @@
+"""Rare operators run through onnx.reference, a node at a time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+
+def has_reference(domain: str, op_type: str) -> bool:
+    """Does onnx.reference have this operator, in any version?"""
+    if not onnx.defs.has(op_type, domain):
+        return False
+    from onnx.reference.ops import aionnx_preview, aionnx_preview_training, aionnxml, load_op
+
+    loaders: dict[str, Any] = {
+        "": load_op,
+        "ai.onnx.ml": aionnxml.load_op,
+        "ai.onnx.preview": aionnx_preview.load_op,
+        "ai.onnx.preview.training": aionnx_preview_training.load_op,
+    }
+    try:
+        loaders[domain](domain, op_type, None)
+    except (KeyError, NotImplementedError):
+        return False
+    except RuntimeError:  # defined as a function, whose body depends on the node's types
+        return True
+    return True
+
+
+def single_node_model(node: onnx.NodeProto, opsets: Mapping[str, int]) -> bytes:
+    """A model of this node alone, whose inputs and outputs are named by position."""
+    alone = onnx.NodeProto()
+    alone.CopyFrom(node)
+    alone.input[:] = [name and f"input {index}" for index, name in enumerate(node.input)]
+    alone.output[:] = [f"output {index}" for index in range(len(node.output))]
+    inputs, outputs = (
+        [onnx.ValueInfoProto(name=name) for name in names if name] for names in (alone.input, alone.output)
+    )
+    imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    graph = onnx.helper.make_graph([alone], "node", inputs, outputs)
+    return onnx.helper.make_model(graph, opset_imports=imports).SerializeToString()
+
+
+@functools.lru_cache(maxsize=256)
+def evaluator(model: bytes) -> Any:
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(onnx.load_model_from_string(model))
+
+
+def run_reference(model: np.ndarray, *inputs: Any) -> Any:
+    """Run a `single_node_model`, given as an array of its bytes so that it is stored like any weight."""
+    feeds = {f"input {index}": _plain(value) for index, value in enumerate(inputs) if value is not None}
+    results = [_plain(result) for result in evaluator(model.tobytes()).run(None, feeds)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _plain(value: Any) -> Any:
+    """Scalars as arrays, and strings as objects."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    return np.asarray(value, object if value.dtype.kind == "U" else None)

@@ -1,0 +1,115 @@
+"""Operators that read an image between its pixels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapecheck.kernels.arrays import (
+    Array,
+    Ints,
+    arange,
+    as_float32,
+    as_index,
+    astype,
+    beside,
+    is_float,
+    namespace,
+    widened,
+)
+from shapecheck.kernels.convolution import filter_columns
+from shapecheck.kernels.elementwise import clip
+from shapecheck.kernels.registry import kernel
+from shapecheck.kernels.resize import cubic_weight
+from shapecheck.kernels.windows import slide
+
+Tap = tuple[Array, Array]  # pixels along one axis, and their weights
+
+
+def _taps(position: Array, mode: str) -> list[Tap]:
+    """The whole-numbered positions around each position, with their weights."""
+    xp = namespace(position)
+    if mode == "nearest":
+        return [(xp.round(position), xp.ones_like(position))]
+    below = xp.floor(position)
+    if mode.endswith("cubic"):
+        return [(below + step, cubic_weight(abs(below + step - position))) for step in range(-1, 3)]
+    return [(below, below + 1 - position), (below + 1, position - below)]
+
+
+def _inside(taps: list[Tap], size: int) -> list[Tap]:
+    """Taps as indices, with no weight outside the image."""
+    return [(clip(as_index(pixel), 0, size - 1), weight * ((pixel >= 0) & (pixel < size))) for pixel, weight in taps]
+
+
+def _sample(x: Array, taps: Sequence[list[Tap]]) -> Array:
+    """Read [batch, channel, *image] with, for each image axis, taps of shape [batch, *points]."""
+    xp = namespace(x)
+    pixels = xp.moveaxis(x, 1, -1)
+    batch = arange(x, x.shape[0]).reshape((-1, *[1] * (taps[0][0][0].ndim - 1)))
+    terms = (
+        pixels[(batch, *(index for index, _ in corner))] * math.prod(weight[..., None] for _, weight in corner)
+        for corner in itertools.product(*taps)
+    )
+    return xp.moveaxis(sum(terms), -1, 1)
+
+
+def _reflect(position: Array, low: float, high: float) -> Array:
+    if low == high:
+        return position * 0 + low
+    return high - abs((position - low) % (2 * (high - low)) - (high - low))
+
+
+@kernel("GridSample")
+@widened
+def grid_sample(
+    x: Array, grid: Array, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
+) -> Array:
+    grid = astype(grid, x.dtype) if is_float(x) else as_float32(grid)
+    taps = []
+    for axis, size in enumerate(x.shape[2:]):
+        low, high = (0.0, size - 1.0) if align_corners else (-0.5, size - 0.5)
+        position = low + (grid[..., -1 - axis] + 1) / 2 * (high - low)
+        if padding_mode == "reflection":
+            found = [(_reflect(pixel, low, high), w) for pixel, w in _taps(_reflect(position, low, high), mode)]
+        elif padding_mode == "border":
+            found = [(clip(pixel, 0, size - 1), weight) for pixel, weight in _taps(position, mode)]
+        else:
+            found = _taps(position, mode)
+        taps.append(_inside(found, size))
+    return astype(_sample(x, taps), x.dtype)
+
+
+@kernel("DeformConv")
+@widened
+def deform_conv(
+    x: Array,
+    weight: Array,
+    offset: Array,
+    bias: Array = None,
+    mask: Array = None,
+    *,
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    offset_group: int = 1,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    batch, channels, *sizes = x.shape
+    window = slide(sizes, weight.shape[2:], strides, dilations, pads)
+    rank, images = len(sizes), batch * offset_group
+    points = (math.prod(window.kernel), *window.counts)
+    offset = offset.reshape((images, points[0], rank, *window.counts))
+    steps = np.indices((*window.kernel, *window.counts)).reshape((2, rank, *points))
+    taps = []
+    for axis, size in enumerate(sizes):
+        regular = steps[0, axis] * window.dilations[axis] + steps[1, axis] * window.strides[axis] - window.before[axis]
+        taps.append(_inside(_taps(beside(x, regular, x.dtype) + offset[:, :, axis], "linear"), size))
+    columns = _sample(x.reshape((images, channels // offset_group, *sizes)), taps)
+    if mask is not None:
+        columns = columns * mask.reshape((images, 1, *points))
+    return filter_columns(columns, weight, bias, window.counts, group)

@@ -1,0 +1,78 @@
+"""Where a sliding window lies: the geometry that convolutions and pools share."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from shapecheck.kernels.arrays import Array, Ints, padded
+
+Sizes = tuple[int, ...]
+
+
+class Window(NamedTuple):
+    kernel: Sizes
+    strides: Sizes
+    dilations: Sizes
+    before: Sizes
+    after: Sizes
+    overhang: Sizes  # how far past the padding the last window reaches, with ceil_mode
+    counts: Sizes  # how many windows fit on each axis
+
+    def pad(self, x: Array, value: Any = 0) -> Array:
+        return padded(x, self.before, [pad + extra for pad, extra in zip(self.after, self.overhang)], value)
+
+    def taps(self) -> Iterator[tuple[Any, ...]]:
+        """For each element of the kernel, the subscript of the padded tensor that it meets in all the windows."""
+        per_axis = [
+            [slice(tap * dilation, tap * dilation + count * stride, stride) for tap in range(size)]
+            for size, stride, dilation, count in zip(self.kernel, self.strides, self.dilations, self.counts)
+        ]
+        return ((..., *slices) for slices in itertools.product(*per_axis))
+
+
+def slide(
+    sizes: Ints,
+    kernel: Ints,
+    strides: Ints | None = None,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+) -> Window:
+    """The window that these attributes slide over spatial axes of these sizes."""
+    ones = (1,) * len(sizes)
+    given = tuple(pads) if pads and auto_pad in ("NOTSET", "") else (0, 0) * len(sizes)
+    return _slide(
+        tuple(sizes), tuple(kernel), tuple(strides or ones), tuple(dilations or ones), given, auto_pad, ceil_mode
+    )
+
+
+def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
+    """Padding before and after. Only SAME_UPPER puts an odd one at the end."""
+    before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+    return before, total - before
+
+
+@functools.lru_cache(maxsize=1024)
+def _slide(
+    sizes: Sizes, kernel: Sizes, strides: Sizes, dilations: Sizes, pads: Sizes, auto_pad: str, ceil_mode: int
+) -> Window:
+    axes = []
+    for axis, (size, taps, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations, strict=True)):
+        span = (taps - 1) * dilation + 1
+        before, after = pads[axis], pads[axis + len(sizes)]
+        if auto_pad.startswith("SAME"):
+            before, after = split_padding(max((-(-size // stride) - 1) * stride + span - size, 0), auto_pad)
+        room = before + size + after - span
+        count = room // stride + 1
+        # A last, partial window counts only if it starts before the padding at the end.
+        if ceil_mode and auto_pad in ("NOTSET", ""):
+            count = -(-room // stride) + 1
+            count -= (count - 1) * stride >= before + size
+        if count < 0:
+            raise ValueError(f"a window of {span} does not fit in {before + size + after}")
+        axes.append((before, after, max((count - 1) * stride - room, 0), count))
+    return Window(kernel, strides, dilations, *zip(*axes))
