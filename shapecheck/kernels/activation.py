@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from shapecheck.kernels.arrays import (
     specialises,
     widened,
 )
-from shapecheck.kernels.elementwise import ERF_SERIES, clip, erf, tanh_of_series
+from shapecheck.kernels.elementwise import ERF_SERIES, clip, erf, tanh, tanh_of_series
 from shapecheck.kernels.movement import flatten
 from shapecheck.kernels.registry import kernel
 
@@ -165,6 +167,34 @@ def geglu(gate: Array, value: Array, *, approximate: str = "none") -> Array:
     return gelu(gate, approximate=approximate) * value
 
 
+# Activations that other operators name in an attribute, with the parameters that take an alpha and a beta.
+_BY_NAME: dict[str, tuple[Callable[..., Array], tuple[str, ...]]] = {
+    "relu": (relu, ()),
+    "tanh": (tanh, ()),
+    "sigmoid": (sigmoid, ()),
+    "softsign": (softsign, ()),
+    "softplus": (softplus, ()),
+    "hardswish": (hard_swish, ()),
+    "leakyrelu": (leaky_relu, ("alpha",)),
+    "thresholdedrelu": (thresholded_relu, ("alpha",)),
+    "elu": (elu, ("alpha",)),
+    "selu": (selu, ("alpha", "gamma")),
+    "hardsigmoid": (hard_sigmoid, ("alpha", "beta")),
+    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ("alpha", "beta")),
+    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * tanh(beta * x), ("alpha", "beta")),
+}
+
+
+def named_activation(name: str, alphas: list[Any], betas: list[Any]) -> Callable[[Array], Array]:
+    """The activation of this name. It takes the parameters that it needs off the front of the lists."""
+    if name.lower() not in _BY_NAME:
+        raise ValueError(f"unknown activation {name!r}")
+    function, parameters = _BY_NAME[name.lower()]
+    return functools.partial(
+        function, **{key: given.pop(0) for key, given in zip(parameters, (alphas, betas)) if given}
+    )
+
+
 @kernel("Softmax", since=13)
 @widened
 @specialisable
@@ -179,13 +209,15 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
 
 @kernel("LogSoftmax", since=13)
 @widened
-@specialisable
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
     if 0 in x.shape:
         return x
     xp = namespace(x)
     y = x - xp.max(x, axis=axis, keepdims=True)
-    y -= xp.log(xp.sum(xp.exp(y), axis=axis, keepdims=True))
+    # Leave one peak's 1 out of the sum, or it would swallow the small terms that decide a confident prediction's loss.
+    peaks = astype(y == 0, y.dtype)
+    others = xp.sum(xp.exp(y) - peaks, axis=axis, keepdims=True)
+    y -= xp.log1p(others + (xp.sum(peaks, axis=axis, keepdims=True) - 1))
     return y
 
 

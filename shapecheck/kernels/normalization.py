@@ -28,7 +28,7 @@ def moments(x: Array, axes: Ints) -> tuple[Array, Array]:
     return mean, reduce_mean(namespace(x).square(x - mean), axes)
 
 
-def _affine(y: Array, scale: Array, bias: Array) -> Array:
+def affine(y: Array, scale: Array, bias: Array) -> Array:
     """Scale and shift, in place, an array that the caller made."""
     if scale is not None:
         y *= scale
@@ -49,7 +49,15 @@ def standardize(x: Array, scale: Array, bias: Array, axis: int, epsilon: float) 
     rows = flatten(x, axis=axis)
     rows = rows - rows.sum(1)[:, None] / rows.shape[1]
     rows /= _root_mean_square(rows, epsilon)
-    return _affine(rows.reshape(x.shape), scale, bias)
+    return affine(rows.reshape(x.shape), scale, bias)
+
+
+@widened
+@specialisable
+def unit_power(x: Array, axis: int, epsilon: float) -> Array:
+    """Give the axes from `axis` on a mean square of 1."""
+    rows = flatten(x, axis=axis)
+    return (rows / _root_mean_square(rows, epsilon)).reshape(x.shape)
 
 
 @kernel("LayerNormalization")
@@ -75,13 +83,13 @@ def layer_norm(
 def rms_norm(
     x: Array, scale: Array = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1, outputs: int = 1
 ) -> Any:
-    rows = flatten(as_float32(x) if is_half(x) else x, axis=axis)
-    size = _root_mean_square(rows, epsilon)
-    y = astype((rows / size).reshape(x.shape), x.dtype if scale is None else scale.dtype)
-    y = _affine(y, scale, None)
+    axis = normal_axis(axis, x.ndim)
+    y = unit_power(x, axis, epsilon)
+    if scale is not None:
+        y = affine(astype(y, scale.dtype), scale, None)
     if outputs == 1:
         return y
-    return y, as_float32(1 / size).reshape((*x.shape[:axis], *[1] * len(x.shape[axis:])))
+    return y, (reduce_mean(as_float32(x) ** 2, range(axis, x.ndim)) + epsilon) ** -0.5
 
 
 @kernel("InstanceNormalization")
@@ -99,7 +107,7 @@ def group_norm(
     batch, size = x.shape[0], math.prod(x.shape[1:])
     y = standardize(x.reshape((batch, num_groups, size // num_groups)), None, None, 2, epsilon)
     y = y.reshape((batch, scale.shape[0], size // scale.shape[0]))
-    return _affine(y, scale[:, None], bias[:, None]).reshape(x.shape)
+    return affine(y, scale[:, None], bias[:, None]).reshape(x.shape)
 
 
 @kernel("BatchNormalization")
@@ -127,7 +135,7 @@ def batch_norm(
         center, spread = seen
     gain = scale / namespace(x).sqrt(spread + epsilon)
     shape = (*gain.shape, *[1] * (x.ndim - 1 - gain.ndim))
-    y = _affine(wide - center.reshape(shape), gain.reshape(shape), bias.reshape(shape))
+    y = affine(wide - center.reshape(shape), gain.reshape(shape), bias.reshape(shape))
     return first(outputs, astype(y, x.dtype), *statistics)
 
 

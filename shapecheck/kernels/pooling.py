@@ -22,7 +22,6 @@ from shapecheck.kernels.arrays import (
 from shapecheck.kernels.movement import transpose
 from shapecheck.kernels.reduction import reduce_max, reduce_mean, reduce_sum
 from shapecheck.kernels.registry import kernel
-from shapecheck.kernels.scatter import scatter_flat
 from shapecheck.kernels.windows import Window, slide
 
 
@@ -136,10 +135,11 @@ def max_unpool(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Array:
-    rank = x.ndim - 2
-    pads, strides = pads or (0, 0) * rank, strides or (1,) * rank
-    sizes = [(x.shape[2 + i] - 1) * strides[i] + kernel_shape[i] - pads[i] - pads[i + rank] for i in range(rank)]
-    y = scatter_flat(x, indices, (*x.shape[:2], *sizes))
     if output_shape is None:
-        return y
-    return padded(y, [0] * y.ndim, [wanted - size for wanted, size in zip(output_shape, y.shape)])
+        rank = x.ndim - 2
+        pads, strides = pads or (0, 0) * rank, strides or (1,) * rank
+        sizes = ((x.shape[2 + i] - 1) * strides[i] + kernel_shape[i] - pads[i] - pads[i + rank] for i in range(rank))
+        output_shape = (*x.shape[:2], *sizes)
+    y = full(x, [math.prod(output_shape)], 0)
+    y[indices.reshape(-1)] = x.reshape(-1)
+    return y.reshape(output_shape)

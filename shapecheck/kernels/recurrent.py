@@ -2,43 +2,23 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from shapecheck.kernels import activation
+from shapecheck.kernels.activation import named_activation
 from shapecheck.kernels.arrays import Array, Floats, first, full, namespace, widened
 from shapecheck.kernels.elementwise import clip as clip_to
-from shapecheck.kernels.elementwise import tanh
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.registry import kernel
 
-Activation = Callable[[Array], Array]
 States = tuple[Array, ...]
 # From a direction's index, one step's projected input and the states, the next states; the hidden one first.
 Cell = Callable[[int, Array, States], States]
 
-# Each function, and which of alpha and beta it takes.
-_ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[str, ...]]] = {
-    "relu": (activation.relu, ()),
-    "tanh": (tanh, ()),
-    "sigmoid": (activation.sigmoid, ()),
-    "softsign": (activation.softsign, ()),
-    "softplus": (activation.softplus, ()),
-    "leakyrelu": (activation.leaky_relu, ("alpha",)),
-    "thresholdedrelu": (activation.thresholded_relu, ("alpha",)),
-    "elu": (activation.elu, ("alpha",)),
-    "hardsigmoid": (activation.hard_sigmoid, ("alpha", "beta")),
-    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ("alpha", "beta")),
-    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * tanh(beta * x), ("alpha", "beta")),
-}
 
-
-def _activations(names: Sequence[str], alphas: Floats, betas: Floats) -> Iterator[Activation]:
-    unused = {"alpha": list(alphas), "beta": list(betas)}
-    for name in names:
-        function, parameters = _ACTIVATIONS[name.lower()]
-        yield functools.partial(function, **{p: unused[p].pop(0) for p in parameters if unused[p]})
+def _activations(names: Sequence[str], alphas: Floats, betas: Floats) -> list[Callable[[Array], Array]]:
+    unused_alphas, unused_betas = list(alphas), list(betas)
+    return [named_activation(name, unused_alphas, unused_betas) for name in names]
 
 
 def _limited(x: Array, clip: float | None) -> Array:
@@ -105,7 +85,7 @@ def rnn(
     layout: int = 0,
     outputs: int = 1,
 ) -> Any:
-    functions = list(_activations(activations, activation_alpha, activation_beta))
+    functions = _activations(activations, activation_alpha, activation_beta)
 
     def cell(way: int, projected: Array, states: States) -> States:
         return (functions[way](_limited(projected + states[0] @ recurrence[way].mT, clip)),)
@@ -134,7 +114,7 @@ def gru(
     linear_before_reset: int = 0,
     outputs: int = 1,
 ) -> Any:
-    functions = list(_activations(activations, activation_alpha, activation_beta))
+    functions = _activations(activations, activation_alpha, activation_beta)
     (input_bias, recurrence_bias), size = _biases(bias, weight), recurrence.shape[2]
     gating, proposing = slice(2 * size), slice(2 * size, None)
 
@@ -173,7 +153,7 @@ def lstm(
     layout: int = 0,
     outputs: int = 1,
 ) -> Any:
-    functions = list(_activations(activations, activation_alpha, activation_beta))
+    functions = _activations(activations, activation_alpha, activation_beta)
     size = recurrence.shape[2]
     entering, leaving, forgetting, proposing = (slice(part * size, (part + 1) * size) for part in range(4))
 

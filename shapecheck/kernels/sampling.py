@@ -112,4 +112,4 @@ def deform_conv(
     columns = _sample(x.reshape((images, channels // offset_group, *sizes)), taps)
     if mask is not None:
         columns = columns * mask.reshape((images, 1, *points))
-    return filter_columns(columns, weight, bias, window.counts, group)
+    return filter_columns(columns.reshape((batch, channels, *points)), weight, bias, window.counts, group)

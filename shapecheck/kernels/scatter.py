@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from shapecheck.kernels.arrays import (
@@ -68,10 +66,3 @@ def tensor_scatter(cache: Array, update: Array, starts: Array = None, *, axis: i
     subscript = (arange(cache, cache.shape[0])[:, None], positions)
     result = _scatter(xp.moveaxis(cache, axis, 1), subscript, xp.moveaxis(update, axis, 1), "none")
     return xp.moveaxis(result, 1, axis)
-
-
-def scatter_flat(values: Array, positions: Array, shape: tuple[int, ...]) -> Array:
-    """Zeros of this shape, with values at row-major positions."""
-    result = full(values, [math.prod(shape)], 0)
-    result[positions.reshape(-1)] = values.reshape(-1)
-    return result.reshape(shape)

@@ -1,1 +1,161 @@
-"""com.microsoft kernels."""
+"""Quantized operators. Most are a float operator between a dequantization and a quantization."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from shapecheck.kernels import activation, elementwise, pooling
+from shapecheck.kernels.arrays import Array, arange, as_float32, as_index, astype, full, is_float, namespace
+from shapecheck.kernels.linear import dense
+from shapecheck.kernels.movement import concat
+from shapecheck.kernels.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
+from shapecheck.kernels.registry import MICROSOFT, kernel
+
+
+def _requantize(y: Array, scale: Array, zero_point: Array, like: Array) -> Array:
+    return quantize(y, scale, full(like, (), 0) if zero_point is None else zero_point)
+
+
+def _unary(op_type: str, name: str, function: Callable[..., Array]) -> Callable[..., Array]:
+    def apply(
+        x: Array,
+        x_scale: Array,
+        x_zero_point: Array,
+        y_scale: Array,
+        y_zero_point: Array = None,
+        *,
+        channels_last: int = 0,
+        **attributes: Any,
+    ) -> Array:
+        xp, real = namespace(x), dequantize(x, x_scale, x_zero_point)
+        y = function(xp.moveaxis(real, -1, 1) if channels_last else real, **attributes)
+        return _requantize(xp.moveaxis(y, 1, -1) if channels_last else y, y_scale, y_zero_point, x)
+
+    apply.__name__ = apply.__qualname__ = name
+    return kernel(op_type, domain=MICROSOFT)(apply)
+
+
+def _binary(op_type: str, name: str, function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    def apply(
+        a: Array,
+        a_scale: Array,
+        a_zero_point: Array,
+        b: Array,
+        b_scale: Array,
+        b_zero_point: Array,
+        y_scale: Array,
+        y_zero_point: Array = None,
+    ) -> Array:
+        y = function(dequantize(a, a_scale, a_zero_point), dequantize(b, b_scale, b_zero_point))
+        return _requantize(y, y_scale, y_zero_point, a)
+
+    apply.__name__ = apply.__qualname__ = name
+    return kernel(op_type, domain=MICROSOFT)(apply)
+
+
+def _softmax(x: Array, *, opset: int, axis: int = -1) -> Array:
+    return (activation.softmax if opset >= 13 else activation.flat_softmax)(x, axis=axis)
+
+
+qlinear_add = _binary("QLinearAdd", "qlinear_add", elementwise.add)
+qlinear_mul = _binary("QLinearMul", "qlinear_mul", elementwise.mul)
+qlinear_sigmoid = _unary("QLinearSigmoid", "qlinear_sigmoid", activation.sigmoid)
+qlinear_leaky_relu = _unary("QLinearLeakyRelu", "qlinear_leaky_relu", activation.leaky_relu)
+qlinear_softmax = _unary("QLinearSoftmax", "qlinear_softmax", _softmax)
+qlinear_average_pool = _unary("QLinearAveragePool", "qlinear_average_pool", pooling.average_pool)
+qlinear_global_pool = _unary("QLinearGlobalAveragePool", "qlinear_global_pool", pooling.global_average_pool)
+
+
+@kernel("QLinearConcat", domain=MICROSOFT)
+def qlinear_concat(y_scale: Array, y_zero_point: Array, *triples: Array, axis: int) -> Array:
+    parts = (dequantize(*triples[start : start + 3]) for start in range(0, len(triples), 3))
+    return quantize(concat(*parts, axis=axis), y_scale, y_zero_point)
+
+
+@kernel("QLinearWhere", domain=MICROSOFT)
+def qlinear_where(condition: Array, *operands: Array) -> Array:
+    return quantize(elementwise.where(condition, dequantize(*operands[:3]), dequantize(*operands[3:6])), *operands[6:])
+
+
+@kernel("QGemm", domain=MICROSOFT)
+def qgemm(
+    a: Array,
+    a_scale: Array,
+    a_zero_point: Array,
+    b: Array,
+    b_scale: Array,
+    b_zero_point: Array,
+    c: Array = None,
+    y_scale: Array = None,
+    y_zero_point: Array = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Array:
+    total = matmul_integer(a.mT if transA else a, b.mT if transB else b, a_zero_point, b_zero_point)
+    y = as_float32(total if c is None else total + c) * (alpha * a_scale * b_scale)
+    return y if y_scale is None else _requantize(y, y_scale, y_zero_point, a)
+
+
+@kernel("MatMulIntegerToFloat", domain=MICROSOFT)
+def matmul_integer_to_float(
+    a: Array,
+    b: Array,
+    a_scale: Array,
+    b_scale: Array,
+    a_zero_point: Array = None,
+    b_zero_point: Array = None,
+    bias: Array = None,
+) -> Array:
+    y = as_float32(matmul_integer(a, b, a_zero_point, b_zero_point)) * (as_float32(a_scale) * as_float32(b_scale))
+    return astype(y if bias is None else y + bias, a_scale.dtype)
+
+
+@kernel("DynamicQuantizeMatMul", domain=MICROSOFT)
+def dynamic_quantize_matmul(
+    a: Array, b: Array, b_scale: Array, b_zero_point: Array = None, bias: Array = None
+) -> Array:
+    a, a_scale, a_zero_point = dynamic_quantize(a)
+    return matmul_integer_to_float(a, b, a_scale, b_scale, a_zero_point, b_zero_point, bias)
+
+
+def _unpacked(rows: Array, bits: int) -> Array:
+    """The numbers packed in each row of bytes, low bits first."""
+    if 8 % bits:
+        raise ValueError(f"{bits}-bit weights are not supported")
+    fields = [(rows >> shift) & (2**bits - 1) for shift in range(0, 8, bits)]
+    return as_float32(namespace(rows).stack(fields, axis=-1).reshape((rows.shape[0], -1)))
+
+
+def nbits_weight(
+    packed: Array, scales: Array, zero_points: Array, blocks: Array, depth: int, width: int, bits: int, block_size: int
+) -> Array:
+    """MatMulNBits' right operand, as a [depth, width] matrix of floats."""
+    blocks = arange(packed, depth) // block_size if blocks is None else as_index(blocks[:depth])
+    if zero_points is None:
+        offsets = 2 ** (bits - 1)
+    else:
+        zero_points = zero_points.reshape((width, -1))
+        offsets = (as_float32(zero_points) if is_float(zero_points) else _unpacked(zero_points, bits))[:, blocks]
+    steps = _unpacked(packed.reshape((width, -1)), bits)[:, :depth] - offsets
+    return astype(steps * as_float32(scales.reshape((width, -1)))[:, blocks], scales.dtype).mT
+
+
+@kernel("MatMulNBits", domain=MICROSOFT)
+def matmul_nbits(
+    a: Array,
+    packed: Array,
+    scales: Array,
+    zero_points: Array = None,
+    blocks: Array = None,
+    bias: Array = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    accuracy_level: int = 0,
+    bits: int = 4,
+) -> Array:
+    return dense(a, nbits_weight(packed, scales, zero_points, blocks, K, N, bits, block_size), bias)
