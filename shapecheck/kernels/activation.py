@@ -167,6 +167,14 @@ def geglu(gate: Array, value: Array, *, approximate: str = "none") -> Array:
     return gelu(gate, approximate=approximate) * value
 
 
+def _affine(x: Array, alpha: float = 1.0, beta: float = 0.0) -> Array:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: Array, alpha: float = 1.0, beta: float = 1.0) -> Array:
+    return alpha * tanh(beta * x)
+
+
 # Activations that other operators name in an attribute, with the parameters that take an alpha and a beta.
 _BY_NAME: dict[str, tuple[Callable[..., Array], tuple[str, ...]]] = {
     "relu": (relu, ()),
@@ -180,8 +188,8 @@ _BY_NAME: dict[str, tuple[Callable[..., Array], tuple[str, ...]]] = {
     "elu": (elu, ("alpha",)),
     "selu": (selu, ("alpha", "gamma")),
     "hardsigmoid": (hard_sigmoid, ("alpha", "beta")),
-    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, ("alpha", "beta")),
-    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * tanh(beta * x), ("alpha", "beta")),
+    "affine": (_affine, ("alpha", "beta")),
+    "scaledtanh": (_scaled_tanh, ("alpha", "beta")),
 }
 
 

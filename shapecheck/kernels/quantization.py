@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from onnx import helper
 
@@ -46,14 +47,11 @@ def _centered(x: Array, zero_point: Array, axis: int, block_size: int = 0) -> Ar
 def saturated(steps: Array, zero_point: Array, dtype: Any) -> Array:
     """Round to even, shift by the zero point and clamp to an integer type."""
     xp = namespace(steps)
-    if xp is np:
-        from ml_dtypes import iinfo  # knows the 2- and 4-bit types too
-    else:
-        iinfo = xp.iinfo
+    limits = (ml_dtypes if xp is np else xp).iinfo(dtype)  # NumPy's own does not know the 2- and 4-bit types
     steps = xp.round(steps)
     if zero_point is not None:
         steps = steps + astype(zero_point, steps.dtype)
-    return astype(clip(steps, iinfo(dtype).min, iinfo(dtype).max), dtype)
+    return astype(clip(steps, limits.min, limits.max), dtype)
 
 
 @kernel("QuantizeLinear", domain=MICROSOFT)

@@ -1,0 +1,234 @@
+"""Each kernel, on NumPy and on torch, against ONNX Runtime: the corners that ONNX's own cases leave out."""
+
+import itertools
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from onnx import helper
+
+import shapecheck.kernels.on_torch  # noqa: F401
+from shapecheck.kernels.registry import MICROSOFT, find
+
+rng = np.random.default_rng(0)
+CASES = []
+
+
+def real(*shape):
+    return rng.standard_normal(shape).astype(np.float32)
+
+
+def whole(high, *shape, dtype=np.uint8, low=0):
+    return rng.integers(low, high, shape).astype(dtype)
+
+
+def f32(value):
+    return np.array(value, np.float32)
+
+
+def i32(value):
+    return np.array(value, np.int32)
+
+
+def i64(value):
+    return np.array(value, np.int64)
+
+
+def u8(value):
+    return np.array(value, np.uint8)
+
+
+def case(op_type, *inputs, domain="", version=21, outputs=1, steps=0, **attributes):
+    """`steps` is how far a quantized result may be off, since a tie can round either way."""
+    arguments = (domain, op_type, 1 if domain else version, inputs, attributes, outputs, steps)
+    CASES.append(pytest.param(*arguments, id=f"{op_type}-{len(CASES)}"))
+
+
+def contrib(op_type, *inputs, **options):
+    case(op_type, *inputs, domain=MICROSOFT, **options)
+
+
+for start, end, step in itertools.product([-9, -2, 0, 3, 9], [-(2**63), -9, -1, 2, 2**63 - 1], [-2, -1, 3]):
+    case("Slice", real(5, 2), i64([start]), i64([end]), i64([0]), i64([step]))
+for mode in ("constant", "reflect", "edge", "wrap"):
+    case("Pad", real(2, 4, 5), i64([0, 2, 1, 0, 1, 3]), mode=mode)
+case("Pad", real(4, 5), i64([-1, 2, 1, -3]), f32(7))
+case("Pad", real(4, 5), pads=(1, 0, 0, 2), value=1.5, version=2)
+case("Div", i32([7, -7, 7, -7, 6]), i32([2, 2, -2, -2, -3]))
+case("Pow", i64([2, -3, 1, -1, 5]), i64([10, 3, -2, -3, -1]))
+case("Pow", real(3), i64(2))
+case("Erf", np.linspace(-30, 30, 4001, dtype=np.float32))
+case("Gelu", real(300, 400) * 4)
+case("Softmax", real(2, 3, 4), axis=1, version=11)
+case("Clip", real(9), min=-0.5, max=0.5, version=6)
+case("Squeeze", real(1, 3, 1), i64([]))
+case("Gather", real(5, 3), i32([[-1, 0], [4, -5]]))
+case("GatherElements", real(4, 5), i64([[0, -1], [3, 2]]), axis=1)
+case("ReduceMean", i32([[1, 2], [-3, -4]]), i64([1]))
+case("Range", f32(0.5), f32(2.2), f32(0.25))
+case("NonZero", real(3, 4) > 0)
+for largest in (0, 1):
+    case("TopK", whole(3, 4, 40, dtype=np.float32), i64([25]), largest=largest, outputs=2)
+    case("TopK", i64([-(2**63), 5, 5, 2**63 - 1, 0]), i64([4]), largest=largest, outputs=2)
+case("MatMul", real(2, 64, 48), real(48, 80))
+case("MatMul", real(5), real(5, 3))
+case("MatMulInteger", whole(256, 3, 2000), whole(256, 2000, 4), u8(3), u8(1))
+
+for rank, group in [(1, 1), (2, 1), (2, 2), (2, 4), (3, 2)]:
+    image, filters = real(2, 4, *[7] * rank), real(8, 4 // group, *[3] * rank)
+    case("Conv", image, filters, real(8), group=group, strides=(2,) * rank, pads=(1,) * rank + (0,) * rank)
+    case("Conv", image, filters, group=group, dilations=(2,) * rank, pads=(2, 2) * rank)
+    case("Conv", image, filters[..., :2], group=group, auto_pad="SAME_LOWER")
+    filters, doubled = real(4, 2, *[3] * rank), {"strides": (2,) * rank, "group": group}
+    case("ConvTranspose", image, filters, real(2 * group), pads=(1, 0) * rank, output_padding=(1,) * rank, **doubled)
+    case("ConvTranspose", image, filters, auto_pad="SAME_UPPER", **doubled)
+    case("ConvTranspose", image, filters, output_shape=(14,) * rank, **doubled)
+for ceil_mode, pads in itertools.product((0, 1), [(0, 0, 0, 0), (1, 1, 1, 1), (0, 2, 1, 0)]):
+    window = {"kernel_shape": (3, 3), "strides": (2, 3), "pads": pads, "ceil_mode": ceil_mode}
+    case("MaxPool", real(2, 3, 8, 7), outputs=2, storage_order=ceil_mode, **window)
+    case("AveragePool", real(2, 3, 8, 7), **window)
+    case("AveragePool", real(2, 3, 8, 7), count_include_pad=1, **window)
+case("AveragePool", real(1, 1, 32), kernel_shape=(5,), strides=(3,), dilations=(2,), ceil_mode=1, count_include_pad=1)
+
+for mode, coordinates, scales in itertools.product(
+    ("nearest", "linear", "cubic"),
+    ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"),
+    ([2, 4], [0.7, 1.5]),
+):
+    options = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": "floor"}
+    case("Resize", real(1, 2, 10, 7), None, f32([1, 1, *scales]), **options)
+case("Resize", real(1, 2, 3, 7), None, None, i64([1, 2, 9, 5]), coordinate_transformation_mode="asymmetric")
+case("Resize", real(1, 2, 900), None, f32([1, 1, 1 / 300]), mode="linear")
+case("Upsample", real(1, 2, 3, 4), f32([1, 1, 2, 3]), mode="linear", version=9)
+for mode, padding, corners in itertools.product(
+    ("linear", "nearest", "cubic"), ("zeros", "border", "reflection"), (0, 1)
+):
+    case("GridSample", real(2, 3, 4, 5), real(2, 3, 6, 2), mode=mode, padding_mode=padding, align_corners=corners)
+
+for op_type, gates, states in [("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)]:
+    tensors = real(5, 3, 2), real(2, gates * 4, 2), real(2, gates * 4, 4), real(2, gates * 8)
+    initial = [real(2, 3, 4) for _ in range(states)]
+    options = {"hidden_size": 4, "direction": "bidirectional", "outputs": 1 + states}
+    case(op_type, *tensors, i32([5, 2, 0]), *initial, **options)
+    case(op_type, *tensors, clip=0.5, **options)
+case("GRU", real(5, 3, 2), real(1, 12, 2), real(1, 12, 4), real(1, 24), hidden_size=4, linear_before_reset=1)
+options = {
+    "activations": ("HardSigmoid", "LeakyRelu", "Tanh"),
+    "activation_alpha": (0.3, 0.1),
+    "activation_beta": (0.4,),
+}
+case("LSTM", real(5, 3, 2), real(1, 16, 2), real(1, 16, 4), hidden_size=4, direction="reverse", **options)
+case("SimplifiedLayerNormalization", real(2, 3, 8), real(8), outputs=2)
+
+hidden = real(2, 3, 16)
+for op_type in ("Gelu", "FastGelu", "QuickGelu"):
+    contrib(op_type, hidden)
+for op_type in ("BiasGelu", "FastGelu"):
+    contrib(op_type, hidden, real(16))
+contrib("FusedConv", real(1, 2, 5, 5), real(3, 2, 3, 3), real(3), real(1, 3, 3, 3), activation="Relu")
+for name, parameters in [("Clip", (0.0, 1.0)), ("LeakyRelu", (0.2,)), ("HardSigmoid", (0.3, 0.4))]:
+    contrib("FusedConv", real(1, 2, 5, 5), real(3, 2, 3, 3), activation=name, activation_params=parameters)
+contrib("FusedGemm", real(3, 4), real(5, 4), real(5), transB=1, activation="LeakyRelu", activation_alpha=0.3)
+contrib("FusedMatMul", real(2, 4, 3), real(2, 5, 4), transA=1, transB=1, alpha=0.5)
+contrib("FusedMatMul", real(4, 2, 3), real(4, 2, 5), transA=1, transBatchA=1, transBatchB=1)
+contrib("SkipLayerNormalization", hidden, real(2, 3, 16), real(16), real(16), real(16), outputs=4)
+contrib("SkipSimplifiedLayerNormalization", hidden, real(2, 3, 16), real(16), outputs=4)
+tables = real(9, 16), real(5, 16), real(2, 16), real(16), real(16)
+tokens, segments = whole(9, 2, 3, dtype=np.int32), whole(2, 2, 3, dtype=np.int32)
+contrib("EmbedLayerNormalization", tokens, segments, *tables, i32([[1, 1, 0], [1, 1, 1]]), outputs=3)
+
+projection = hidden, real(16, 48) / 4, real(48)
+for mask in (
+    None,
+    i32([2, 3]),
+    i32([3, 2, 1, 0]),
+    i32([[1, 1, 0], [1, 0, 1]]),
+    whole(2, 2, 3, 3, dtype=np.int32) | i32([1, 0, 0]),
+):
+    contrib("Attention", *projection, mask, num_heads=2)
+contrib("Attention", *projection, None, real(2, 2, 2, 4, 8), num_heads=2, unidirectional=1, outputs=2)
+contrib(
+    "Attention", hidden, real(16, 24), real(24), None, None, real(1, 2, 3, 3), num_heads=2, qkv_hidden_sizes=(4, 4, 16)
+)
+contrib("MultiHeadAttention", hidden, real(2, 5, 16), real(2, 5, 8), real(40), i32([4, 5]), num_heads=2)
+contrib("MultiHeadAttention", hidden, real(2, 2, 5, 8), real(2, 2, 5, 8), num_heads=2, scale=0.1)
+past = real(2, 2, 4, 8), real(2, 2, 4, 8)
+contrib("MultiHeadAttention", hidden, hidden, hidden, None, None, None, *past, num_heads=2, unidirectional=1, outputs=3)
+angles = real(12, 8), real(12, 8)
+for options in ({}, {"local_window_size": 2}, {"softcap": 1.5}, {"smooth_softmax": 1}, {"do_rotary": 1}):
+    heads = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, **options}
+    rotary = angles if "do_rotary" in options else ()
+    past = real(2, 2, 4, 16), real(2, 2, 4, 16)
+    contrib(
+        "GroupQueryAttention",
+        real(2, 1, 64),
+        real(2, 1, 32),
+        real(2, 1, 32),
+        *past,
+        i32([4, 4]),
+        i32(5),
+        *rotary,
+        **heads,
+    )
+    contrib("GroupQueryAttention", real(2, 5, 128), None, None, None, None, i32([4, 4]), i32(5), *rotary, **heads)
+contrib("RotaryEmbedding", real(2, 3, 32), i64([4]), *angles)
+contrib("RotaryEmbedding", real(2, 2, 3, 16), whole(12, 2, 3, dtype=np.int64), *angles, interleaved=1)
+
+for bits in (2, 4, 8):
+    operands = real(2, 3, 40), whole(256, 5, 3, 2 * bits), real(5, 3) / 2**bits
+    options = {"K": 40, "N": 5, "bits": bits, "block_size": 16}
+    contrib("MatMulNBits", *operands, **options)
+    contrib("MatMulNBits", *operands, whole(256, 5, -(-3 * bits // 8)), None, real(5), **options)
+
+
+def quantized(*shape):
+    return whole(256, *shape), f32(0.031), u8(120)
+
+
+target = f32(0.043), u8(110)
+for op_type in ("QLinearAdd", "QLinearMul"):
+    contrib(op_type, *quantized(4, 5), *quantized(5), *target, steps=1)
+for op_type in ("QLinearSigmoid", "QLinearLeakyRelu", "QLinearGlobalAveragePool"):
+    contrib(op_type, *quantized(2, 3, 4, 4), *target, steps=1)
+contrib("QLinearAveragePool", *quantized(2, 4, 4, 3), *target, kernel_shape=(2, 2), channels_last=1, steps=1)
+contrib("QLinearSoftmax", *quantized(3, 5), f32(1 / 256), u8(0), opset=13, steps=1)
+contrib("QLinearConcat", *target, *quantized(2, 3), *quantized(2, 4), axis=1, steps=1)
+contrib("QLinearWhere", real(2, 3) > 0, *quantized(2, 3), *quantized(2, 3), *target, steps=1)
+contrib("QGemm", *quantized(3, 4), *quantized(5, 4), whole(99, 5, dtype=np.int32), transB=1)
+contrib("DynamicQuantizeMatMul", real(3, 4), *quantized(4, 5), real(5))
+contrib("MatMulIntegerToFloat", whole(256, 3, 4), whole(256, 4, 5), f32(0.01), real(5), u8(9), whole(256, 5))
+weights = whole(256, 3, 2, 3, 3), f32([0.01, 0.02, 0.03]), u8([128] * 3)
+case("QLinearConv", *quantized(1, 2, 5, 5), *weights, f32(0.3), u8(99), i32([1, 200, -70]), pads=(1,) * 4, steps=1)
+
+
+def by_onnxruntime(domain, op_type, version, inputs, attributes, outputs):
+    names = ["" if x is None else f"x{index}" for index, x in enumerate(inputs)]
+    feeds = {name: x for name, x in zip(names, inputs) if name}
+    node = helper.make_node(op_type, names, [f"y{index}" for index in range(outputs)], domain=domain, **attributes)
+    declared = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in feeds.items()
+    ]
+    graph = helper.make_graph([node], "case", declared, [onnx.ValueInfoProto(name=name) for name in node.output])
+    opsets = [helper.make_opsetid("", 21 if domain else version), helper.make_opsetid(MICROSOFT, 1)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+@pytest.mark.parametrize(("domain", "op_type", "version", "inputs", "attributes", "outputs", "steps"), CASES)
+def test_kernel_agrees(domain, op_type, version, inputs, attributes, outputs, steps):
+    expected = by_onnxruntime(domain, op_type, version, inputs, attributes, outputs)
+    kernel = find(domain, op_type, version)
+    for convert in (np.array,) if kernel.host else (np.array, torch.tensor):
+        given = [None if x is None else convert(x) for x in inputs]
+        with torch.no_grad(), np.errstate(all="ignore"):
+            results = kernel.call(given, attributes, outputs)
+        for result, wanted in zip(results, expected, strict=True):
+            tolerance = {"rtol": 1e-4, "atol": 2e-5} if wanted.dtype.kind == "f" else {"rtol": 0, "atol": steps}
+            np.testing.assert_allclose(np.asarray(result), wanted, strict=True, **tolerance)
+        for before, after in zip(inputs, given):
+            np.testing.assert_array_equal(after, before, "the kernel changed an input")
