@@ -1,0 +1,198 @@
+"""Division, minimum, maximum and selection, with rewrites that hold for all integers."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import gcd
+from typing import TYPE_CHECKING, Any
+
+from shapecheck.symbolic.expr import (
+    CACHE_SIZE,
+    Atom,
+    Dim,
+    Expr,
+    Monomial,
+    Terms,
+    compound,
+    order_of,
+    polynomial,
+    terms_of,
+)
+
+if TYPE_CHECKING:
+    from shapecheck.symbolic.conditions import Truth
+
+
+class FloorDiv(Atom):
+    """args: numerator, denominator. A remainder is written `a - b * (a // b)`."""
+
+    __slots__ = ()
+
+    def rebuild(self, args: list[Any]) -> Dim:
+        return floor_divide(*args)
+
+
+class Extremum(Atom):
+    __slots__ = ()
+    sign: int  # +1 keeps the greatest argument, -1 the least
+
+    def rebuild(self, args: list[Any]) -> Dim:
+        return _extremum(type(self), *args)
+
+
+class Min(Extremum):
+    __slots__ = ()
+    sign = -1
+
+
+class Max(Extremum):
+    __slots__ = ()
+    sign = 1
+
+
+class Select(Atom):
+    """args: condition, value if it holds, value if not."""
+
+    __slots__ = ()
+
+    def rebuild(self, args: list[Any]) -> Dim:
+        return select(*args)
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for atom in factors:
+        if atom not in rest:
+            return None
+        rest.remove(atom)
+    return tuple(rest)
+
+
+def common_factor(*formulas: Dim) -> tuple[int, Monomial]:
+    """The greatest positive integer and the longest monomial that divide every term."""
+    terms = [term for formula in formulas for term in terms_of(formula).items()]
+    shared = terms[0][0]
+    for monomial, _ in terms[1:]:
+        if not shared:
+            break
+        shared = tuple([a for i, a in enumerate(shared) if shared[: i + 1].count(a) <= monomial.count(a)])
+    return gcd(*[coefficient for _, coefficient in terms]), shared
+
+
+@lru_cache(CACHE_SIZE)
+def exact_quotient(a: Dim, b: Dim) -> Dim | None:
+    """The polynomial q with q * b == a, if there is one."""
+    if b == 0:
+        return None
+    divisor = terms_of(b)
+    lead, lead_coefficient = next(iter(divisor.items()))
+    quotient: Terms = {}
+    while a != 0:
+        for monomial, coefficient in terms_of(a).items():
+            factor = _without(monomial, lead)
+            if factor is None or coefficient % lead_coefficient:
+                return None
+            quotient[factor] = coefficient // lead_coefficient
+            if len(divisor) > 1:
+                a = a - b * polynomial({factor: quotient[factor]})
+                break
+        else:
+            break
+    return polynomial(quotient)
+
+
+def _cancel(a: Dim, factor: Dim) -> Dim:
+    quotient = exact_quotient(a, factor)
+    assert quotient is not None
+    return quotient
+
+
+@lru_cache(CACHE_SIZE)
+def floor_divide(a: Dim, b: Dim) -> Dim:
+    """a // b, wherever b is not 0."""
+    if isinstance(b, int):
+        if isinstance(a, int) or b == 0:
+            return 0 // b if isinstance(a, Expr) else a // b
+        return _divide_by_constant(a, b) if b > 0 else floor_divide(-a, -b)
+    if a == 0:
+        return 0
+    number, monomial = common_factor(a, b)
+    if number > 1 or monomial:
+        shared = polynomial({monomial: number})
+        return floor_divide(_cancel(a, shared), _cancel(b, shared))
+    number, monomial = common_factor(b)
+    content = polynomial({monomial: number})
+    if len(b.terms) > 1 and (quotient := exact_quotient(a, _cancel(b, content))) is not None:
+        return floor_divide(quotient, content)
+    return compound(FloorDiv, a, b)
+
+
+def _divide_by_constant(a: Expr, divisor: int) -> Dim:
+    whole = {m: c // divisor for m, c in a.terms.items() if not m or c % divisor == 0}
+    if any(whole.values()):
+        outside = polynomial(whole)
+        return outside + floor_divide(a - outside * divisor, divisor)
+    shared = gcd(divisor, *[c for m, c in a.terms.items() if m])
+    if shared > 1:
+        return floor_divide(polynomial({m: c // shared for m, c in a.terms.items()}), divisor // shared)
+    if next(iter(a.terms.values())) < 0:
+        return -floor_divide(divisor - 1 - a, divisor)
+    for monomial, coefficient in a.terms.items():
+        if coefficient == 1 and len(monomial) == 1 and isinstance(inner := monomial[0], FloorDiv):
+            numerator, denominator = inner.args
+            if isinstance(denominator, int):
+                return floor_divide(numerator + (a - inner) * denominator, denominator * divisor)
+    return compound(FloorDiv, a, divisor)
+
+
+def ceil_divide(a: Any, b: Any) -> Any:
+    """The least integer that is at least a / b, for positive b."""
+    return (a + b - 1) // b
+
+
+@lru_cache(CACHE_SIZE)
+def _extremum(cls: type[Extremum], *args: Dim) -> Dim:
+    best: dict[Dim, int] = {}  # arguments that differ by a constant compete directly
+    pending = list(args)
+    while pending:
+        arg = pending.pop()
+        constant = arg if isinstance(arg, int) else arg.constant
+        varying = arg - constant
+        if isinstance(varying, cls):
+            pending += [inner + constant for inner in varying.args]
+        elif varying not in best or (constant - best[varying]) * cls.sign > 0:
+            best[varying] = constant
+    kept = sorted([varying + constant for varying, constant in best.items()], key=order_of)
+    return kept[0] if len(kept) == 1 else compound(cls, *kept)
+
+
+def minimum(*args: Any) -> Any:
+    return _extremum(Min, *args) if _are_formulas(args) else _absorbing(args)
+
+
+def maximum(*args: Any) -> Any:
+    return _extremum(Max, *args) if _are_formulas(args) else _absorbing(args)
+
+
+def select(condition: Truth, then: Any, otherwise: Any) -> Any:
+    """`then if condition else otherwise`."""
+    if condition is True or then == otherwise:
+        return then
+    if condition is False:
+        return otherwise
+    if not _are_formulas((then, otherwise)) or not hasattr(condition, "symbols"):
+        return _absorbing((then, otherwise, condition))
+    if isinstance(then, Select) and then.args[0] is condition:
+        return select(condition, then.args[1], otherwise)
+    if isinstance(otherwise, Select) and otherwise.args[0] is condition:
+        return select(condition, then, otherwise.args[2])
+    return compound(Select, condition, then, otherwise)
+
+
+def _are_formulas(args: tuple[Any, ...]) -> bool:
+    return all([isinstance(arg, (int, Expr)) for arg in args])
+
+
+def _absorbing(args: tuple[Any, ...]) -> Any:
+    """Whatever stands in for an unknown size absorbs these operations as it does multiplication."""
+    return next(arg for arg in args if not isinstance(arg, (int, Expr))) * 0

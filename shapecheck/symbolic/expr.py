@@ -1,0 +1,274 @@
+"""Integer formulas as interned polynomials over atoms: equal normal forms are the same object."""
+
+from __future__ import annotations
+
+import enum
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import lru_cache
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    from shapecheck.symbolic.conditions import Truth
+
+Dim: TypeAlias = "int | Expr"
+Monomial: TypeAlias = "tuple[Atom, ...]"
+Terms: TypeAlias = "dict[Monomial, int]"
+
+CACHE_SIZE = 2048
+MAX_TERMS = 1024
+
+
+class FormulaTooLarge(Exception):
+    """A product would have more than MAX_TERMS terms."""
+
+
+class Term:
+    """Anything symbolic. Instances are interned, so identity is structural equality."""
+
+    __slots__ = ("__weakref__", "order", "size", "symbols")
+    order: tuple[Any, ...]  # a sort key that is the same in every run
+    size: int
+    symbols: frozenset[Symbol]
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        """The terms and numbers that this one is made of."""
+        raise NotImplementedError
+
+    def rebuild(self, args: list[Any]) -> Any:
+        """The same operation on other arguments, in normal form."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return printing.to_text(self)
+
+    def _sympy_(self) -> Any:
+        from shapecheck.symbolic.sympy_bridge import to_sympy
+
+        return to_sympy(self)
+
+
+T = TypeVar("T", bound=Term)
+_interned: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+_interning = threading.Lock()
+by_order = attrgetter("order")
+
+
+def intern(key: Hashable, term: T) -> T:
+    with _interning:
+        return _interned.setdefault(key, term)
+
+
+def order_of(x: Any) -> tuple[Any, ...]:
+    return x.order if isinstance(x, Term) else (0, "", x)
+
+
+def compound(cls: type[T], *args: Any) -> T:
+    """The one `cls` over `args`, which are already in normal form."""
+    key = (cls, args)
+    found = _interned.get(key)
+    if found is not None:
+        return found
+    term: Any = object.__new__(cls)
+    term.args = args
+    parts = [arg for arg in args if isinstance(arg, Term)]
+    term.size = 1 + sum([part.size for part in parts])
+    term.symbols = parts[0].symbols.union(*[part.symbols for part in parts[1:]])
+    term.order = (term.size, cls.__name__, tuple(map(order_of, args)))
+    if isinstance(term, Atom):
+        term.terms = {(term,): 1}
+    return intern(key, term)
+
+
+def _operator(function: Callable[[Dim, Dim], Any]) -> Callable[[Expr, Dim], Any]:
+    def method(self: Expr, other: Dim) -> Any:
+        return function(self, other) if isinstance(other, (int, Expr)) else NotImplemented
+
+    return method
+
+
+class Expr(Term):
+    """A sum of integer multiples of products of atoms. Constants are plain ints, never Exprs."""
+
+    __slots__ = ("terms",)
+    terms: Terms
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys([atom for monomial in self.terms for atom in monomial]))
+
+    def rebuild(self, args: list[Any]) -> Any:
+        replacement = dict(zip(self.args, args))
+        total: Terms = {}
+        for monomial, coefficient in self.terms.items():
+            product: Dim = coefficient
+            for atom in monomial:
+                product = product * replacement[atom]
+            for key, value in terms_of(product).items():
+                total[key] = total.get(key, 0) + value
+        return polynomial(total)
+
+    @property
+    def constant(self) -> int:
+        return self.terms.get((), 0)
+
+    def split(self, atom: Atom) -> tuple[Dim, Dim]:
+        """(a, b) such that self == a * atom + b, where b has no factor `atom`."""
+        factor, rest = {}, {}
+        for monomial, coefficient in self.terms.items():
+            if atom in monomial:
+                at = monomial.index(atom)
+                factor[monomial[:at] + monomial[at + 1 :]] = coefficient
+            else:
+                rest[monomial] = coefficient
+        return polynomial(factor), polynomial(rest)
+
+    __add__ = __radd__ = _operator(lambda a, b: _add(a, b, 1))
+    __sub__ = _operator(lambda a, b: _add(a, b, -1))
+    __rsub__ = _operator(lambda a, b: _add(b, a, -1))
+    __mul__ = __rmul__ = _operator(lambda a, b: _multiply(a, b))
+    __floordiv__ = _operator(lambda a, b: arithmetic.floor_divide(a, b))
+    __rfloordiv__ = _operator(lambda a, b: arithmetic.floor_divide(b, a))
+    __mod__ = _operator(lambda a, b: a - b * arithmetic.floor_divide(a, b))
+    __rmod__ = _operator(lambda a, b: b - a * arithmetic.floor_divide(b, a))
+
+    def __neg__(self) -> Dim:
+        return _multiply(self, -1)
+
+    def __pow__(self, exponent: int) -> Dim:
+        return 1 if exponent == 0 else self * self ** (exponent - 1)
+
+    def __ge__(self, other: Dim) -> Truth:
+        return conditions.nonnegative(self - other) if isinstance(other, (int, Expr)) else NotImplemented
+
+    def __le__(self, other: Dim) -> Truth:
+        return conditions.nonnegative(other - self) if isinstance(other, (int, Expr)) else NotImplemented
+
+    def __gt__(self, other: Dim) -> Truth:
+        return self >= other + 1
+
+    def __lt__(self, other: Dim) -> Truth:
+        return self <= other - 1
+
+
+class Atom(Expr):
+    """A factor that polynomial arithmetic cannot open: a symbol, a floor division, a minimum..."""
+
+    __slots__ = ("args",)
+    args: tuple[Any, ...]
+
+
+class Kind(enum.IntEnum):
+    """What a symbol stands for. Of two equal symbols, the one of the lower kind is kept."""
+
+    SIZE = 0  # a named input size
+    ANONYMOUS = 1  # an input size that the model leaves unnamed
+    DATA = 2  # a size that depends on the data
+    VALUE = 3  # an integer known only at run time; it alone may be negative
+
+
+class Symbol(Atom):
+    """`name` is an identifier; `label` is the model's own spelling; `serial` is the order of declaration."""
+
+    __slots__ = ("kind", "label", "name", "serial")
+    name: str
+    label: str
+    kind: Kind
+    serial: int
+
+    def __new__(cls, name: str, kind: Kind = Kind.SIZE, label: str = "", serial: int = 0) -> Symbol:
+        self = object.__new__(cls)
+        self.name, self.kind, self.label, self.serial = name, kind, label or name, serial
+        self.args, self.size, self.order = (), 1, (1, "", name)
+        self.symbols, self.terms = frozenset([self]), {(self,): 1}
+        return intern((name, kind, self.label, serial), self)
+
+    @property
+    def is_input(self) -> bool:
+        return self.kind < Kind.DATA
+
+
+def terms_of(x: Dim) -> Terms:
+    return x.terms if isinstance(x, Expr) else {(): x} if x else {}
+
+
+def monomial_order(monomial: Monomial) -> tuple[Any, ...]:
+    """Highest degree first; compatible with multiplication, as long division needs."""
+    return -len(monomial), [atom.order for atom in monomial]
+
+
+def polynomial(terms: Terms) -> Dim:
+    """The normal form of a sum of terms."""
+    items = [item for item in terms.items() if item[1]]
+    if len(items) <= 1:
+        monomial, coefficient = items[0] if items else ((), 0)
+        if not monomial:
+            return coefficient
+        if coefficient == 1 and len(monomial) == 1:
+            return monomial[0]
+    key = frozenset(items)
+    found = _interned.get(key)
+    if found is not None:
+        return found
+    ordered = sorted([(monomial_order(m), m, c) for m, c in items])
+    atoms = [atom for monomial, _ in items for atom in monomial]
+    result = Expr()
+    result.terms = {monomial: coefficient for _, monomial, coefficient in ordered}
+    result.size = 1 + sum([atom.size for atom in atoms])
+    result.symbols = atoms[0].symbols.union(*[atom.symbols for atom in atoms[1:]])
+    result.order = (result.size, "+", [(rank, coefficient) for rank, _, coefficient in ordered])
+    return intern(key, result)
+
+
+@lru_cache(CACHE_SIZE)
+def _add(a: Dim, b: Dim, sign: int) -> Dim:
+    if b == 0:
+        return a
+    total = dict(terms_of(a))
+    for monomial, coefficient in terms_of(b).items():
+        total[monomial] = total.get(monomial, 0) + sign * coefficient
+    return polynomial(total)
+
+
+@lru_cache(CACHE_SIZE)
+def _multiply(a: Expr, b: Dim) -> Dim:
+    if isinstance(b, int):
+        return a if b == 1 else polynomial({m: c * b for m, c in a.terms.items()})
+    if len(a.terms) * len(b.terms) > MAX_TERMS:
+        raise FormulaTooLarge
+    total: Terms = {}
+    for left, c in a.terms.items():
+        for right, d in b.terms.items():
+            monomial = tuple(sorted(left + right, key=by_order)) if left and right else left + right
+            total[monomial] = total.get(monomial, 0) + c * d
+    return polynomial(total)
+
+
+def symbols_of(x: Any) -> frozenset[Symbol]:
+    return x.symbols if isinstance(x, Term) else frozenset()
+
+
+def walk(x: Any) -> Iterator[Term]:
+    """Every term inside `x`, innermost first."""
+    if isinstance(x, Term):
+        for arg in x.args:
+            yield from walk(arg)
+        yield x
+
+
+def substitute(x: Any, replacements: Mapping[Any, Any]) -> Any:
+    """`x` with symbols or other atoms replaced; a number or bool once no symbol is left."""
+    if not isinstance(x, Term):
+        return x
+    if x in replacements:
+        return replacements[x]
+    args = x.args
+    changed = [substitute(arg, replacements) for arg in args]
+    return x if tuple(changed) == args else x.rebuild(changed)
+
+
+# The operators above are defined by modules that build on this one.
+from shapecheck.symbolic import arithmetic, conditions, printing  # noqa: E402

@@ -1,0 +1,122 @@
+"""Sizes that a model computes in floating point: exact rationals, with each float32 rounding spelt out."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shapecheck.symbolic.arithmetic import common_factor, exact_quotient
+from shapecheck.symbolic.expr import Atom, Dim, Expr, Term, compound, terms_of
+
+FLOAT32_EXACT = 2**24  # every integer up to here is a float32
+SMALL_FACTOR = 4096  # a larger factor would leave too few sizes under FLOAT32_EXACT
+
+Number: TypeAlias = "Dim | Fraction | Real"
+AssumeExact: TypeAlias = Callable[[Dim], None]
+
+
+def round_to_float32(x: Any) -> Any:
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(float(x)))
+    return Fraction(rounded) if math.isfinite(rounded) else rounded
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": Fraction,
+    "float32": round_to_float32,
+}
+
+
+class Real(Term):
+    """args: an operation of _OPERATIONS, then its operands."""
+
+    __slots__ = ("args",)
+    args: tuple[Any, ...]
+
+    def rebuild(self, args: list[Any]) -> Number:
+        return real(*args)
+
+
+class Floor(Atom):
+    """The floor of a Real that no integer formula equals."""
+
+    __slots__ = ()
+
+    def rebuild(self, args: list[Any]) -> Dim:
+        return floor(args[0])
+
+
+def real(operation: str, *operands: Number) -> Number:
+    """The exact result of an operation."""
+    if not any([isinstance(operand, Term) for operand in operands]):
+        return _OPERATIONS[operation](*operands)
+    return compound(Real, operation, *operands)
+
+
+def as_ratio(x: Number) -> tuple[Dim, Dim] | None:
+    """(numerator, denominator) of a number that involves no rounding."""
+    if isinstance(x, Fraction):
+        return x.numerator, x.denominator
+    if not isinstance(x, Real):
+        return x, 1
+    operation, *operands = x.args
+    if operation == "float32" or not (left := as_ratio(operands[0])) or not (right := as_ratio(operands[1])):
+        return None
+    (a, b), (c, d) = left, right
+    if operation in "+-":
+        top, bottom = _OPERATIONS[operation](a * d, c * b), b * d
+    else:
+        top, bottom = (a * c, b * d) if operation == "*" else (a * d, b * c)
+    if bottom == 0:
+        return None
+    shared = common_factor(top, bottom)[0]
+    return top // shared, bottom // shared
+
+
+def _is_small(x: Dim) -> bool:
+    limit = SMALL_FACTOR if isinstance(x, Expr) else FLOAT32_EXACT
+    return all([abs(coefficient) <= limit for coefficient in terms_of(x).values()])
+
+
+def float32(x: Number, assume_exact: AssumeExact) -> Number:
+    """x rounded to float32. A rounding that cannot change an integer under 2**24 is left out, and that is assumed."""
+    if isinstance(x, Term) and (ratio := as_ratio(x)):
+        top, bottom = ratio
+        if isinstance(bottom, int) and bottom.bit_count() == 1 and top != 0:
+            factor = common_factor(top)[0]
+            significand = exact_quotient(top, factor & -factor)
+            if significand is not None and _is_small(significand):
+                assume_exact(significand)
+                return x
+    return real("float32", x)
+
+
+def floor(x: Number, assume_exact: AssumeExact | None = None) -> Dim:
+    if isinstance(x, Real) and x.args[0] == "float32" and assume_exact is not None:
+        # A quotient that is no integer lies further from one than float32 can round, while the dividend is exact.
+        ratio = as_ratio(x.args[1])
+        if ratio and _is_small(ratio[0]):
+            assume_exact(ratio[0])
+            return ratio[0] // ratio[1]
+    ratio = as_ratio(x)
+    return ratio[0] // ratio[1] if ratio else compound(Floor, x)
+
+
+def ceil(x: Number, assume_exact: AssumeExact | None = None) -> Dim:
+    return -floor(opposite(x), assume_exact)
+
+
+def opposite(x: Number) -> Number:
+    if not isinstance(x, Real):
+        return -x
+    if x.args[0] == "float32":
+        return real("float32", opposite(x.args[1]))
+    return x.args[2] if x.args[:2] == ("-", 0) else real("-", 0, x)

@@ -1,0 +1,225 @@
+"""Piecewise periodic sets of integers: the exact solutions of conditions in one symbol."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import lru_cache, reduce
+from math import inf, lcm
+from typing import Any, NamedTuple
+
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
+from shapecheck.symbolic.conditions import And, NonNegative, NonZero, Or, Truth, all_of, any_of, eq, ne, negate
+from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, Symbol, substitute, walk
+
+MAX_PERIOD = 2**14
+MAX_CASES = 8  # minima, maxima and selections in one comparison; each doubles the work
+
+
+class Unsolvable(Exception):
+    """The condition is not piecewise linear, or is past the limits above."""
+
+
+class Piece(NamedTuple):
+    """From `start` up to the next piece, x is a member where bit `x % period` of `mask` is set."""
+
+    start: Any
+    period: int
+    mask: int
+
+
+def _repeat(piece: Piece, period: int) -> int:
+    return piece.mask * (((1 << period) - 1) // ((1 << piece.period) - 1))
+
+
+def _shortest(piece: Piece) -> Piece:
+    start, period, mask = piece
+    if period == 1:
+        return piece
+    bits = f"{mask:0{period}b}"
+    shortest = (bits + bits).index(bits, 1)
+    return Piece(start, shortest, mask & ((1 << shortest) - 1))
+
+
+class IntegerSet:
+    __slots__ = ("high", "low", "pieces")
+
+    def __init__(self, pieces: list[Piece]) -> None:
+        self.pieces: list[Piece] = []
+        for piece in map(_shortest, pieces):
+            if not self.pieces or self.pieces[-1][1:] != piece[1:]:
+                self.pieces.append(piece)
+        spans = list(self._spans())
+        self.low, self.high = (spans[0][0], spans[-1][1]) if spans else (inf, -inf)
+
+    @classmethod
+    def between(cls, low: Any, high: Any, period: int = 1, mask: int = 1) -> IntegerSet:
+        before = [Piece(-inf, 1, 0)] if low > -inf else []
+        after = [Piece(high + 1, 1, 0)] if high < inf else []
+        return cls([*before, Piece(low, period, mask), *after])
+
+    def _spans(self) -> Iterator[tuple[Any, Any, Piece]]:
+        """The first and last member of each piece that has one."""
+        for piece, end in zip(self.pieces, [*[p.start for p in self.pieces[1:]], inf]):
+            first, period, mask = piece
+            if mask:
+                last = end - 1
+                while first > -inf and not mask >> first % period & 1:
+                    first += 1
+                while last < inf and not mask >> last % period & 1:
+                    last -= 1
+                if first <= last:
+                    yield first, last, piece
+
+    def __bool__(self) -> bool:
+        return self.low <= self.high
+
+    def __contains__(self, x: int) -> bool:
+        piece = next(p for p in reversed(self.pieces) if p.start <= x)
+        return bool(piece.mask >> x % piece.period & 1)
+
+    def _combine(self, other: IntegerSet, operation: Callable[[int, int], int]) -> IntegerSet:
+        pieces, i, j = [], 0, 0
+        for start in sorted({p.start for p in self.pieces + other.pieces}):
+            i += i + 1 < len(self.pieces) and self.pieces[i + 1].start <= start
+            j += j + 1 < len(other.pieces) and other.pieces[j + 1].start <= start
+            a, b = self.pieces[i], other.pieces[j]
+            period = lcm(a.period, b.period)
+            if period > MAX_PERIOD:
+                raise Unsolvable
+            pieces.append(Piece(start, period, operation(_repeat(a, period), _repeat(b, period))))
+        return IntegerSet(pieces)
+
+    def __and__(self, other: IntegerSet) -> IntegerSet:
+        return self._combine(other, operator.and_)
+
+    def __or__(self, other: IntegerSet) -> IntegerSet:
+        return self._combine(other, operator.or_)
+
+    def __sub__(self, other: IntegerSet) -> IntegerSet:
+        return self._combine(other, lambda a, b: a & ~b)
+
+    def __le__(self, other: IntegerSet) -> bool:
+        return not self - other
+
+    def residue(self) -> tuple[int, int]:
+        """(m, r) with every member equal to r modulo m; (1, 0) where the pieces show no such pattern."""
+        patterns = {piece[1:] for _, _, piece in self._spans()}
+        period, mask = patterns.pop()
+        return (period, mask.bit_length() - 1) if not patterns and mask.bit_count() == 1 else (1, 0)
+
+    def conditions(self, x: Dim) -> list[Truth]:
+        """Conditions that together say that x is a member, as a person would write them."""
+        spans = list(self._spans())
+        for period, mask in sorted({piece[1:] for _, _, piece in spans}):
+            cover = IntegerSet.between(self.low, self.high, period, mask)
+            if cover <= self <= cover:
+                return _span_conditions(x, self.low, self.high, period, mask)
+        return [any_of([all_of(_span_conditions(x, low, high, *piece[1:])) for low, high, piece in spans])]
+
+
+def _span_conditions(x: Dim, low: Any, high: Any, period: int, mask: int) -> list[Truth]:
+    if low == high:
+        return [eq(x, low)]
+    found = [x >= low] if low > -inf else []
+    found += [x <= high] if high < inf else []
+    if period > 1:
+        inside = [r for r in range(period) if mask >> r & 1]
+        if len(inside) == period - 1 > 1:
+            found.append(ne(x % period, sum(range(period)) - sum(inside)))
+        else:
+            starts = [r for r in inside if not (r and mask >> (r - 1) & 1)]
+            ends = [r for r in inside if not mask >> (r + 1) & 1]
+            found.append(any_of([_residue_run(x % period, a, b, period) for a, b in zip(starts, ends)]))
+    return found
+
+
+def _residue_run(remainder: Dim, first: int, last: int, period: int) -> Truth:
+    if first == last:
+        return eq(remainder, first)
+    return all_of([first == 0 or remainder >= first, last == period - 1 or remainder <= last])
+
+
+INTEGERS = IntegerSet.between(-inf, inf)
+NATURALS = IntegerSet.between(0, inf)
+
+
+@lru_cache(CACHE_SIZE)
+def solutions(condition: Truth) -> IntegerSet:
+    """The values of its one symbol at which a condition holds."""
+    if isinstance(condition, bool):
+        return INTEGERS if condition else INTEGERS - INTEGERS
+    if isinstance(condition, (And, Or)):
+        return reduce(operator.and_ if isinstance(condition, And) else operator.or_, map(solutions, condition.args))
+    if isinstance(condition, NonZero):
+        return INTEGERS - solutions(negate(condition))
+    cases = list(dict.fromkeys([term for term in walk(condition) if isinstance(term, (Extremum, Select))]))
+    if len(cases) > MAX_CASES:
+        raise Unsolvable
+    if not cases:
+        return _solve_periodic(condition.args[0], isinstance(condition, NonNegative))
+    atom = cases[0]
+    if isinstance(atom, Extremum):
+        then, otherwise = atom.args[0], atom.rebuild(list(atom.args[1:]))
+        guard = (then - otherwise) * atom.sign >= 0
+    else:
+        guard, then, otherwise = atom.args
+    taken, other = (solutions(substitute(condition, {atom: value})) for value in (then, otherwise))
+    return (taken & solutions(guard)) | (other - solutions(guard))
+
+
+def _period(x: Dim) -> tuple[int, int]:
+    """(p, step) such that adding p to the symbol adds step to x."""
+    if isinstance(x, int):
+        return 1, 0
+    if isinstance(x, Symbol):
+        return 1, 1
+    if isinstance(x, FloorDiv) and isinstance(divisor := x.args[1], int):
+        period, step = _period(x.args[0])
+        repeats = lcm(step, divisor) // abs(step) if step else 1
+        return period * repeats, step * repeats // divisor
+    if type(x) is not Expr or len(next(iter(x.terms))) > 1:
+        raise Unsolvable
+    parts = [(coefficient, *_period(monomial[0])) for monomial, coefficient in x.terms.items() if monomial]
+    period = lcm(*[p for _, p, _ in parts])
+    return period, sum([coefficient * step * period // p for coefficient, p, step in parts])
+
+
+def _tabulate(x: Dim, count: int) -> list[int]:
+    """The linear formula x at 0, 1, ... count - 1."""
+    if isinstance(x, int):
+        return [x] * count
+    if isinstance(x, Symbol):
+        return list(range(count))
+    if isinstance(x, FloorDiv):
+        return [value // x.args[1] for value in _tabulate(x.args[0], count)]
+    values = [0] * count
+    for monomial, coefficient in x.terms.items():
+        values = [a + coefficient * b for a, b in zip(values, _tabulate(monomial[0] if monomial else 1, count))]
+    return values
+
+
+def _solve_periodic(x: Expr, inequality: bool) -> IntegerSet:
+    """Solve x >= 0, or x == 0: within each residue class of its period, x is linear."""
+    period, step = _period(x)
+    if period > MAX_PERIOD:
+        raise Unsolvable
+    values = _tabulate(x, period)
+    if step == 0:
+        mask = sum([1 << r for r, value in enumerate(values) if (value >= 0 if inequality else value == 0)])
+        return IntegerSet.between(-inf, inf, period, mask)
+    if not inequality:
+        return _solve_periodic(x, True) - _solve_periodic(x - 1, True)
+    if step < 0:
+        return INTEGERS - _solve_periodic(-1 - x, True)
+    pieces, mask = [Piece(-inf, 1, 0)], 0
+    for first in sorted([r - value // step * period for r, value in enumerate(values)]):
+        mask |= 1 << first % period
+        pieces.append(Piece(first, period, mask))
+    return IntegerSet(_solid_runs(pieces))
+
+
+def _solid_runs(pieces: list[Piece]) -> list[Piece]:
+    """Pieces that hold one integer need no period, and so merge with their neighbours."""
+    ends = [piece.start for piece in pieces[1:]] + [inf]
+    return [Piece(p.start, 1, 1) if end - p.start == 1 else p for p, end in zip(pieces, ends)]

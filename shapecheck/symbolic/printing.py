@@ -1,0 +1,176 @@
+"""Formulas and conditions as Python source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from fractions import Fraction
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from shapecheck.symbolic import arithmetic, conditions, floats
+from shapecheck.symbolic.expr import Atom, Dim, Expr, Symbol, polynomial, terms_of
+
+TERNARY, OR, AND, COMPARISON, SUM, QUOTIENT, PRODUCT, ATOM = range(8)
+
+
+class Text(NamedTuple):
+    text: str
+    precedence: int
+
+    def within(self, precedence: int) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
+
+
+Summand = tuple[int, Text | None]  # a coefficient and what it multiplies; None for the constant
+
+
+def to_text(x: Any, name: Callable[[Symbol], str] = attrgetter("name")) -> str:
+    """Source that needs only `min`, `max`, `floor`, `ceil` and `float32` beside the symbols."""
+    return _Printer(name).text(x).text
+
+
+class _Printer:
+    def __init__(self, name: Callable[[Symbol], str]) -> None:
+        self.name = name
+
+    def text(self, x: Any) -> Text:
+        if isinstance(x, Atom):
+            return self.atom(x)
+        if isinstance(x, Expr):
+            return _sum(self.summands(x))
+        if isinstance(x, conditions.Condition):
+            return self.condition(x)
+        if isinstance(x, floats.Real):
+            return self.real(*x.args)
+        if isinstance(x, Fraction) and x.denominator > 1:
+            return _fraction(x)
+        return Text(str(x), ATOM if x >= 0 else SUM)
+
+    def call(self, function: str, *args: Any) -> Text:
+        return Text(f"{function}({', '.join([self.text(arg).text for arg in args])})", ATOM)
+
+    def division(self, a: Any, operator: str, b: Any) -> Text:
+        return Text(f"{self.text(a).within(PRODUCT)} {operator} {self.text(b).within(ATOM)}", QUOTIENT)
+
+    def atom(self, x: Atom) -> Text:
+        if isinstance(x, Symbol):
+            return Text(self.name(x), ATOM)
+        if isinstance(x, arithmetic.FloorDiv):
+            return self.division(x.args[0], "//", x.args[1])
+        if isinstance(x, arithmetic.Select):
+            condition, then, otherwise = map(self.text, x.args)
+            return Text(f"{then.within(OR)} if {condition.text} else {otherwise.text}", TERNARY)
+        return self.call(type(x).__name__.lower(), *sorted(x.args, key=lambda arg: isinstance(arg, int)))
+
+    def real(self, operation: str, *operands: Any) -> Text:
+        if operation == "float32":
+            return self.call(operation, *operands)
+        level = SUM if operation in "+-" else PRODUCT
+        left, right = self.text(operands[0]).within(level), self.text(operands[1]).within(ATOM)
+        return Text(f"{left} {operation} {right}", min(level, QUOTIENT))
+
+    def summands(self, x: Dim, merge_constant: bool = True) -> list[Summand]:
+        if isinstance(x, int):
+            return [(x, None)] if x else []
+        if remainder := self.with_remainder(x):
+            return remainder
+        if len(x.terms) > 1 and (merge_constant or not x.constant) and (product := self.factored(x)):
+            return [product]
+        found: list[Summand] = []
+        constant = x.constant
+        for monomial, coefficient in x.terms.items():
+            first = monomial[0] if len(monomial) == 1 else None
+            if merge_constant and constant and coefficient == 1 and _by_constant(first):
+                top, divisor = first.args  # type: ignore[union-attr]
+                if top.constant:
+                    found.append((1, self.division(top + constant * divisor, "//", divisor)))
+                    constant = 0
+                    continue
+            if monomial:
+                found.append((coefficient, _product([self.text(atom) for atom in monomial])))
+        return found + self.summands(constant)
+
+    def with_remainder(self, x: Expr) -> list[Summand] | None:
+        for atom in x.args:
+            if isinstance(atom, arithmetic.FloorDiv):
+                top, divisor = atom.args
+                times = arithmetic.exact_quotient(-x.split(atom)[0], divisor)
+                if isinstance(times, int):
+                    rest = x - times * (top - divisor * atom)
+                    if len(terms_of(rest).keys() - {()}) < len(x.terms.keys() - {()}) - 1:
+                        return [(times, self.division(top, "%", divisor)), *self.summands(rest)]
+        return None
+
+    def factored(self, x: Expr) -> Summand | None:
+        """x as a product, where it has a common factor or one of the form `atom + k`."""
+        if len(next(iter(x.terms))) < 2:
+            return None
+        number, shared = arithmetic.common_factor(x)
+        number *= 1 if next(iter(x.terms.values())) > 0 else -1
+        rest: Any = arithmetic.exact_quotient(x, polynomial({shared: number}))
+        factors: list[Dim] = list(shared)
+        for atom in rest.args:
+            if isinstance(rest, Expr):
+                factor, remainder = rest.split(atom)
+                offset = arithmetic.exact_quotient(remainder, factor) if isinstance(factor, Expr) else None
+                if offset is not None:
+                    factors.append(atom + offset)
+                    rest = factor
+        return (number, _product([self.text(factor) for factor in [*factors, rest]])) if factors else None
+
+    def condition(self, x: conditions.Condition) -> Text:
+        if isinstance(x, (conditions.And, conditions.Or)):
+            word, level = (" and ", AND) if isinstance(x, conditions.And) else (" or ", OR)
+            return Text(word.join([self.text(part).within(COMPARISON) for part in x.args]), level)
+        (formula,) = x.args
+        summands = self.summands(formula, merge_constant=False)
+        if len(summands) > 2 and formula.constant and (shorter := self.offset_product(formula)):
+            summands = shorter
+        constant = sum([coefficient for coefficient, text in summands if text is None])
+        left = [(c, text) for c, text in summands if text and c > 0]
+        right = [(-c, text) for c, text in summands if text and c < 0]
+        operator = {conditions.NonNegative: ">=", conditions.Zero: "==", conditions.NonZero: "!="}[type(x)]
+        if not left or 0 < len(right) < len(left):
+            left, right, constant, operator = right, left, -constant, operator.replace(">", "<")
+        other: list[Summand] = [*right, (-constant, None)] if constant else [*right]
+        return Text(f"{_sum([*left]).within(SUM)} {operator} {_sum(other).within(SUM)}", COMPARISON)
+
+    def offset_product(self, x: Expr) -> list[Summand] | None:
+        """x as `(a + j) * (b + k) + constant`."""
+        lead, coefficient = next(iter(x.terms.items()))
+        if len(lead) != 2 or abs(coefficient) != 1:
+            return None
+        constant = x.terms.get(lead[:1], 0) * x.terms.get(lead[1:], 0) * coefficient
+        product = self.factored(x - x.constant + constant)
+        return product and [product, *self.summands(x.constant - constant)]
+
+
+def _by_constant(x: Any) -> bool:
+    return isinstance(x, arithmetic.FloorDiv) and isinstance(x.args[1], int)
+
+
+def _fraction(x: Fraction) -> Text:
+    if x.denominator <= 1024 or floats.round_to_float32(x) != x:
+        return Text(f"{x.numerator} / {x.denominator}", QUOTIENT if x > 0 else SUM)
+    digits = next(text for n in range(1, 18) if floats.round_to_float32(text := f"{float(x):.{n}g}") == x)
+    return Text(f"float32({digits})", ATOM)
+
+
+def _product(factors: list[Text]) -> Text:
+    return factors[0] if len(factors) == 1 else Text(" * ".join([f.within(PRODUCT) for f in factors]), PRODUCT)
+
+
+def _sum(summands: list[Summand]) -> Text:
+    if len(summands) == 1 and summands[0][0] == 1 and summands[0][1]:
+        return summands[0][1]
+    text = ""
+    for coefficient, factor in sorted(summands, key=lambda summand: summand[0] < 0):
+        if factor is None:
+            term = str(abs(coefficient))
+        elif abs(coefficient) > 1:
+            term = f"{abs(coefficient)} * {factor.within(PRODUCT)}"
+        else:
+            term = factor.within(QUOTIENT if text or coefficient > 0 else PRODUCT)
+        text += (" - " if coefficient < 0 else " + ") + term if text else "-" * (coefficient < 0) + term
+    single = len(summands) == 1 and summands[0][0] > 0
+    return Text(text or "0", PRODUCT if single else SUM)

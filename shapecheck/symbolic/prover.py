@@ -1,0 +1,159 @@
+"""Bounds of formulas, and proofs that one is not negative, from what is known of the symbols."""
+
+from __future__ import annotations
+
+from math import gcd, inf
+from typing import Any
+
+from shapecheck.symbolic import intervals
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Max, Select
+from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Symbol, Term, by_order, polynomial
+from shapecheck.symbolic.floats import Floor, Real, round_to_float32
+from shapecheck.symbolic.integer_sets import INTEGERS, NATURALS, IntegerSet
+from shapecheck.symbolic.intervals import EVERYTHING, Interval
+
+PROOF_STEPS = 60
+PROOF_DEPTH = 8
+
+
+def primitive(x: Expr) -> tuple[Any, int]:
+    """(p, k) with x == k * p + a constant, where p has coprime coefficients and a positive first one."""
+    if isinstance(x, Atom):
+        return x, 1
+    varying = {m: c for m, c in x.terms.items() if m}
+    scale = gcd(*varying.values()) * (1 if next(iter(varying.values())) > 0 else -1)
+    return polynomial({m: c // scale for m, c in varying.items()}), scale
+
+
+class Prover:
+    def __init__(self) -> None:
+        self.domains: dict[Symbol, IntegerSet] = {}
+        self.limits: dict[Expr, Interval] = {}  # of primitive formulas
+        self._bounds: dict[Term, Interval] = {}
+        self._proved: dict[Expr, bool] = {}
+        self._steps = 0
+
+    def forget_conclusions(self) -> None:
+        self._bounds, self._proved = {}, {}
+
+    def domain(self, symbol: Symbol) -> IntegerSet:
+        known = self.domains.get(symbol)
+        return known if known is not None else INTEGERS if symbol.kind is Kind.VALUE else NATURALS
+
+    def bounds(self, x: Any) -> Interval:
+        """(low, high) with low <= x <= high."""
+        if not isinstance(x, Term):
+            return x, x
+        found = self._bounds.get(x)
+        if found is None:
+            found = self._estimate(x)
+            if self.limits and isinstance(x, Expr):
+                part, scale = primitive(x)
+                if limit := self.limits.get(part):
+                    scaled = intervals.add(intervals.multiply(limit, (scale, scale)), (x.constant, x.constant))
+                    found = intervals.intersect(found, scaled)
+            self._bounds[x] = found
+        return found
+
+    def _estimate(self, x: Any) -> Interval:
+        if type(x) is Expr:
+            low = high = 0
+            for monomial, coefficient in x.terms.items():
+                term = self.bounds(monomial[0]) if monomial else (1, 1)
+                for atom in monomial[1:]:
+                    term = intervals.multiply(term, self.bounds(atom))
+                low += coefficient * term[coefficient < 0]
+                high += coefficient * term[coefficient > 0]
+            return low, high
+        if isinstance(x, Symbol):
+            domain = self.domain(x)
+            return domain.low, domain.high
+        if isinstance(x, FloorDiv):
+            top, (least, most) = self.bounds(x.args[0]), self.bounds(x.args[1])
+            if least == most > 0:
+                return (top[0] // least if top[0] > -inf else -inf), (top[1] // least if top[1] < inf else inf)
+            return intervals.floor(intervals.divide(top, (least or 1, most)))  # the divisor is never 0
+        if isinstance(x, Extremum):
+            lows, highs = zip(*map(self.bounds, x.args))
+            return (max(lows), max(highs)) if isinstance(x, Max) else (min(lows), min(highs))
+        if isinstance(x, Select):
+            lows, highs = zip(*map(self.bounds, x.args[1:]))
+            return min(lows), max(highs)
+        return intervals.floor(self.bounds(x.args[0])) if isinstance(x, Floor) else self._estimate_real(x)
+
+    def _estimate_real(self, x: Real) -> Interval:
+        operation, a, b = x.args[0], self.bounds(x.args[1]), self.bounds(x.args[-1])
+        if operation == "float32":
+            return (round_to_float32(a[0]), round_to_float32(a[1])) if a != EVERYTHING else a
+        if operation in "+-":
+            return intervals.add(a, b if operation == "+" else (-b[1], -b[0]))
+        return (intervals.multiply if operation == "*" else intervals.divide)(a, b)
+
+    def nonnegative(self, x: Dim) -> bool:
+        """True if x >= 0 is proved; False means only that no proof was found."""
+        self._steps = PROOF_STEPS
+        return self._prove(x, PROOF_DEPTH)
+
+    def _prove(self, x: Dim, depth: int) -> bool:
+        if isinstance(x, int):
+            return x >= 0
+        low, high = self.bounds(x)
+        if low >= 0 or high < 0:
+            return low >= 0
+        if x in self._proved:
+            return self._proved[x]
+        self._steps -= 1
+        if depth <= 0 or self._steps < 0:
+            return False
+        self._proved[x] = False  # a proof may not rest on itself
+        proved = self._open_atom(x, depth - 1) or self._use_limits(x, depth - 1) or self._use_extremes(x, depth - 1)
+        if proved or self._steps >= 0:
+            self._proved[x] = proved
+        else:
+            del self._proved[x]
+        return proved
+
+    def _sign(self, x: Dim) -> int:
+        low, high = self.bounds(x)
+        return 1 if low >= 0 else -1 if high <= 0 else 0
+
+    def _open_atom(self, x: Expr, depth: int) -> bool:
+        """Replace the outermost atom by what bounds it from the harmful side."""
+        atom = max(x.args, key=by_order)
+        if isinstance(atom, (Symbol, Floor)):
+            return False
+        factor, rest = x.split(atom)
+        sign = self._sign(factor)
+        if isinstance(atom, FloorDiv):
+            top, divisor = atom.args
+            if not sign or self.bounds(divisor)[0] < 1:
+                return False
+            worst = top - divisor + 1 if sign > 0 else top
+            return self._prove(factor * worst + divisor * rest + divisor - 1, depth)
+        if isinstance(atom, Extremum):
+            quantifier = any if sign * atom.sign > 0 else all
+            return quantifier(self._prove(factor * arg + rest, depth) for arg in atom.args)
+        return all(self._prove(factor * arg + rest, depth) for arg in atom.args[1:])
+
+    def _use_limits(self, x: Expr, depth: int) -> bool:
+        """Cancel a term against a known inequality."""
+        for part, (low, high) in self.limits.items():
+            shared = next((m for m in part.terms if m in x.terms), None)
+            if shared is not None and len(part.terms) > 1:
+                ours, theirs = x.terms[shared], part.terms[shared]
+                limit, side = (low, 1) if ours * theirs > 0 else (high, -1)
+                if abs(limit) < inf and self._prove(x * abs(theirs) - (part - limit) * side * abs(ours), depth - 2):
+                    return True
+        return False
+
+    def _use_extremes(self, x: Expr, depth: int) -> bool:
+        """Set a factor of a product to its worst value, which intervals cannot do where it occurs twice."""
+        lead = next(iter(x.terms))
+        if len(lead) > 1 and len(x.terms) > 1 + bool(x.constant):
+            for atom in dict.fromkeys(lead):
+                factor, rest = x.split(atom)
+                if sign := self._sign(factor):
+                    worst = self.bounds(atom)[sign < 0]
+                    if abs(worst) < inf and self._prove(factor * worst + rest, depth):
+                        return True
+        return False

@@ -1,0 +1,81 @@
+"""A set of conditions, solved and without redundancy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, negate
+from shapecheck.symbolic.environment import Environment
+from shapecheck.symbolic.expr import Symbol
+from shapecheck.symbolic.integer_sets import IntegerSet, solutions
+
+Source = TypeVar("Source")
+MAX_COMPARED = 16  # conditions that one is tested against
+
+
+def reduce_conditions(
+    conditions: Iterable[tuple[Condition, Source]], given: Iterable[Truth] = ()
+) -> list[tuple[Condition, Source]]:
+    """An equivalent list where `given` holds. Each condition keeps the source that first made it necessary."""
+    pending = list(conditions)
+    if not pending:
+        return []
+    start = Environment(given)
+    known = start.fork()
+    history: dict[Symbol, list[tuple[IntegerSet, Source]]] = {}
+    version = -1
+    while version != known.version:
+        version, unsolved = known.version, {}
+        for condition, source in pending:
+            for part in conjuncts(known.simplify(condition)):
+                allowed = known.allows(part)
+                if allowed and isinstance(part, Condition):
+                    history.setdefault(*part.symbols, []).append((allowed, source))
+                    known.learn(part)
+                elif part is not True:
+                    unsolved.setdefault(condition if part is False or allowed is not None else part, source)
+        pending = list(unsolved.items())
+    solved = [item for symbol, steps in history.items() for item in _describe(symbol, steps, start)]
+    return solved + [(_shortest(condition, known), source) for condition, source in _prune(pending, known)]
+
+
+def _describe(
+    symbol: Symbol, steps: list[tuple[IntegerSet, Source]], start: Environment
+) -> list[tuple[Condition, Source]]:
+    final = steps[-1][0]
+    parts = [part for part in final.conditions(symbol) if isinstance(part, Condition)]
+    for part in list(parts):
+        others = start.prover.domain(symbol)
+        for other in parts:
+            others = others if other is part else others & solutions(other)
+        if others <= final:
+            parts.remove(part)
+    return [(part, next(source for allowed, source in steps if allowed <= solutions(part))) for part in parts]
+
+
+def _prune(conditions: list[tuple[Condition, Source]], known: Environment) -> list[tuple[Condition, Source]]:
+    """Drop the alternatives, then the conditions, that the others make needless."""
+    kept = dict(conditions)
+
+    def without(condition: Condition) -> Environment:
+        related = [c for c in kept if c is not condition and not c.symbols.isdisjoint(condition.symbols)]
+        rest = known.fork()
+        return rest if all(map(rest.learn, related[:MAX_COMPARED])) else known
+
+    for condition in [c for c in kept if isinstance(c, Or)]:
+        rest, cases = without(condition), list(condition.args)
+        for case in reversed(condition.args):
+            trial = rest.fork()
+            if len(cases) > 1 and (not trial.learn(case) or trial.refutes(negate(any_of(set(cases) - {case})), 0)):
+                cases.remove(case)
+        kept.setdefault(any_of(cases), kept.pop(condition))
+    for condition in reversed(list(kept)):
+        if len(kept) > 1 and without(condition).entails(condition):
+            del kept[condition]
+    return list(kept.items())
+
+
+def _shortest(condition: Condition, known: Environment) -> Condition:
+    compact = known.compact(condition)
+    return compact if isinstance(compact, Condition) else condition
