@@ -1,0 +1,1 @@
+"""The result of a check: types, requirements, explanations, cost and output formats."""

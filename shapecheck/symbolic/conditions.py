@@ -58,7 +58,7 @@ class Or(Condition):
 
 def _sole_compound(x: Expr) -> tuple[Atom, int, Dim] | None:
     """(atom, sign, rest) where x == sign * atom + rest, and only symbols are in the rest."""
-    compounds = [atom for atom in x.args if not isinstance(atom, Symbol)]
+    compounds = [atom for atom in x.atoms if not isinstance(atom, Symbol)]
     if len(compounds) == 1:
         sign, rest = x.split(compounds[0])
         if isinstance(sign, int) and abs(sign) == 1:

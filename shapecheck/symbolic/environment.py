@@ -54,6 +54,16 @@ class Environment:
         copy._residues, copy._exact = self._residues.copy(), self._exact.copy()
         return copy
 
+    def become(self, fork: Environment) -> None:
+        """Take over what a fork has learnt."""
+        fork.version += self.version
+        vars(self).update(vars(fork))
+
+    @property
+    def rewrites(self) -> bool:
+        """Whether anything has been learnt that could simplify a formula."""
+        return bool(self.prover.domains or self.facts or self._equal)
+
     def bounds(self, x: Any) -> Interval:
         return self.prover.bounds(self.simplify(x))
 
@@ -106,7 +116,7 @@ class Environment:
             if len(kept) < len(x.args):
                 return x.rebuild(kept)
         for division in self._exact:
-            if division in x.args:
+            if division in x.atoms:
                 factor, rest = x.split(division)
                 if (times := exact_quotient(factor, division.args[1])) is not None:
                     return self.simplify(times * division.args[0] + rest)
@@ -195,7 +205,7 @@ class Environment:
         limits = self.prover.limits
         if part in limits or len(limits) < MAX_LIMITS:
             limit = limits[part] = intervals.intersect(limit, limits.get(part, EVERYTHING))
-        for atom in x.args:
+        for atom in x.atoms:
             if isinstance(atom, FloorDiv) and eq(atom.args[0], atom * atom.args[1]) is comparison:
                 self._exact[atom] = None
         self._changed()
@@ -231,10 +241,10 @@ class Environment:
             return x
         if type(x) is not Expr:
             return x.rebuild([self.compact(arg) for arg in x.args])
-        x = substitute(x, {atom: self.compact(atom) for atom in x.args})
+        x = substitute(x, {atom: self.compact(atom) for atom in x.atoms})
         for symbol, (modulus, remainder) in self._residues.items():
             quotient = symbol // modulus
-            if isinstance(x, Expr) and quotient in x.args:
+            if isinstance(x, Expr) and quotient in x.atoms:
                 factor, rest = x.split(quotient)
                 share = gcd(modulus, *terms_of(factor).values())
                 part = modulus // share  # share * quotient == symbol // part - remainder // part
@@ -246,7 +256,7 @@ def _isolate(x: Expr) -> tuple[Atom, Dim] | None:
     """Solve x == 0 for the atom that is best replaced."""
     best = None
     latest = max([symbol.kind for symbol in x.symbols])
-    for atom in x.args:
+    for atom in x.atoms:
         sign, rest = x.split(atom)
         if not isinstance(sign, int) or abs(sign) != 1 or isinstance(rest, int) or atom in walk(rest):
             continue

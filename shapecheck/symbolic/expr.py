@@ -97,8 +97,13 @@ class Expr(Term):
     terms: Terms
 
     @property
-    def args(self) -> tuple[Any, ...]:
+    def atoms(self) -> tuple[Atom, ...]:
+        """The factors of its terms; of an atom, itself."""
         return tuple(dict.fromkeys([atom for monomial in self.terms for atom in monomial]))
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return self.atoms
 
     def rebuild(self, args: list[Any]) -> Any:
         replacement = dict(zip(self.args, args))

@@ -91,7 +91,7 @@ class _Printer:
         return found + self.summands(constant)
 
     def with_remainder(self, x: Expr) -> list[Summand] | None:
-        for atom in x.args:
+        for atom in x.atoms:
             if isinstance(atom, arithmetic.FloorDiv):
                 top, divisor = atom.args
                 times = arithmetic.exact_quotient(-x.split(atom)[0], divisor)
@@ -109,7 +109,7 @@ class _Printer:
         number *= 1 if next(iter(x.terms.values())) > 0 else -1
         rest: Any = arithmetic.exact_quotient(x, polynomial({shared: number}))
         factors: list[Dim] = list(shared)
-        for atom in rest.args:
+        for atom in rest.atoms:
             if isinstance(rest, Expr):
                 factor, remainder = rest.split(atom)
                 offset = arithmetic.exact_quotient(remainder, factor) if isinstance(factor, Expr) else None

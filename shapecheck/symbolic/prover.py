@@ -119,7 +119,7 @@ class Prover:
 
     def _open_atom(self, x: Expr, depth: int) -> bool:
         """Replace the outermost atom by what bounds it from the harmful side."""
-        atom = max(x.args, key=by_order)
+        atom = max(x.atoms, key=by_order)
         if isinstance(atom, (Symbol, Floor)):
             return False
         factor, rest = x.split(atom)

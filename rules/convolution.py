@@ -1,0 +1,72 @@
+"""Convolutions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.symbolic import eq
+from shapecheck_rules.windows import Window, per_axis, windows
+
+
+def _kernel_windows(s: Solver, weight: Sequence[Any]) -> list[Window]:
+    kernel = s.attributes.get("kernel_shape")
+    if kernel:
+        s.equal(weight[2:], kernel, "sizes in its weight and kernel_shape")
+    return windows(s, kernel or weight[2:])
+
+
+def _groups(s: Solver) -> int:
+    group = s.attributes.get("group", 1)
+    s.valid(group >= 1, "a group of 1 or more, not {}", group)
+    return group
+
+
+def convolved(s: Solver, x: Sequence[Any], weight: Sequence[Any], bias: Tensor | None) -> list[Any]:
+    """The output shape, all three being of one rank and channels first."""
+    group, maps = _groups(s), weight[0]
+    s.equal(x[1], weight[1] if group == 1 else weight[1] * group, "channels in its input and weight")
+    if group > 1:
+        s.require(eq(maps % group, 0), "its {} feature maps to divide into {} groups", maps, group)
+    if bias:
+        s.equal(s.rank(bias, 1)[0], maps, "feature maps in its bias and weight")
+    sizes = []
+    for size, window in zip(x[2:], _kernel_windows(s, weight)):
+        sizes.append(window.positions(size))
+        s.require(sizes[-1] >= 1, "its input ({}) with padding to cover its kernel ({})", size, window.reach)
+    return [x[0], maps, *sizes]
+
+
+@rule("Conv")
+def conv(s: Solver, x: Tensor, w: Tensor, b: Tensor | None = None) -> list[Any]:
+    s.same_rank(w, x, s.output)
+    s.min_rank(x, 3)
+    return convolved(s, x.shape[:], w.shape[:], b)
+
+
+@rule("ConvTranspose")
+def conv_transpose(
+    s: Solver, x: Tensor, w: Tensor, b: Tensor | None = None, *, output_shape: tuple[int, ...] = ()
+) -> list[Any]:
+    s.same_rank(w, x, s.output)
+    count, group = s.min_rank(x, 3) - 2, _groups(s)
+    maps = w.shape[1] * group
+    s.equal(x.shape[1], w.shape[0], "channels in its input and weight")
+    s.require(eq(x.shape[1] % group, 0), "its {} channels to divide into {} groups", x.shape[1], group)
+    if b:
+        s.equal(s.rank(b, 1)[0], maps, "feature maps in its bias and weight")
+    s.valid(len(output_shape) in (0, count, count + 2), "an output_shape of {} sizes, not {}", count, output_shape)
+    sizes = []
+    for size, window, extra in zip(
+        x.shape[2:], _kernel_windows(s, w.shape[:]), per_axis(s, "output_padding", count, 0)
+    ):
+        full = (size - 1) * window.stride + window.reach + extra
+        sizes.append(size * window.stride if window.is_same else full - window.before - window.after)
+        if window.is_same and not output_shape and s.decide(full < sizes[-1]):
+            s.warn("ConvTranspose gives {} by the spec, but {} in ONNX Runtime", sizes[-1], full)
+        s.require(size >= 1, "an input that is not empty")
+    sizes = list(output_shape[-count:]) or sizes
+    for size in sizes:
+        s.require(size >= 1, "an output size ({}) of 1 or more", size)
+    return [x.shape[0], maps, *sizes]

@@ -1,0 +1,227 @@
+"""Operators that work element by element, and the values that they carry."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.symbolic import Expr, Term, all_of, any_of, either, eq, floats, maximum, minimum, negate, select
+from shapecheck_rules import scalars, spans
+
+SAME_SHAPE = """
+    Acos Acosh Asin Asinh Atan Atanh BitwiseNot Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish IsInf IsNaN
+    LeakyRelu Log Log1p Mish Reciprocal RegexFullMatch Round Selu Shrink Sigmoid Sin Sinh Softplus Softsign Sqrt Swish
+    Tan Tanh ThresholdedRelu
+"""
+_SIGNS = {"Add": "+", "Sum": "+", "Sub": "-", "Mul": "*", "Div": "/"}
+_ON_INTEGERS: dict[str, Callable[..., Any]] = {
+    "Add": operator.add,
+    "Sum": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Max": maximum,
+    "Min": minimum,
+    "Equal": eq,
+    "Less": operator.lt,
+    "LessOrEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterOrEqual": operator.ge,
+    "Neg": operator.neg,
+    "Abs": lambda x: maximum(x, -x),
+    "Relu": lambda x: maximum(x, 0),
+    "Sign": lambda x: maximum(-1, minimum(x, 1)),
+}
+_ON_TRUTHS: dict[str, Callable[..., Any]] = {
+    "And": lambda a, b: all_of([a, b]),
+    "Or": lambda a, b: any_of([a, b]),
+    "Xor": lambda a, b: either(a, negate(b), b),
+    "Equal": lambda a, b: either(a, b, negate(b)),
+    "Not": negate,
+}
+
+
+def carry(s: Solver, function: Callable[..., Any], *tensors: Tensor) -> None:
+    """Give the output `function` of the inputs' elements, where those are known."""
+    if all([x.has_value for x in tensors]) and s.output.is_small and all([x.value is not None for x in tensors]):
+        shape, count = s.output.shape[:], s.output.size
+        columns = [
+            x.value * (count // len(x.value))
+            if x.value and len(x.value) in (1, count)
+            else np.broadcast_to(x.array, shape).ravel().tolist()
+            for x in tensors
+        ]
+        s.output.value = [None if None in row else function(*row) for row in zip(*columns)]
+
+
+def _on_integers(s: Solver, *row: Any) -> Any:
+    if s.op_type == "Div":
+        return scalars.truncated_quotient(s, *row)
+    if s.op_type == "Mod":
+        quotient = scalars.truncated_quotient(s, *row)
+        return None if quotient is None else row[0] - row[1] * quotient if s.attributes.get("fmod") else row[0] % row[1]
+    if s.op_type == "Pow":
+        return row[0] ** row[1] if row[1] in range(5) and isinstance(row[1], int) and isinstance(row[0], Expr) else None
+    function = _ON_INTEGERS.get(s.op_type)
+    return function and (reduce(function, row) if s.op_type == "Sum" else function(*row))
+
+
+def _on_floats(s: Solver, dtype: int, *row: Any) -> Any:
+    if s.op_type in _SIGNS and len(row) == 2:
+        return scalars.float_operation(s, _SIGNS[s.op_type], row[0], row[1], dtype)
+    if s.op_type in ("Floor", "Ceil") and isinstance(row[0], Term):
+        return scalars.to_integer(s, row[0], s.op_type.lower())
+    if s.op_type == "Neg":
+        return floats.opposite(row[0])
+    # Whole numbers compare, and have extremes, as integers do.
+    whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in row]
+    if s.op_type in _ON_INTEGERS and s.op_type not in _SIGNS and all([isinstance(x, (int, Expr)) for x in whole]):
+        return _on_integers(s, *whole)
+    return None
+
+
+def compute(s: Solver, *tensors: Tensor) -> None:
+    """Carry values through a node whose output shape is known."""
+    if not all([x.has_value for x in tensors]):
+        return
+    dtype, result = tensors[0].dtype, s.output.dtype
+    if dtype == dtypes.BOOL and s.op_type in _ON_TRUTHS:
+        carry(s, _ON_TRUTHS[s.op_type], *tensors)
+    elif dtype in dtypes.INTEGERS and result == dtypes.BOOL:
+        carry(s, lambda *row: _on_integers(s, *row), *tensors)
+    elif dtype in dtypes.INTEGERS:
+        carry(s, lambda *row: scalars.fit_integer(s, _on_integers(s, *row), dtype), *tensors)
+    elif dtype in dtypes.FLOATS:
+        carry(s, lambda *row: _on_floats(s, dtype, *row), *tensors)
+    if s.output.value and None in s.output.value and s.op_type not in ("Div", "Mod"):
+        s.fold()
+
+
+@rule(*SAME_SHAPE.split(), "Abs", "Ceil", "Floor", "Neg", "Not", "Relu", "Sign")
+def unary(s: Solver, x: Tensor) -> None:
+    s.equal(s.output.shape, x.shape)
+    compute(s, x)
+    spans.through_elementwise(s, x)
+
+
+@rule("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater", since=7)
+@rule("Max", "Min", "Sum", "Mean", since=8)
+@rule("LessOrEqual", "GreaterOrEqual", "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
+def broadcasting(s: Solver, *operands: Tensor) -> None:
+    _broadcast_operands(s, *operands)
+    compute(s, *operands)
+    spans.through_elementwise(s, *operands)
+
+
+def _broadcast_operands(s: Solver, *operands: Tensor) -> None:
+    output = s.output.shape
+    if output.known and len(open_ones := [x for x in operands if not x.shape.known]) == 1:
+        _infer_operand(s, open_ones[0], [x for x in operands if x.shape.known])
+    s.equal(output, s.broadcast(*[x.shape for x in operands]))
+    for axis in range(-len(output), 0):
+        sizes = [x.shape[axis] for x in operands if x.rank >= -axis and x.shape[axis] != 1]
+        if len(sizes) == 1:  # the others are 1, so this one is the output's
+            s.equal(sizes[0], output[axis])
+
+
+def _infer_operand(s: Solver, operand: Tensor, others: list[Tensor]) -> None:
+    """Only an operand of the output's rank can have given it that rank."""
+    if all(x.rank < s.output.rank for x in others) or s.output.rank == 0:
+        s.rank(operand, s.output.rank)
+
+
+@rule("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater")
+def legacy_broadcasting(s: Solver, a: Tensor, b: Tensor, *, broadcast: int = 0, axis: int | None = None) -> None:
+    """Before opset 7, only the second operand could be broadcast, along a run of the first one's axes."""
+    s.equal(s.output.shape, a.shape)
+    if not broadcast:
+        s.equal(a.shape, b.shape)
+    elif b.size != 1:
+        start = a.rank - b.rank if axis is None else s.axis(axis, a.rank)
+        s.broadcast_to(b.shape, a.shape[: max(start + b.rank, 0)][start:])
+
+
+@rule("Max", "Min", "Sum", "Mean")
+def same_shapes(s: Solver, *operands: Tensor) -> None:
+    for operand in operands:
+        s.equal(s.output.shape, operand.shape)
+
+
+@rule("BitShift")
+def bit_shift(s: Solver, x: Tensor, y: Tensor, *, direction: str) -> None:
+    s.valid(direction in ("LEFT", "RIGHT"), "the direction LEFT or RIGHT, not {}", repr(direction))
+    broadcasting(s, x, y)
+
+
+@rule("Where")
+def where(s: Solver, condition: Tensor, x: Tensor, y: Tensor) -> None:
+    def choose(truth: Any, a: Any, b: Any) -> Any:
+        if isinstance(truth, bool):
+            return a if truth else b
+        return (
+            either(truth, a, b)
+            if x.dtype == dtypes.BOOL
+            else select(truth, a, b)
+            if x.dtype in dtypes.INTEGERS
+            else None
+        )
+
+    _broadcast_operands(s, condition, x, y)
+    carry(s, choose, condition, x, y)
+
+
+@rule("Clip")
+def clip(s: Solver, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> None:
+    s.equal(s.output.shape, x.shape)
+    limits = [(limit, pick) for limit, pick in [(low, maximum), (high, minimum)] if limit]
+    for limit, _ in limits:
+        s.require(eq(limit.size, 1), "limits that hold one element, not {}", limit.shape)
+    if x.dtype in dtypes.INTEGERS:
+
+        def clipped(element: Any) -> Any:
+            return reduce(lambda value, step: step[1](value, s.scalar(step[0])), limits, element)
+
+        carry(s, clipped, x)
+        spans.through_monotone(s, x, clipped)
+    elif x.has_value:
+        s.fold()
+
+
+@rule("PRelu")
+def prelu(s: Solver, x: Tensor, slope: Tensor) -> None:
+    s.equal(s.output.shape, x.shape)
+    if s.version >= 7:
+        s.broadcast_to(slope.shape, x.shape)
+
+
+@rule("Identity")
+def identity(s: Solver, x: Tensor) -> None:
+    s.assign(s.output, x.fact)
+    s.equal(x.shape, s.output.shape)
+
+
+@rule("Cast")
+def cast(s: Solver, x: Tensor, *, to: int | str) -> None:
+    _cast(s, x, dtypes.BY_NAME.get(to.lower(), -1) if isinstance(to, str) else to)
+
+
+@rule("CastLike")
+def cast_like(s: Solver, x: Tensor, like: Tensor) -> None:
+    s.equal(s.output.shape, x.shape)
+    if like.dtype:
+        _cast(s, x, like.dtype)
+
+
+def _cast(s: Solver, x: Tensor, dtype: int) -> None:
+    s.dtype(s.output, dtype)
+    s.equal(s.output.shape, x.shape)
+    if dtype == x.dtype or (dtype == dtypes.INT64 and x.dtype == dtypes.INT32):
+        s.output.value, s.output.span = x.value, x.span
+    else:
+        carry(s, lambda element: scalars.convert(s, element, x.dtype, dtype), x)
+        if dtype == dtypes.INT32:
+            spans.through_monotone(s, x, lambda end: end if scalars.fit_integer(s, end, dtype) == end else None)

@@ -1,0 +1,35 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, rule
+
+CODE = "matmul-mismatch"
+
+
+def product_shape(s: Solver, left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+    """As numpy.matmul: a vector gets an axis that the result loses again."""
+    s.require(len(left) > 0 and len(right) > 0, "operands of rank 1 or more", code="rank-mismatch")
+    s.equal(left[-1], right[-2:][0], "inner sizes", CODE)
+    batch = s.broadcast(left[:-2], right[:-2]) if len(right) > 2 else left[:-2]
+    return [*batch, *left[-2:-1], *right[1:][-1:]]
+
+
+@rule("MatMul")
+def matmul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+    if not a.shape.known and b.rank == 2:
+        s.same_rank(a, s.output)
+    return product_shape(s, a.shape[:], b.shape[:])
+
+
+@rule("Gemm")
+def gemm(s: Solver, a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0) -> None:
+    left, right = s.rank(a, 2)[:: -1 if transA else 1], s.rank(b, 2)[:: -1 if transB else 1]
+    s.equal(s.output.shape, product_shape(s, left, right))
+    if c and s.version < 7 and not s.attributes.get("broadcast"):
+        s.equal(c.shape, s.output.shape)
+    elif c:
+        s.broadcast_to(c.shape, s.output.shape)

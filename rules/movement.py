@@ -1,0 +1,146 @@
+"""Operators that rearrange, repeat, join or divide tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from shapecheck.solver import Solver, Tensor, Unknown, rule
+from shapecheck.symbolic import ceil_divide, eq
+from shapecheck_rules import spans
+from shapecheck_rules.creation import sizes_from
+from shapecheck_rules.reshaping import axes_of
+
+
+@rule("Transpose")
+def transpose(s: Solver, x: Tensor, *, perm: tuple[int, ...] | None = None) -> None:
+    if perm:
+        s.valid(sorted(perm) == list(range(len(perm))), "a perm that lists each axis once, not {}", perm)
+        s.rank(x, len(perm))
+    order = perm or range(s.same_rank(x, s.output))[::-1]
+    s.equal(s.output.shape, [x.shape[axis] for axis in order])
+    if x.has_value:
+        s.output.value = x.array.transpose(order)
+    elif x.span:
+        s.output.span = spans.rearranged(x)
+
+
+@rule("Expand")
+def expand(s: Solver, x: Tensor, shape: Tensor) -> None:
+    s.equal(s.output.shape, s.broadcast(x.shape, _target(s, shape)))
+    if x.has_value and s.output.is_small:
+        s.output.value = np.broadcast_to(x.array, s.output.shape[:])
+    else:
+        s.output.span = spans.rearranged(x, in_order=x.size == s.output.size)
+
+
+def _target(s: Solver, shape: Tensor) -> list[Any]:
+    s.require(shape.rank <= 1, "a list of sizes, not {}", shape.shape, code="rank-mismatch")
+    sizes = s.values(shape)
+    for size in sizes:
+        s.require(size >= 0, "sizes that are not negative, not {}", size)
+    return sizes
+
+
+@rule("Tile", since=6)
+def tile(s: Solver, x: Tensor, repeats: Tensor) -> None:
+    s.same_rank(x, s.output)
+    counts = sizes_from(s, repeats)
+    s.equal(s.output.shape, [dim if count == 1 else dim * count for dim, count in zip(x.shape, counts)])
+    if x.has_value and s.output.is_small:
+        s.output.value = np.tile(x.array, [count if isinstance(count, int) else 0 for count in counts])
+    else:
+        s.output.span = spans.rearranged(x)
+
+
+@rule("Tile")
+def tile_one_axis(s: Solver, x: Tensor, tiles: Tensor, axis: Tensor) -> None:
+    rank, count, along = s.same_rank(x, s.output), s.scalar(tiles), s.scalar(axis)
+    if all(isinstance(number, (int, float)) and float(number).is_integer() for number in (count, along)):
+        along = s.axis(int(along), rank)
+        s.equal(s.output.shape, [dim * int(count) if i == along else dim for i, dim in enumerate(x.shape)])
+
+
+def add_up(s: Solver, parts: list[Any], total: Any) -> None:
+    """The parts add up to the total; one unknown part follows from the rest."""
+    missing = [part for part in parts if isinstance(part, Unknown)]
+    if len(missing) == 1 and not isinstance(total, Unknown):
+        rest = total - sum([part for part in parts if part is not missing[0]])
+        s.require(rest >= 0, "parts that fit in {}", total)
+        s.equal(missing[0], rest)
+    else:
+        s.equal(total, sum(parts), "totals")
+
+
+@rule("Concat")
+def concat(s: Solver, *parts: Tensor, axis: int = 1) -> None:
+    output = s.output
+    rank = s.same_rank(*parts, output)
+    axis = s.axis(axis, rank)
+    if rank > 1:
+        for part in parts:
+            s.equal_except(axis, output.shape, part.shape, "sizes on the other axes")
+    add_up(s, [part.shape[axis] for part in parts], output.shape[axis])
+    if not output.is_small:
+        output.span = spans.concatenated(s, parts, axis)
+    elif rank == 1 and any([part.has_value for part in parts]):
+        output.value = [element for part in parts for element in part.value or (None,) * part.size]
+    elif all([part.has_value for part in parts]):
+        output.value = np.concatenate([part.array for part in parts], axis)
+
+
+@rule("Split")
+def split(s: Solver, x: Tensor, sizes: Tensor | None = None, *, axis: int = 0, num_outputs: int | None = None) -> None:
+    parts, count = s.outputs, len(s.outputs)
+    axis = s.axis(axis, s.same_rank(x, *parts))
+    for part in parts:
+        s.equal_except(axis, part.shape, x.shape)
+    total, lengths = x.shape[axis], s.attributes.get("split")
+    if s.version >= 18:
+        s.valid((sizes is None) != (num_outputs is None), "either the split input or num_outputs")
+        s.valid(num_outputs in (None, count), "num_outputs ({}) to be its number of outputs, {}", num_outputs, count)
+    if sizes is not None and s.rank(sizes, 1) != [0]:
+        s.equal(sizes.shape[0], count, "counts of sizes and outputs")
+        lengths = [int(size) if isinstance(size, float) else size for size in s.values(sizes)]
+    elif num_outputs:
+        chunk = ceil_divide(total, count)
+        lengths = [chunk] * (count - 1) + [total - chunk * (count - 1)]
+        s.require(lengths[-1] >= 1, "something left of {} for the last of {} parts", total, count)
+    elif not lengths:
+        s.require(eq(total % count, 0), "{} to divide into {} equal parts", total, count)
+        lengths = [total // count] * count
+    s.valid(len(lengths) == count, "a size for each of its {} outputs, not {}", count, lengths)
+    for part, length in zip(parts, lengths):
+        s.require(length >= 0, "sizes that are not negative, not {}", length)
+        s.equal(part.shape[axis], length)
+    add_up(s, [part.shape[axis] for part in parts], total)
+    if x.has_value and all([part.is_small for part in parts]):
+        for part, piece in zip(parts, np.split(x.array, np.cumsum([p.shape[axis] for p in parts]), axis)):
+            part.value = piece
+
+
+@rule("Pad")
+def pad(
+    s: Solver, x: Tensor, pads: Tensor | None = None, value: Tensor | None = None, axes: Tensor | None = None
+) -> None:
+    mode, rank = s.attributes.get("mode", "constant"), s.same_rank(x, s.output)
+    s.valid(mode in ("constant", "reflect", "edge", "wrap"), "a known mode, not {}", repr(mode))
+    listed = axes_of(s, axes) if axes else range(rank)
+    if listed is None:
+        return
+    padded = s.axes(listed, rank)
+    if pads and pads.shape.known and pads.shape[:-1] != [1]:  # ONNX Runtime also takes a row
+        s.equal(s.rank(pads, 1)[0], 2 * len(padded), "counts of pads")
+    amounts = s.values(pads) if pads else s.attributes.get("pads", s.attributes.get("paddings", ()))
+    s.valid(len(amounts) == 2 * len(padded), "{} pads, not {}", 2 * len(padded), len(amounts))
+    growth = {axis: (before, after) for axis, before, after in zip(padded, amounts, amounts[len(padded) :])}
+    for axis, (size, result) in enumerate(zip(x.shape, s.output.shape)):
+        before, after = growth.get(axis, (0, 0))
+        s.require(size + before + after >= 0, "to remove no more than the {} that axis {} has", size, axis)
+        s.equal(result, size + before + after)
+        s.equal(size, result - before - after)
+        if mode != "constant" and s.decide(before + after <= 0) is not True:
+            s.require(size >= 1, "something to repeat on axis {}", axis)
+    if x.has_value and s.output.is_small:
+        s.fold()

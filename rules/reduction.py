@@ -1,0 +1,107 @@
+"""Operators that reduce, scan or rank along axes."""
+
+from __future__ import annotations
+
+from functools import reduce
+from itertools import accumulate
+from operator import add, mul
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.symbolic import maximum, minimum
+from shapecheck_rules import scalars
+from shapecheck_rules.reshaping import axes_of
+
+_COMBINE = {"ReduceSum": add, "ReduceProd": mul, "ReduceMax": maximum, "ReduceMin": minimum}
+_OTHERS = "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceSumSquare"
+
+
+def reduced(s: Solver, x: Tensor, axes: list[int], keepdims: int) -> list[Any]:
+    """The shape of x without these axes, or with 1 on them."""
+    if keepdims:
+        s.same_rank(x, s.output)
+    elif s.output.shape.known and not x.shape.known and (min(axes) >= 0 or max(axes) < 0):
+        s.rank(x, s.output.rank + len(set(axes)))
+    gone = {s.axis(axis, x.rank) for axis in axes}
+    return [1 if axis in gone else dim for axis, dim in enumerate(x.shape) if keepdims or axis not in gone]
+
+
+@rule(*_COMBINE, *_OTHERS)
+def reduce_(
+    s: Solver, x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> None:
+    if axes:
+        s.require(axes.rank <= 1, "a list of axes, not {}", axes.shape, code="rank-mismatch")
+    listed = axes_of(s, axes)
+    if listed is None and keepdims:
+        s.equal(s.output.shape, [1 if dim == 1 else Unknown() for dim in x.shape])
+    elif listed is None:
+        s.rank(s.output, s.min_rank(x, count := len(s.values(axes))) - count)  # type: ignore[arg-type]
+    elif listed:
+        s.equal(s.output.shape, reduced(s, x, listed, keepdims))
+    else:
+        s.equal(s.output.shape, x.shape if noop_with_empty_axes else [1] * x.rank if keepdims else [])
+    if x.has_value and x.dtype in dtypes.INTEGERS and s.op_type in _COMBINE and s.output.size == 1 and x.value:
+        s.output.value = (
+            [scalars.fit_integer(s, reduce(_COMBINE[s.op_type], x.value), x.dtype)] if None not in x.value else None
+        )
+    elif x.span and s.op_type in ("ReduceMax", "ReduceMin") and s.output.size == 1 and s.simplify(x.size >= 1) is True:
+        s.output.value = [x.span.high if s.op_type == "ReduceMax" else x.span.low]
+    elif x.has_value:
+        s.fold()
+
+
+@rule("ArgMax", "ArgMin")
+def arg_extreme(s: Solver, x: Tensor, *, axis: int = 0, keepdims: int = 1) -> None:
+    s.equal(s.output.shape, reduced(s, x, [axis], keepdims))
+    s.require(x.shape[axis] >= 1, "something to choose from on axis {}", axis)
+    if x.has_value:
+        s.fold()
+
+
+@rule("CumSum", "CumProd")
+def cumulative(s: Solver, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> None:
+    s.equal(s.output.shape, x.shape)
+    s.min_rank(x, 1)
+    if isinstance(along := s.scalar(axis), int):
+        s.axis(along, x.rank)
+    if x.has_value and x.dtype in dtypes.INTEGERS and x.rank == 1 and not (exclusive or reverse):
+        totals = accumulate(s.values(x), add if s.op_type == "CumSum" else mul)
+        s.output.value = [None if isinstance(t, Unknown) else scalars.fit_integer(s, t, x.dtype) for t in totals]
+
+
+@rule("Softmax", "LogSoftmax", "Hardmax")
+def softmax(s: Solver, x: Tensor, *, axis: int | None = None) -> None:
+    s.equal(s.output.shape, x.shape)
+    s.axis((-1 if s.version >= 13 else 1) if axis is None else axis, x.rank)
+
+
+@rule("TopK", since=10)
+def top_k(s: Solver, x: Tensor, k: Tensor, *, axis: int = -1) -> None:
+    s.equal(k.shape, [1], "sizes of k")
+    _top_k(s, x, s.scalar(k), axis)
+
+
+@rule("TopK")
+def top_k_by_attribute(s: Solver, x: Tensor, *, k: int, axis: int = -1) -> None:
+    _top_k(s, x, k, axis)
+
+
+def _top_k(s: Solver, x: Tensor, k: Any, axis: int) -> None:
+    values, indices = s.outputs
+    axis = s.axis(axis, s.same_rank(x, values, indices))
+    s.equal(values.shape, indices.shape)
+    s.equal_except(axis, x.shape, values.shape)
+    s.require(k >= 0, "a k that is not negative, not {}", k)
+    s.require(k <= x.shape[axis], "k ({}) to be at most the size of its axis ({})", k, x.shape[axis])
+    s.equal(values.shape[axis], k)
+
+
+@rule("NonZero")
+def non_zero(s: Solver, x: Tensor) -> list[Any] | None:
+    s.rank(s.output, 2)
+    if x.rank == 0:
+        s.warn("NonZero of a scalar has 0 rows by the spec, but 1 in ONNX Runtime")
+    elif s.fold():
+        return None
+    return [x.rank, s.fresh("nonzero", 0, x.size)]

@@ -1,0 +1,156 @@
+"""Operators that keep the elements in order and change the shape."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from shapecheck.solver import Pending, Solver, Tensor, Unknown, rule
+from shapecheck.symbolic import Expr, Kind, any_of, eq, select
+from shapecheck_rules import spans
+
+CODE = "reshape-mismatch"
+
+
+def keep_elements(s: Solver, x: Tensor, shape: list[Any]) -> None:
+    s.equal(s.output.shape, shape)
+    if x.has_value and s.output.is_small:
+        s.output.value = x.value
+    elif x.span or x.has_value:
+        s.output.span = spans.rearranged(x, in_order=True)
+
+
+@rule("Reshape", since=5)
+def reshape(s: Solver, data: Tensor, shape: Tensor, *, allowzero: int = 0) -> None:
+    s.rank(shape, 1)
+    _reshape(s, data, s.values(shape), allowzero)
+
+
+@rule("Reshape")
+def reshape_by_attribute(s: Solver, data: Tensor, *, shape: tuple[int, ...] = ()) -> None:
+    _reshape(s, data, list(shape), 0)
+
+
+def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None:
+    s.require(target.count(-1) <= 1, "at most one -1 in its target {}", target, code=CODE)
+    s.require(not (allowzero and 0 in target and -1 in target), "no -1 beside a 0 in its target {}", target, code=CODE)
+    s.rank(s.output, len(target))
+    dims = [_target_size(s, data, axis, size, allowzero) for axis, size in enumerate(target)]
+    free = [axis for axis, dim in enumerate(dims) if dim == -1 or isinstance(dim, Unknown)]
+    fixed = [dim for axis, dim in enumerate(dims) if axis not in free]
+    s.equal([s.output.shape[axis] for axis in range(len(dims)) if axis not in free], fixed)
+    have, want, shared = _cancel(data.shape[:], fixed)
+    empty = any_of([eq(dim, 0) for dim in shared])
+    if not free:
+        what = "as many elements in {} as in its target {}"
+        s.require(any_of([empty, eq(have, want)]), what, data.shape, dims, code=CODE)
+    elif len(free) == 1 and (dims[free[0]] == -1 or all([s.simplify(dim >= 1) is True for dim in fixed])):
+        what = "the elements of {} to divide evenly into its target {}"
+        for dim in fixed:
+            s.require(dim >= 1 if not isinstance(dim, Unknown) else True, what, data.shape, target, code=CODE)
+        s.require(eq(have % want, 0), what, data.shape, target, code=CODE)
+        s.equal(s.output.shape[free[0]], have // want)
+    _infer_source(s, data)
+    keep_elements(s, data, s.output.shape[:])
+
+
+def _target_size(s: Solver, data: Tensor, axis: int, size: Any, allowzero: int) -> Any:
+    """What an entry of the target means: a size, -1, or unknown."""
+    copied = data.shape[axis] if data.shape.known and axis < data.rank else None
+    if isinstance(size, int):
+        s.require(size >= -1, "no size below -1 in its target, not {}", size, code=CODE)
+        if size == 0 and not allowzero:
+            if copied is None and data.shape.known:
+                s.fail("an axis {} to copy from {}", axis, data.shape, code=CODE)
+            return Unknown() if copied is None else copied
+    elif isinstance(size, Expr) and size is not copied:
+        if s.simplify(size >= 0) is not True:
+            if any([symbol.kind is Kind.VALUE for symbol in size.symbols]):
+                return Unknown()  # it may be -1
+            s.require(size >= -1, "no size below -1 in its target, not {}", size, code=CODE)
+            if not s.assume_nonzero(size):
+                return Unknown()
+        if not allowzero and not s.assume_nonzero(size):
+            return Unknown() if copied is None else select(eq(size, 0), copied, size)
+    return size
+
+
+def _cancel(source: list[Any], target: list[Any]) -> tuple[Any, Any, list[Any]]:
+    """Both element counts without the formulas that they share, and those."""
+    shared, rest = [], []
+    for dim in target:
+        if isinstance(dim, Expr) and dim in source:
+            source.remove(dim)
+            shared.append(dim)
+        else:
+            rest.append(dim)
+    return prod(source), prod(rest), shared
+
+
+def _infer_source(s: Solver, data: Tensor) -> None:
+    """One unknown input size follows from the output's."""
+    missing = [dim for dim in data.shape if isinstance(dim, Unknown)]
+    others = prod([dim for dim in data.shape if not isinstance(dim, Unknown)]) if len(missing) == 1 else 0
+    if missing and s.decide(others >= 1):
+        s.equal(missing[0], s.output.size // others)
+
+
+@rule("Flatten")
+def flatten(s: Solver, x: Tensor, *, axis: int = 1) -> None:
+    s.rank(s.output, 2)
+    s.valid(-x.rank <= axis <= x.rank, "an axis from {} to {}, not {}", -x.rank, x.rank, axis)
+    for size, part in zip(s.output.shape, (x.shape[:axis], x.shape[axis:])):
+        s.equal(size, part[0] if len(part) == 1 else prod(part))
+    _infer_source(s, x)
+    keep_elements(s, x, s.output.shape[:])
+
+
+def axes_of(s: Solver, tensor: Tensor | None) -> list[int] | None:
+    """Axes from an input or, in older opsets, the attribute; None if only the run can tell them."""
+    return list(s.attributes.get("axes", ())) if tensor is None else s.ints(tensor)
+
+
+@rule("Unsqueeze")
+def unsqueeze(s: Solver, x: Tensor, axes: Tensor | None = None) -> None:
+    if axes:
+        s.require(axes.rank <= 1, "a list of axes, not {}", axes.shape, code="rank-mismatch")
+    listed = axes_of(s, axes)
+    count = len(listed) if listed is not None else len(s.values(axes))  # type: ignore[arg-type]
+    if s.output.shape.known and not x.shape.known:
+        s.rank(x, s.min_rank(s.output, count) - count)
+    dims = s.rank(s.output, x.rank + count)
+    if listed is None:
+        return keep_elements(s, x, [1] * len(dims) if x.size == 1 else dims)
+    dims = x.shape[:]
+    for axis in sorted(s.axes(listed, s.output.rank)):
+        dims.insert(axis, 1)
+    keep_elements(s, x, dims)
+
+
+@rule("Squeeze")
+def squeeze(s: Solver, x: Tensor, axes: Tensor | None = None) -> None:
+    if axes:
+        s.rank(axes, 1)
+    listed = axes_of(s, axes)
+    if listed is None:
+        count = len(s.values(axes))  # type: ignore[arg-type]
+        listed = _unit_axes(s, x)
+        if listed is None or len(listed) != count:
+            s.rank(s.output, s.min_rank(x, count) - count)
+            return
+    elif not listed:
+        listed = _unit_axes(s, x)
+        if listed is None:
+            raise Pending  # the rank depends on the sizes
+    elif s.output.shape.known:
+        s.rank(x, s.output.rank + len(set(listed)))
+    removed = {s.axis(axis, x.rank) for axis in listed}
+    for axis in removed:
+        s.equal(x.shape[axis], 1, "sizes on a squeezed axis")
+    keep_elements(s, x, [dim for axis, dim in enumerate(x.shape) if axis not in removed])
+
+
+def _unit_axes(s: Solver, x: Tensor) -> list[int] | None:
+    """The axes of size 1, if that can be told of each."""
+    is_unit = [s.decide(eq(dim, 1)) for dim in x.shape]
+    return None if None in is_unit else [axis for axis, unit in enumerate(is_unit) if unit]

@@ -1,0 +1,92 @@
+"""Arithmetic on single elements of the small tensors in which exporters compute shapes. None is an unknown one."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from shapecheck.solver import Solver, dtypes
+from shapecheck.symbolic import Condition, Expr, Term, floats, ne, select
+
+_SIZE_TYPES = (dtypes.INT64, dtypes.INT32)  # sizes are taken to fit in these
+
+
+def fit_integer(s: Solver, x: Any, dtype: int) -> Any:
+    """x as this integer type holds it."""
+    low, high = dtypes.integer_range(dtype)
+    if isinstance(x, int):
+        return x if low <= x <= high else (x - low) % (high - low + 1) + low
+    if x is None or (dtype in _SIZE_TYPES and max(map(abs, x.terms.values())) <= high // 2):
+        return x
+    return x if s.decide(x >= low) and (dtype == dtypes.UINT64 or s.decide(x <= high)) else None
+
+
+def truncated_quotient(s: Solver, a: Any, b: Any) -> Any:
+    """Integer division as C does it."""
+    if b == 0:
+        return None
+    s.require(ne(b, 0), "a divisor ({}) that is not 0", b)
+    by_positive = select(s.simplify(a >= 0), a // b, -(-a // b))
+    positive = s.simplify(b >= 1)
+    return by_positive if positive is True else select(positive, by_positive, select(a <= 0, a // b, -(-a // b)))
+
+
+def _exact(x: Any) -> Any:
+    return (Fraction(x) if math.isfinite(x) else None) if isinstance(x, float) else x
+
+
+def rounded_constant(x: float, dtype: int) -> float:
+    with np.errstate(all="ignore"):
+        return float(dtypes.to_numpy(dtype).type(x))
+
+
+def float_operation(s: Solver, operation: str, a: Any, b: Any, dtype: int) -> Any:
+    """One of + - * / in a float type."""
+    if operation == "/" and b == 0:
+        return None
+    if isinstance(a, Term) or isinstance(b, Term):
+        a, b = _exact(a), _exact(b)
+        return None if a is None or b is None else _round(s, floats.real(operation, a, b), dtype)
+    result = a + b if operation == "+" else a - b if operation == "-" else a * b if operation == "*" else a / b
+    return rounded_constant(result, dtype)
+
+
+def _round(s: Solver, x: Any, dtype: int) -> Any:
+    """A formula rounded to a float type, where the result has a formula too."""
+    if dtype not in (dtypes.FLOAT, dtypes.DOUBLE):
+        return None
+    rounded = floats.float32(x, s.assume_exact)
+    return rounded if dtype == dtypes.FLOAT or rounded is x else None  # what float32 holds exactly, float64 does
+
+
+def to_integer(s: Solver, x: Any, mode: str) -> Any:
+    """The floor, ceil or truncation of a float."""
+    if not isinstance(x, Term):
+        return getattr(math, mode)(x) if math.isfinite(x) else None
+    if mode == "ceil":
+        return floats.ceil(x, s.assume_exact)
+    below = floats.floor(x, s.assume_exact)
+    if mode == "floor" or (positive := s.simplify(below >= 0)) is True:
+        return below
+    return select(positive, below, floats.ceil(x, s.assume_exact))
+
+
+def convert(s: Solver, x: Any, source: int, target: int) -> Any:
+    """An element cast from one type to another."""
+    if source == dtypes.BOOL:
+        x = select(x, 1, 0) if isinstance(x, Condition) else int(x)
+    if target == dtypes.BOOL:
+        return ne(x, 0) if isinstance(x, Expr) else None if isinstance(x, Term) else x != 0
+    if target in dtypes.INTEGERS:
+        if source not in dtypes.FLOATS:
+            return fit_integer(s, x, target)
+        whole = to_integer(s, x, "trunc")
+        return whole if fit_integer(s, whole, target) == whole else None  # out of range is undefined
+    if target not in (dtypes.FLOAT, dtypes.DOUBLE, dtypes.FLOAT16):
+        return None
+    if not isinstance(x, Term):
+        return rounded_constant(x, target)
+    return x if target == dtypes.DOUBLE else _round(s, x, target)

@@ -1,0 +1,196 @@
+"""Sequences and optionals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from shapecheck.solver import (
+    AnyFact,
+    Fact,
+    Graph,
+    OptionalFact,
+    Pending,
+    SequenceFact,
+    Solver,
+    Tensor,
+    Unknown,
+    dtypes,
+    join,
+    rule,
+)
+from shapecheck.symbolic import Expr, all_of, ceil_divide, eq, minimum
+
+MAX_ITEMS = 256  # of a sequence whose elements are followed one by one
+
+
+def _sequence(s: Solver, x: Tensor) -> SequenceFact:
+    if x.container is None:
+        raise Pending
+    if not isinstance(x.container, SequenceFact):
+        s.fail("{} to be a sequence", repr(x.name), code="dtype-mismatch")
+    return x.container
+
+
+def _length(sequence: SequenceFact) -> Any:
+    return Unknown() if sequence.length is None else sequence.length
+
+
+def _known(size: Any) -> Any:
+    return size if isinstance(size, (int, Expr)) else None
+
+
+def _of_items(items: Sequence[AnyFact], element: AnyFact) -> SequenceFact:
+    """`element` serves where there are no items."""
+    shared = reduce(join, items) if items else element
+    return SequenceFact(shared, len(items), tuple(items) if len(items) <= MAX_ITEMS else None)
+
+
+def _position(s: Solver, position: Tensor | None, default: Any, length: Any, room: int = 0) -> Any:
+    index = s.scalar(position) if position else default
+    fits = all_of([index >= -length, index < length + room])
+    s.require(fits, "the position {} to lie in a sequence of length {}", index, length, code="index-out-of-range")
+    return index
+
+
+@rule("SequenceEmpty")
+def sequence_empty(s: Solver, *, dtype: int = dtypes.FLOAT) -> None:
+    s.valid(dtype in dtypes.NAMES, "an element type that ONNX defines, not {}", dtype)
+    s.assign(s.output, _of_items([], Fact(dtype)))
+
+
+@rule("SequenceConstruct")
+def sequence_construct(s: Solver, *items: Tensor) -> None:
+    s.assign(s.output, _of_items([item.fact for item in items], Fact()))
+
+
+@rule("SequenceInsert")
+def sequence_insert(s: Solver, x: Tensor, item: Tensor, position: Tensor | None = None) -> None:
+    sequence, new = _sequence(s, x), item.fact
+    s.same_type(sequence.element, new)
+    index = _position(s, position, _length(sequence), _length(sequence), room=1)
+    if sequence.items is not None and isinstance(index, int):
+        s.assign(s.output, _of_items([*sequence.items[:index], new, *sequence.items[index:]], new))
+    else:
+        element = new if sequence.length == 0 else join(sequence.element, new)
+        s.assign(s.output, SequenceFact(element, _known(_length(sequence) + 1)))
+
+
+@rule("SequenceErase")
+def sequence_erase(s: Solver, x: Tensor, position: Tensor | None = None) -> None:
+    sequence = _sequence(s, x)
+    index = _position(s, position, -1, _length(sequence))
+    if sequence.items is not None and isinstance(index, int):
+        items = list(sequence.items)
+        del items[index]
+        s.assign(s.output, _of_items(items, sequence.element))
+    else:
+        s.assign(s.output, SequenceFact(sequence.element, _known(_length(sequence) - 1)))
+
+
+@rule("SequenceAt")
+def sequence_at(s: Solver, x: Tensor, position: Tensor) -> None:
+    sequence = _sequence(s, x)
+    index = _position(s, position, None, _length(sequence))
+    s.assign(s.output, sequence.items[index] if sequence.items and isinstance(index, int) else sequence.element)
+
+
+@rule("SequenceLength")
+def sequence_length(s: Solver, x: Tensor) -> None:
+    s.rank(s.output, 0)
+    length = _sequence(s, x).length
+    s.output.value = [s.fresh("sequence_length") if length is None else length]
+
+
+@rule("ConcatFromSequence")
+def concat_from_sequence(s: Solver, x: Tensor, *, axis: int, new_axis: int = 0) -> None:
+    sequence = _sequence(s, x)
+    length = _length(sequence)
+    s.require(length >= 1, "a sequence that is not empty")
+    parts = [Tensor(x.name, item) for item in sequence.items or [sequence.element]]
+    s.same_dtype(s.output, *parts)
+    axis = s.axis(axis, s.same_rank(*parts) + bool(new_axis))
+    dims = parts[0].shape[:]
+    for part in parts[1:]:
+        s.equal(dims, part.shape) if new_axis else s.equal_except(axis, parts[0].shape, part.shape)
+    total = sum([part.shape[axis] for part in parts]) * (1 if sequence.items else length) if not new_axis else length
+    s.equal(s.output.shape, [*dims[:axis], total, *dims[axis + (not new_axis) :]])
+
+
+@rule("SplitToSequence")
+def split_to_sequence(s: Solver, x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1) -> None:
+    s.output.container = SequenceFact(Fact(x.dtype))
+    axis = s.axis(axis, x.rank)
+    total = x.shape[axis]
+
+    def piece(*size: Any) -> Fact:
+        return Fact(x.dtype, tuple(map(_known, [*x.shape[:axis], *size, *x.shape[axis + 1 :]])))
+
+    if split and split.rank > 0:
+        (count,) = s.rank(split, 1)
+        s.output.container = SequenceFact(piece(None), _known(count))
+        sizes = s.values(split)
+        s.require(all_of([size >= 0 for size in sizes]), "sizes that are not negative, not {}", sizes)
+        s.equal(sum(sizes), total, "totals")
+        s.output.container = _of_items([piece(size) for size in sizes], piece(None))
+        return
+    chunk = s.scalar(split) if split else 1
+    s.require(chunk >= 1, "a split of 1 or more, not {}", chunk)
+    count = s.simplify(ceil_divide(total, chunk))
+    if split and chunk == 1 and not keepdims:
+        s.warn("SplitToSequence keeps the axis by the spec when it has a split input, but ONNX Runtime drops it")
+    if not split and not keepdims:
+        s.output.container = SequenceFact(piece(), _known(count))
+    elif isinstance(count, int) and 0 < count <= MAX_ITEMS:
+        s.output.container = _of_items([piece(minimum(chunk, total - chunk * i)) for i in range(count)], Fact())
+    else:
+        s.output.container = SequenceFact(piece(chunk if s.decide(eq(total % chunk, 0)) else None), _known(count))
+
+
+@rule("SequenceMap")
+def sequence_map(s: Solver, *operands: Tensor, body: Graph) -> None:
+    s.require(len(body.outputs) == len(s.outputs), "a body with {} outputs", len(s.outputs), code="bad-arity")
+    length = _length(_sequence(s, operands[0]))
+    sequences = [_sequence(s, x) for x in operands if x.container]
+    for sequence in sequences:
+        s.equal(length, _length(sequence), "lengths")
+
+    def results(position: int | None) -> list[AnyFact]:
+        def item(x: Tensor) -> AnyFact:
+            if not isinstance(x.container, SequenceFact):
+                return x.fact
+            return x.container.element if position is None else (x.container.items or ())[position]
+
+        trial = s.subgraph(body, [item(x) for x in operands])
+        trial.accept(s.simplify(length >= 1) if isinstance(length, (int, Expr)) else True)
+        return [trial.forget(fact) for fact in trial.outputs]
+
+    if all([sequence.items for sequence in sequences]):
+        for output, items in zip(s.outputs, zip(*map(results, range(length)))):
+            s.assign(output, _of_items(items, Fact()))
+    else:
+        for output, element in zip(s.outputs, results(None)):
+            s.assign(output, SequenceFact(element, _known(s.simplify(length))))
+
+
+@rule("Optional")
+def optional(s: Solver, x: Tensor | None = None, *, type: Any = None) -> None:
+    s.valid(x is not None or type is not None, "an input or a type")
+    s.assign(s.output, OptionalFact(x.fact, True) if x else OptionalFact(s.read_type(type), False))
+
+
+@rule("OptionalHasElement")
+def optional_has_element(s: Solver, x: Tensor | None = None) -> None:
+    s.rank(s.output, 0)
+    if x and isinstance(x.container, OptionalFact):
+        s.output.value = [x.container.present]
+    elif x is None or x.dtype or x.container:
+        s.output.value = [x is not None]
+
+
+@rule("OptionalGetElement")
+def optional_get_element(s: Solver, x: Tensor) -> None:
+    if isinstance(x.container, OptionalFact):
+        s.require(x.container.present is not False, "an optional that has an element")
+    s.assign(s.output, x.container.element if isinstance(x.container, OptionalFact) else x.fact)

@@ -1,0 +1,60 @@
+"""ONNX element types, which are ints such as `TensorProto.FLOAT`; 0 means unknown."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+SCHEMA_NAMES: dict[int, str] = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
+NAMES = SCHEMA_NAMES | {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
+BY_NAME = {name: number for names in (SCHEMA_NAMES, NAMES) for number, name in names.items()}
+
+FLOAT, DOUBLE, FLOAT16, BFLOAT16 = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16
+INT8, INT16, INT32, INT64 = TensorProto.INT8, TensorProto.INT16, TensorProto.INT32, TensorProto.INT64
+UINT8, UINT16, UINT32, UINT64 = TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64
+BOOL, STRING = TensorProto.BOOL, TensorProto.STRING
+INTEGERS = frozenset({INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64})
+FLOATS = frozenset({FLOAT, DOUBLE, FLOAT16, BFLOAT16})
+
+_BITS = {n: int(m[0]) if (m := re.search(r"\d+", text)) else 8 for n, text in NAMES.items()}
+
+
+def name(dtype: int) -> str:
+    return NAMES.get(dtype, "?")
+
+
+def bits(dtype: int) -> int:
+    return _BITS[dtype]
+
+
+def byte_size(dtype: int, count: Any) -> Any:
+    """Of `count` packed elements."""
+    return (count * _BITS[dtype] + 7) // 8
+
+
+def field_of(dtype: int) -> str:
+    """The TensorProto field that holds elements of this type when there is no raw data."""
+    return helper.tensor_dtype_to_field(dtype)
+
+
+def entry_count(dtype: int, count: int) -> int:
+    """How many entries of that field `count` elements take."""
+    if NAMES[dtype].startswith("complex"):
+        return 2 * count
+    return byte_size(dtype, count) if _BITS[dtype] in (2, 4) else count
+
+
+def to_numpy(dtype: int) -> np.dtype[Any]:
+    return helper.tensor_dtype_to_np_dtype(dtype)
+
+
+def from_numpy(dtype: np.dtype[Any]) -> int:
+    return STRING if dtype.kind in "OSU" else helper.np_dtype_to_tensor_dtype(dtype)
+
+
+def integer_range(dtype: int) -> tuple[int, int]:
+    span = 1 << _BITS[dtype]
+    return (0, span - 1) if NAMES[dtype].startswith("u") else (-span // 2, span // 2 - 1)

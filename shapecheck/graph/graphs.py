@@ -1,0 +1,123 @@
+"""A graph or function body as a flat list of steps in execution order."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import attrs
+from onnx import GraphProto, NodeProto
+
+from shapecheck.graph import structure
+from shapecheck.graph.operations import Operation, text
+from shapecheck.graph.weights import Weight
+
+# Plain tuples, because the solver visits every one. An operation's captures follow the node's own inputs.
+Step: TypeAlias = tuple[Operation, list[str], list[str]]
+
+
+class Graph:
+    def __init__(self, proto: GraphProto, opsets: dict[str, int], *, overloads: bool, nested: bool) -> None:
+        self.proto = proto
+        self.inputs = [value.name for value in proto.input]
+        self.outputs = [value.name for value in proto.output]
+        weights = proto.initializer[:]
+        names = [tensor.name for tensor in weights] + [sparse.values.name for sparse in proto.sparse_initializer]
+        self.initializers: dict[str, Weight] = dict(zip(names, [*weights, *proto.sparse_initializer]))
+        self.steps = _read_steps(proto, opsets, overloads)
+        self.order: list[int] | None = None  # each step's position in the file, if they differ
+        self.captures: list[str] = []
+        self.faults: list[structure.Fault] = []
+        if len(names) > len(self.initializers) or not structure.is_plain(self):
+            structure.untangle(self, names, nested=nested)
+
+    def node(self, index: int) -> Node:
+        return Node(self, index)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [Node(self, index) for index in range(len(self.steps))]
+
+    @cached_property
+    def producers(self) -> dict[str, int]:
+        return {name: index for index, (_, _, outputs) in enumerate(self.steps) for name in outputs if name}
+
+    @cached_property
+    def consumers(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, (_, inputs, _) in enumerate(self.steps):
+            for name in inputs:
+                found.setdefault(name, []).append(index)
+        return found
+
+    def producer(self, tensor: str) -> Node | None:
+        return Node(self, self.producers[tensor]) if tensor in self.producers else None
+
+
+def _read_steps(proto: GraphProto, opsets: dict[str, int], overloads: bool) -> list[Step]:
+    def subgraph(body: GraphProto) -> Graph:
+        return Graph(body, opsets, overloads=overloads, nested=True)
+
+    known: dict[Any, Operation] = {}
+    steps = []
+    for node in proto.node[:]:
+        inputs, outputs, attributes = node.input[:], node.output[:], node.attribute
+        key: Any = node.op_type, node.domain, len(outputs), overloads and node.overload
+        if attributes:
+            for attribute in attributes[:]:
+                key += (attribute.SerializeToString(),)
+        operation = known.get(key)
+        if operation is None:
+            operation = known[key] = Operation(node, opsets, subgraph)
+        if operation.captures:
+            inputs += operation.captures
+        steps.append((operation, inputs, outputs))
+    return steps
+
+
+@attrs.frozen
+class Node:
+    """A view of one step. An absent optional input or output is the empty name."""
+
+    graph: Graph = attrs.field(repr=False)
+    index: int
+
+    @property
+    def operation(self) -> Operation:
+        return self.graph.steps[self.index][0]
+
+    @property
+    def inputs(self) -> list[str]:
+        operation, inputs, _ = self.graph.steps[self.index]
+        return inputs[: len(inputs) - len(operation.captures)]
+
+    @property
+    def outputs(self) -> list[str]:
+        return self.graph.steps[self.index][2]
+
+    @property
+    def position(self) -> int:
+        """In the file."""
+        return self.graph.order[self.index] if self.graph.order else self.index
+
+    @property
+    def proto(self) -> NodeProto:
+        return self.graph.proto.node[self.position]
+
+    @property
+    def name(self) -> str:
+        """Its own, or one made of its operator, position and first output."""
+        output = next(filter(None, self.outputs), "nothing")
+        return text(self.proto.name) or f"{self.operation.op_type} #{self.position} -> {output}"
+
+    @property
+    def source(self) -> str | None:
+        """`file:line` of the code that it was exported from, where the exporter recorded that."""
+        traces = [entry.value for entry in self.proto.metadata_props if entry.key == "pkg.torch.onnx.stack_trace"]
+        trace = text(traces[0] if traces else self.proto.doc_string)[:20000]
+        # The dynamo exporter lists the innermost frame last, TorchScript first.
+        frames = re.findall(r'File "([^"\n]+)", line (\d+)', trace)[::-1]
+        frames = frames or re.findall(r"^(.+?\.py)\((\d+)\):", trace, re.MULTILINE)
+        frames.sort(key=lambda frame: "/torch/" in frame[0])
+        return ":".join(frames[0]) if frames else None

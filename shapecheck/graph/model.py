@@ -1,0 +1,118 @@
+"""A model: its main graph, its local functions and access to its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto
+
+from shapecheck.errors import LimitExceeded, UnreadableModel
+from shapecheck.graph import weights
+from shapecheck.graph.files import ModelSource, read_model
+from shapecheck.graph.graphs import Graph
+from shapecheck.graph.operations import Operation, canonical_domain, text
+from shapecheck.graph.structure import Fault
+
+MAX_CALL_DEPTH = 48
+MAX_EXPANDED_NODES = 2_000_000
+
+FunctionKey = tuple[str, str, str]
+
+
+def _opsets(imports: Iterable[Any]) -> dict[str, int]:
+    return {canonical_domain(opset.domain): opset.version for opset in imports}
+
+
+def _called(node: NodeProto) -> FunctionKey:
+    return canonical_domain(node.domain), text(node.op_type), text(node.overload)
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from all_nodes(attribute.g.node)
+
+
+class Model:
+    def __init__(self, source: ModelSource) -> None:
+        self.file = read_model(source)
+        proto = self.file.proto
+        self.opsets = _opsets(proto.opset_import) or {"": 1}
+        self.functions: dict[FunctionKey, FunctionProto] = {
+            (canonical_domain(f.domain), text(f.name), text(f.overload)): f for f in proto.functions
+        }
+        self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions), nested=False)
+        self._bodies: dict[Any, Graph] = {}
+        self._locations: dict[tuple[str, ...], str | None] = {}
+        if self.functions:
+            self._check_calls()
+
+    def array(self, tensor: weights.Weight) -> weights.Array:
+        """The data of an initializer or a tensor attribute."""
+        return weights.read_array(self.file, tensor)
+
+    def location_fault(self, tensor: TensorProto) -> str | None:
+        """Why an external tensor may not be read, if so."""
+        key = tuple([entry.value for entry in tensor.external_data if entry.key == "location"])
+        if key not in self._locations:
+            try:
+                weights.external_path(self.file, tensor)
+                self._locations[key] = None
+            except UnreadableModel as error:
+                self._locations[key] = str(error)
+        return self._locations[key]
+
+    def function_body(self, operation: Operation) -> Graph | None:
+        """The body of the local function that an operation calls, with the call's attributes filled in."""
+        function = self.functions.get(_called(operation.proto)) if self.functions else None
+        if function is None:
+            return None
+        key = _called(operation.proto), *[attribute.SerializeToString() for attribute in operation.proto.attribute]
+        if key not in self._bodies:
+            body = GraphProto(node=function.node)
+            for values, names in (body.input, function.input), (body.output, function.output):
+                for name in names:
+                    values.add(name=text(name))
+            given = {a.name: a for a in [*function.attribute_proto, *operation.proto.attribute]}
+            for node in list(all_nodes(body.node)):
+                _bind_attributes(node, given)
+            opsets = self.opsets | _opsets(function.opset_import)
+            self._bodies[key] = Graph(body, opsets, overloads=True, nested=False)
+        return self._bodies[key]
+
+    def _check_calls(self) -> None:
+        """Refuse recursion and explosive expansion before any function is entered."""
+        calls = {key: list(map(_called, all_nodes(function.node))) for key, function in self.functions.items()}
+        try:
+            order = list(TopologicalSorter(calls).static_order())
+        except CycleError as error:
+            chain = " -> ".join(repr(name) for _, name, _ in reversed(error.args[1][-9:]))
+            self.graph.faults.append(Fault("recursive-function", f"a function calls itself: {chain}", None))
+            self.functions = {}
+            return
+        size: dict[FunctionKey, int] = {}
+        depth: dict[FunctionKey, int] = {}
+        for key in filter(calls.__contains__, order):
+            size[key] = min(1 + sum(size.get(callee, 1) for callee in calls[key]), MAX_EXPANDED_NODES + 1)
+            depth[key] = 1 + max((depth.get(callee, 0) for callee in calls[key]), default=0)
+        used = list(map(_called, all_nodes(self.file.proto.graph.node)))
+        if any(depth.get(key, 0) > MAX_CALL_DEPTH for key in used):
+            raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
+        if sum(size.get(key, 0) for key in used) > MAX_EXPANDED_NODES:
+            raise LimitExceeded(f"the model's functions expand to more than {MAX_EXPANDED_NODES:,} nodes")
+
+
+def _bind_attributes(node: NodeProto, given: dict[str, AttributeProto]) -> None:
+    for position in reversed(range(len(node.attribute))):
+        attribute = node.attribute[position]
+        if attribute.ref_attr_name in given:
+            name = text(attribute.name)
+            attribute.CopyFrom(given[attribute.ref_attr_name])
+            attribute.name = name
+        elif attribute.ref_attr_name:
+            del node.attribute[position]

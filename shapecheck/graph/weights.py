@@ -1,0 +1,114 @@
+"""The data of constant tensors, read only when asked for."""
+
+from __future__ import annotations
+
+import os
+from math import prod
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from shapecheck.errors import UnreadableModel
+from shapecheck.graph import dtypes, wire
+from shapecheck.graph.files import ModelFile
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+Weight: TypeAlias = "TensorProto | SparseTensorProto"
+
+
+def _entries(tensor: TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def _skipped(source: ModelFile, tensor: TensorProto) -> list[int] | None:
+    """Where the tensor, and its raw data if it has any, lie in the model file."""
+    note = _entries(tensor).get(wire.SKIPPED, "").split() if source.skimmed and tensor.external_data else []
+    return [int(number) for number in note] if len(note) == 4 and all(map(str.isdecimal, note)) else None
+
+
+def external_path(source: ModelFile, tensor: TensorProto) -> Path:
+    """The file that holds an external tensor. It may not exist; it is never outside the model's folder."""
+    location = _entries(tensor).get("location", "")
+    if not isinstance(location, str) or not location or "\0" in location:
+        raise UnreadableModel("its external data has no valid location")
+    if os.path.isabs(location) or ".." in Path(location).parts:
+        raise UnreadableModel(f"its external data {location!r} is outside the model's folder")
+    if source.path is None:
+        return Path(location)
+    path = source.path.parent / location
+    # A model that is itself a link, as in the Hugging Face cache, may keep its data beside its target.
+    folders = os.path.realpath(source.path.parent), os.path.dirname(os.path.realpath(source.path))
+    if not any(map(Path(os.path.realpath(path)).is_relative_to, folders)):
+        raise UnreadableModel(f"its external data {location!r} links outside the model's folder")
+    return path
+
+
+def size_fault(source: ModelFile, tensor: TensorProto) -> str | None:
+    """What is wrong with the amount of data in a tensor, found without reading a large one."""
+    dtype, dims = tensor.data_type, tensor.dims[:]
+    if dtype not in dtypes.NAMES:
+        return f"its element type {dtype} is not one that ONNX defines"
+    if dims and min(dims) < 0:
+        return f"it has a negative dim in {dims}"
+    count = prod(dims)
+    expected = dtypes.byte_size(dtype, count)
+    if tensor.data_location == TensorProto.EXTERNAL:
+        length = _entries(tensor).get("length", "")
+        found = (int(length) or expected) if length.isdecimal() and len(length) < 20 else expected
+    elif skipped := _skipped(source, tensor):
+        found = skipped[3] - skipped[2] or expected
+    elif tensor.HasField("raw_data"):
+        in_memory = source.path is None and source.data is None
+        found = expected if in_memory and expected > wire.LARGE else len(tensor.raw_data)  # len() would copy it
+    else:
+        stored, needed = len(getattr(tensor, dtypes.field_of(dtype))), dtypes.entry_count(dtype, count)
+        return None if stored == needed else f"it holds {stored} values, but its dims {dims} need {needed}"
+    return None if found == expected else f"it holds {found} bytes, but its dims {dims} need {expected}"
+
+
+def read_array(source: ModelFile, tensor: Weight) -> Array:
+    """A tensor's data. A large one is a copy-on-write mapping of the file, not a copy."""
+    if isinstance(tensor, SparseTensorProto):
+        return _densify(source, tensor)
+    try:
+        if tensor.data_location == TensorProto.EXTERNAL:
+            if source.path is None:
+                raise UnreadableModel("its data is in an external file: pass the model by its path")
+            path = external_path(source, tensor)
+            if not path.is_file():
+                raise UnreadableModel(f"its external data {path.name!r} is missing")
+            return _map(path, int(_entries(tensor).get("offset", 0)), tensor)
+        if skipped := _skipped(source, tensor):
+            if skipped[3]:
+                return _map(source.path or source.data or b"", skipped[2], tensor)
+            with source.open() as file:
+                tensor = TensorProto.FromString(wire.read(file, *skipped[:2]))
+        return numpy_helper.to_array(tensor)
+    except (UnreadableModel, OSError, ValueError, TypeError, KeyError, OverflowError) as error:
+        raise UnreadableModel(f"cannot read the tensor {tensor.name!r}: {error}") from None
+
+
+def _map(holder: Path | bytes, offset: int, tensor: TensorProto) -> Array:
+    dtype, dims = tensor.data_type, tuple(tensor.dims)
+    length = dtypes.byte_size(dtype, prod(dims))
+    if isinstance(holder, bytes):
+        data = np.frombuffer(holder, np.uint8, length, offset)
+    elif length > wire.LARGE:
+        data = np.memmap(holder, np.uint8, "c", offset, (length,)).view(np.ndarray)
+    else:
+        data = np.fromfile(holder, np.uint8, length, offset=offset)
+    if dtypes.bits(dtype) % 8:
+        return numpy_helper.to_array(TensorProto(data_type=dtype, dims=dims, raw_data=data.tobytes()))
+    return data.view(dtypes.to_numpy(dtype)).reshape(dims)
+
+
+def _densify(source: ModelFile, sparse: SparseTensorProto) -> Array:
+    values, indices = read_array(source, sparse.values), read_array(source, sparse.indices)
+    dense = np.zeros(tuple(sparse.dims), values.dtype)
+    try:
+        dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
+    except (IndexError, ValueError, TypeError) as error:
+        raise UnreadableModel(f"cannot read the sparse tensor {sparse.values.name!r}: {error}") from None
+    return dense

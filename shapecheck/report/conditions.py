@@ -1,0 +1,114 @@
+"""The requirements and assumptions of a solution, as they are reported."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+from shapecheck.solver.diagnostics import Diagnostic, Place
+from shapecheck.solver.knowledge import Demand
+from shapecheck.solver.solving import Solution
+from shapecheck.symbolic import Condition, Environment, Kind, Symbol, conditions, to_text
+from shapecheck.symbolic.reduction import reduce_conditions
+
+
+@attrs.frozen
+class Requirement:
+    """A condition without which the model fails. `formula` is in the engine's own terms."""
+
+    formula: Condition
+    demand: Demand = attrs.field(repr=False)
+
+    @property
+    def condition(self) -> str:
+        """As a Python expression."""
+        return to_text(self.formula)
+
+    @property
+    def expression(self) -> Any:
+        """As a sympy relation."""
+        return self.formula._sympy_()
+
+    @property
+    def place(self) -> Place | None:
+        return self.demand.place
+
+    @property
+    def node(self) -> str | None:
+        return self.place.node.name if self.place else None
+
+    @property
+    def reason(self) -> str:
+        return f"{self.place or 'the model'} {self.demand.phrase}"
+
+    @property
+    def on_inputs(self) -> bool:
+        """Whether the input sizes alone decide it, not the data."""
+        return all([symbol.is_input for symbol in self.formula.symbols])
+
+    def __str__(self) -> str:
+        return self.condition
+
+
+@attrs.frozen
+class Assumption:
+    """A condition under which the types hold. `formula` is None for one that is not about sizes."""
+
+    formula: Condition | None
+    text: str = ""
+
+    @property
+    def condition(self) -> str:
+        return self.text or to_text(self.formula)
+
+    def __str__(self) -> str:
+        return self.condition
+
+
+def _is_nonzero(condition: Condition) -> bool:
+    return len(condition.symbols) == 1 and (min(condition.symbols, key=id) >= 1) is condition
+
+
+def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[Requirement], list[Assumption]]:
+    """`visible` are the symbols in tensors' shapes; a condition on any other data-dependent size helps nobody."""
+    knowledge, origins = solution.frame.knowledge, solution.frame.session.symbols.origins
+
+    def is_shown(condition: Condition) -> bool:
+        return all([s.is_input or s in visible or origins[s].place is None for s in condition.symbols])
+
+    assumed = [condition for condition in knowledge.assumptions if is_shown(condition)]
+    nonzero = [condition for condition in assumed if _is_nonzero(condition)]
+    given = [*nonzero, *solution.inputs.conditions]
+    required = [item for item in knowledge.requirements.items() if is_shown(item[0])]
+    requirements = [Requirement(*item) for item in reduce_conditions(required, given)]
+    others = [(condition, None) for condition in assumed if not _is_nonzero(condition)]
+    if others:
+        holding = Environment([*given, *[requirement.formula for requirement in requirements]])
+        others = reduce_conditions([item for item in others if holding.decide(item[0]) is not True], nonzero)
+    nonzero.sort(key=lambda condition: min(symbol.serial for symbol in condition.symbols))
+    assumptions = [Assumption(condition) for condition in [*nonzero, *[condition for condition, _ in others]]]
+    graph = solution.frame.graph
+    defaults = [name for name in graph.inputs if name not in solution.inputs.facts]
+    if defaults and solution.frame.session.model.file.proto.ir_version >= 4:
+        others_text = f" and {len(defaults) - 1} more inputs keep their defaults"
+        assumptions.append(
+            Assumption(None, repr(defaults[0]) + (others_text if defaults[1:] else " keeps its default"))
+        )
+    return requirements, assumptions
+
+
+def frozen_axes(solution: Solution, requirements: list[Requirement]) -> list[Diagnostic]:
+    """A warning for each axis that is declared dynamic but can have only one size."""
+    found = []
+    for requirement in requirements:
+        formula = requirement.formula
+        if isinstance(formula, conditions.Zero) and len(formula.symbols) == 1:
+            (symbol,) = formula.symbols
+            size = symbol - formula.args[0]
+            if isinstance(size, int) and symbol.kind <= Kind.ANONYMOUS and not solution.inputs.wishes:
+                tensor, axis, _ = solution.frame.session.symbols.origins[symbol]
+                message = f"{symbol.label!r} (axis {axis} of {tensor!r}) is declared dynamic, but only {size} works"
+                notes = requirement.reason, "export again with this size computed from the input, or declare it fixed"
+                found.append(Diagnostic("frozen-axis", "warning", message, requirement.place, (), notes, tensor))
+    return found

@@ -1,0 +1,98 @@
+"""Facts of constant tensors, and constant folding."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto
+
+from shapecheck import kernels
+from shapecheck.errors import LimitExceeded, UnreadableModel
+from shapecheck.graph import Model, dtypes, weights
+from shapecheck.solver.diagnostics import Mismatch, Phrase
+from shapecheck.solver.facts import MAX_RANK, MAX_VALUES, Fact, Span
+from shapecheck.solver.tensors import UNREAD, Tensor
+
+if TYPE_CHECKING:
+    from shapecheck.solver.api import Solver
+    from shapecheck.solver.frames import Frame
+
+MAX_FOLDED = 4096  # elements of a constant that a rule may read
+MAX_SPANNED = 2**17  # elements of an int64 constant whose least and greatest are noted
+CARRIED = dtypes.INTEGERS | {dtypes.BOOL, dtypes.FLOAT, dtypes.DOUBLE, dtypes.FLOAT16}
+# Their output can be far larger than their inputs, or differs from run to run.
+_NEVER_FOLDED_BLINDLY = frozenset({"ConstantOfShape", "Expand", "Range", "Tile", "OneHot", "Pad", "Resize"})
+
+
+def _data(model: Model, tensor: weights.Weight) -> weights.Array | None:
+    try:
+        return model.array(tensor)
+    except UnreadableModel:  # a missing weights file does not stop a check
+        return None
+
+
+def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fact:
+    """With `lazily`, only int64 data is read, so that layers that differ in their weights alone share facts."""
+    dense = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
+    dtype, shape = dense.data_type, tuple(tensor.dims)
+    if len(shape) > MAX_RANK:
+        raise LimitExceeded(f"the tensor {dense.name!r} has rank {len(shape)}; the limit is {MAX_RANK}")
+    fault = weights.size_fault(model.file, dense) or (min(shape, default=0) < 0 and "it has a negative dim")
+    if not fault and dense.data_location == TensorProto.EXTERNAL:
+        fault = model.location_fault(dense)
+    if fault:
+        raise Mismatch("bad-tensor", Phrase("has a faulty tensor: {}", (fault,)))
+    count = prod(shape)
+    if count <= MAX_VALUES and dtype in CARRIED:
+        return Fact(dtype, shape, UNREAD if lazily and dtype != dtypes.INT64 else read_value(model, tensor))
+    if dtype == dtypes.INT64 and count <= MAX_SPANNED and (data := _data(model, tensor)) is not None:
+        steps = np.diff(data.ravel())
+        step = int(steps[0]) if (steps == steps[0]).all() else None
+        return Fact(dtype, shape, None, Span(int(data.min()), int(data.max()), step))
+    return Fact(dtype, shape)
+
+
+def read_value(model: Model, tensor: weights.Weight) -> tuple[Any, ...] | None:
+    if isinstance(tensor, TensorProto) and tensor.data_type in _RAW and (raw := tensor.raw_data):
+        return tuple(memoryview(raw).cast(_RAW[tensor.data_type]))  # type: ignore[call-overload]
+    data = _data(model, tensor)
+    return None if data is None else tuple(data.ravel().tolist())
+
+
+_RAW = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
+
+
+def array_of(frame: Frame, tensor: Tensor) -> weights.Array | None:
+    if not tensor.shape.known or not isinstance(count := tensor.size, int) or count > MAX_FOLDED:
+        return None
+    if (value := tensor.value) is not None:
+        if not all([isinstance(element, (int, float)) for element in value]):
+            return None
+        return np.array(value, dtypes.to_numpy(tensor.dtype)).reshape(tensor.shape[:])
+    frame.session.impurities += 1  # the answer is no function of the facts
+    weight = frame.weight(tensor.name)
+    return None if weight is None else _data(frame.session.model, weight)
+
+
+def fold(s: Solver) -> bool:
+    arrays = []
+    for tensor in s.inputs:
+        arrays.append(tensor and s.constant(tensor))
+        if tensor and arrays[-1] is None:
+            return False
+    if s.op_type in _NEVER_FOLDED_BLINDLY and not s.output.is_small:
+        return False
+    model, operation = s.frame.session.model, s.operation
+    attributes = {k: _data(model, v) if isinstance(v, TensorProto) else v for k, v in operation.attributes.items()}
+    try:
+        with np.errstate(all="ignore"):
+            results = kernels.fold(operation.domain, operation.op_type, s.version, arrays, attributes, len(s.outputs))
+    except Exception:  # the data is invalid; only the rule may say so
+        return False
+    for output, result in zip(s.outputs, results or ()):
+        s.equal(output.shape, result.shape)
+        if result.size <= MAX_VALUES and output.dtype in CARRIED:
+            output.value = np.asarray(result)
+    return results is not None

@@ -1,0 +1,148 @@
+"""Types that the model declares for computed tensors: claims to check, and a last resort after an unknown operator."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onnx import ValueInfoProto
+
+from shapecheck.solver.diagnostics import Diagnostic, Operand, Place
+from shapecheck.solver.facts import AnyFact, Fact, OptionalFact, describe, dim_text, fill, innermost, schema_type
+from shapecheck.solver.frames import Frame
+from shapecheck.solver.protos import read_type
+from shapecheck.solver.symbols import Origin
+from shapecheck.symbolic import Condition, Expr, FormulaError, Kind, Symbol, eq, negate, parse_formula, substitute
+from shapecheck.symbolic.search import find_sizes
+
+FALSE, NARROW = "false-declaration", "narrow-declaration"
+
+
+class Declarations:
+    def __init__(self, frame: Frame, pins: dict[Symbol, Any]) -> None:
+        self.frame, self.pins = frame, pins
+        self.values: list[ValueInfoProto] = [*frame.graph.proto.value_info[:], *frame.graph.proto.output[:]]
+        self.filled: set[str] = set()  # tensors whose type rests on their declaration
+        self.names: dict[Symbol, str] = {}  # what the model calls a data-dependent size
+        self._claims: dict[str, Any] = {}
+        self._made_up: dict[str, Any] = {}
+
+    def _claim(self, label: str) -> Any:
+        """The size that a dim_param stands for; the text itself where it is a made-up name."""
+        if label not in self._claims:
+
+            def resolve(name: str) -> Symbol:
+                symbol = self.frame.session.symbols.find(name)
+                if symbol is None or symbol.kind > Kind.ANONYMOUS:
+                    raise FormulaError(name)
+                return symbol
+
+            try:
+                symbol = self.frame.session.symbols.by_label.get(label)
+                claim = resolve(label) if symbol or label.isidentifier() else parse_formula(label, resolve)
+                self._claims[label] = substitute(claim, self.pins)
+            except (FormulaError, ZeroDivisionError):
+                self._claims[label] = label
+        return self._claims[label]
+
+    def fill_gaps(self) -> None:
+        """Carry on past unknown operators with the declared types of what they, and the nodes after them, compute."""
+        frame, session = self.frame, self.frame.session
+        declared = {value.name: value for value in self.values}
+        affected = set(frame.unruled)
+        for index in range(min(affected), len(frame.graph.steps)):
+            if index in affected:
+                open_outputs = [n for n in frame.graph.steps[index][2] if n and not session.resolved[frame.ids[n]]]
+                affected.update(i for name in open_outputs for i in frame.graph.consumers.get(name, ()))
+
+        def fill_outputs(index: int) -> None:
+            for name in frame.graph.steps[index][2]:
+                if index in affected and name in declared and not session.resolved[frame.ids[name]]:
+                    fact = fill(frame.fact(name), read_type(declared[name].type, self._claim))
+                    if fact != frame.fact(name):
+                        self.filled.add(name)
+                        frame.update(name, session.intern(self._with_symbols(fact, name, frame.place(index))))
+
+        frame.propagate(list(affected), fill_outputs)
+
+    def _with_symbols(self, fact: AnyFact, name: str, place: Place) -> AnyFact:
+        """Each size without a formula gets a symbol of its own: exporters repeat made-up names."""
+        if not isinstance(fact, Fact):
+            inner = innermost(fact)
+            return fact._replace(element=Fact(inner.dtype)) if isinstance(fact.element, Fact) else fact
+        dims: list[Any] = list(fact.shape or ())
+        for axis, dim in enumerate(dims):
+            if dim is None or isinstance(dim, str) or (isinstance(dim, int) and dim < 0):
+                hint = dim if isinstance(dim, str) else f"{name}_{axis}"
+                dims[axis] = self.frame.session.symbols.fresh(hint, Kind.DATA, Origin(name, axis, place))
+        return fact._replace(shape=fact.shape and tuple(dims))
+
+    def check(self) -> list[Diagnostic]:
+        """One diagnostic for each false claim, but none for those that only repeat an earlier one."""
+        frame, ids = self.frame, self.frame.ids
+        verdicts: dict[Any, Any] = {}
+        found: dict[Any, list[Any]] = {}
+        for value in self.values:
+            number = ids.get(value.name)
+            if number:
+                key = number, value.type.SerializeToString()
+                if key not in verdicts:
+                    claim = read_type(value.type, self._claim)
+                    verdicts[key] = claim, self._compare(frame.current(value.name), claim)
+                claim, clash = verdicts[key]
+                if clash and value.name not in frame.graph.inputs:
+                    found.setdefault(clash, []).append((frame.graph.producers.get(value.name, -1), value.name, claim))
+        return [self._diagnostic(*clash, sorted(cases, key=lambda case: case[0])) for clash, cases in found.items()]
+
+    def _compare(self, fact: AnyFact, claim: AnyFact) -> tuple[str, str] | None:
+        if isinstance(claim, OptionalFact) and not isinstance(fact, OptionalFact):
+            claim = claim.element
+        kinds = schema_type(claim), schema_type(fact)
+        if None not in kinds and kinds[0] != kinds[1]:
+            return FALSE, "its element type is {1}, not {0}".format(*(describe(f).split("[")[0] for f in (claim, fact)))
+        if not isinstance(fact, Fact) or not isinstance(claim, Fact) or fact.shape is None or claim.shape is None:
+            return None
+        if len(fact.shape) != len(claim.shape):
+            return FALSE, f"its rank is {len(fact.shape)}, not {len(claim.shape)}"
+        clashes = [c for pair in zip(fact.shape, claim.shape) if None not in pair and (c := self._compare_dim(*pair))]
+        return min(clashes, key=lambda clash: clash[0] != FALSE, default=None)
+
+    def _compare_dim(self, size: Any, claim: Any) -> tuple[str, str] | None:
+        knowledge = self.frame.knowledge
+        if isinstance(claim, str):
+            if isinstance(size, Symbol) and not size.is_input and claim not in self.names.values():
+                self.names.setdefault(size, claim)
+            first = self._made_up.setdefault(claim, size)
+            if first == size or knowledge.environment.decide(eq(first, size)):
+                return None
+            return NARROW, f"{claim!r} names both {dim_text(first)} and {self._text(size)}"
+        same = knowledge.simplify(eq(size, claim))
+        if same is True:
+            return None
+        nonempty = knowledge.environment.fork()
+        all(nonempty.learn(symbol >= 1) for symbol in knowledge.presumable)
+        if nonempty.refutes(same):
+            return FALSE, f"the size is {self._text(size)}, never {dim_text(claim)}"
+        if nonempty.entails(same):
+            return None
+        if isinstance(claim, Expr) and not isinstance(claim, Symbol) and isinstance(same, Condition):
+            holding = [*knowledge.requirements, *knowledge.assumptions, *knowledge.definitions]
+            if find_sizes([*holding, negate(same)]) is None:  # two formulas may agree although we cannot prove it
+                return None
+        return NARROW, f"the size is {self._text(size)}, which is {dim_text(claim)} only at some sizes"
+
+    def _text(self, size: Any) -> str:
+        return dim_text(self.frame.knowledge.environment.compact(size))
+
+    def _diagnostic(self, code: str, reason: str, cases: list[tuple[int, str, AnyFact]]) -> Diagnostic:
+        index, name, claim = cases[0]
+        declared = describe(claim, lambda dim: dim if isinstance(dim, str) else dim_text(dim))
+        operands = (
+            Operand("declared", name, declared),
+            Operand("inferred", name, describe(self.frame.current(name), self._text)),
+        )
+        others = len({case[1] for case in cases}) - 1
+        notes = [f"{others} later {'tensor is' if others == 1 else 'tensors are'} declared likewise"] * bool(others)
+        notes.append("`shapecheck MODEL -o OUT` writes the model with the inferred types")
+        place = self.frame.place(index) if index >= 0 else None
+        message = f"{name!r} is not what the model declares: {reason}"
+        return Diagnostic(code, "error" if code == FALSE else "warning", message, place, operands, tuple(notes), name)

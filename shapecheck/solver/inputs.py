@@ -1,0 +1,204 @@
+"""The facts that solving starts from: the declared inputs, and the shapes, sizes and conditions that a caller gives."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from shapecheck.errors import UsageError
+from shapecheck.graph import Graph
+from shapecheck.solver.facts import MAX_RANK, AnyFact, Fact, map_terms, symbols_in
+from shapecheck.solver.protos import read_type
+from shapecheck.solver.symbols import PLACEHOLDERS, Origin, SymbolTable
+from shapecheck.symbolic import (
+    Dim,
+    FormulaError,
+    Kind,
+    Symbol,
+    Term,
+    Truth,
+    parse_condition,
+    parse_formula,
+    substitute,
+)
+
+# A key/value cache starts out empty, so such sizes are never assumed to be positive for mere simplicity.
+_OFTEN_EMPTY = re.compile(r"past|cache|prefix|history|memory", re.IGNORECASE)
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that the model does not have, with the nearest that it has."""
+    from difflib import get_close_matches
+
+    names = [candidate for candidate in known if candidate]
+    close = get_close_matches(str(name), names, 1)
+    hint = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(map(repr, names[:8])) or 'none'}"
+    return UsageError(f"the model has no {kind} {name!r}; {hint}{', ...' if not close and len(names) > 8 else ''}")
+
+
+@attrs.frozen
+class Given:
+    """What the caller says. A size is an int, a formula as text or sympy, or None for unknown."""
+
+    shapes: Mapping[str, Iterable[Any] | str] = attrs.Factory(dict)
+    dims: Mapping[str, Any] = attrs.Factory(dict)
+    assume: tuple[Any, ...] = ()
+
+    @property
+    def has_sizes(self) -> bool:
+        return bool(self.shapes or self.dims)
+
+
+def split_dims(text: str) -> list[str]:
+    """`1,3,max(h,w)` into its sizes; commas inside parentheses stay."""
+    parts, depth = [""], 0
+    text = text.strip()
+    for character in text[1:-1] if text[:1] + text[-1:] == "[]" else text:
+        depth += (character == "(") - (character == ")")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    if len(parts) > 1 and not all(map(str.strip, parts[:-1])):
+        raise UsageError(f"cannot read the shape {text!r}: a size is missing; write ? for an unknown one")
+    return [part.strip() for part in parts if part.strip()]
+
+
+def read_size(size: Any, symbols: SymbolTable, new: Origin | None = None) -> Dim | None:
+    """A caller's size. With `new`, a name that the model lacks is a new symbol from there."""
+
+    def resolve(name: str) -> Symbol:
+        return symbols.find(name) or (symbols.named(name, new) if new else _missing(name, symbols))
+
+    if size is None or (isinstance(size, str) and size.strip() in PLACEHOLDERS):
+        return None
+    try:
+        if isinstance(size, str):
+            found = symbols.by_label.get(size.strip()) or parse_formula(size, resolve)
+        elif hasattr(size, "free_symbols"):
+            from shapecheck.symbolic.sympy_bridge import from_sympy
+
+            found = from_sympy(size, resolve)
+        else:
+            found = size if isinstance(size, Term) else operator.index(size)
+    except FormulaError as error:
+        raise UsageError(str(error)) from None
+    except TypeError:
+        raise UsageError(f"a size is an integer or a formula, not {size!r}") from None
+    if isinstance(found, int) and not -1 <= found < 2**63:
+        raise UsageError(f"a size is from 0 to 2**63 - 1, not {found}")
+    return None if found == -1 else found  # type: ignore[return-value]
+
+
+def read_condition(condition: Any, symbols: SymbolTable) -> Truth:
+    def resolve(name: str) -> Symbol:
+        return symbols.find(name) or _missing(name, symbols)
+
+    try:
+        if hasattr(condition, "free_symbols"):
+            from shapecheck.symbolic.sympy_bridge import from_sympy
+
+            return from_sympy(condition, resolve)
+        return condition if isinstance(condition, (bool, Term)) else parse_condition(str(condition), resolve)  # type: ignore[return-value]
+    except FormulaError as error:
+        raise UsageError(str(error)) from None
+
+
+def _missing(name: str, symbols: SymbolTable) -> Symbol:
+    raise unknown_name("symbol", name, symbols.by_label)
+
+
+class Inputs:
+    """`facts` of the graph's inputs; `wishes` for other tensors; `pins` of symbols; `equalities` left to require."""
+
+    def __init__(self, graph: Graph, given: Given) -> None:
+        fed = [v for v in graph.proto.input if v.name not in graph.initializers or v.name in given.shapes]
+        labels: list[str] = []
+        types = {value.name: read_type(value.type, lambda label: labels.append(label) or label) for value in fed}  # type: ignore[func-returns-value]
+        self.symbols = SymbolTable(labels)
+        self.facts: dict[str, AnyFact] = {name: self._declare(name, fact) for name, fact in types.items()}
+        self.wishes: dict[str, Fact] = {}
+        self.pins: dict[Symbol, Dim] = {}
+        self.equalities: list[tuple[str, Fact, Fact]] = []
+        for name, shape in given.shapes.items():
+            self._give_shape(graph, name, shape)
+        sizes = {}
+        for name, size in given.dims.items():
+            symbol = self.symbols.find(str(name)) or _missing(str(name), self.symbols)
+            sizes[symbol] = read_size(size, self.symbols, Origin(""))
+            if sizes[symbol] is None:
+                raise UsageError(f"the size of {name!r} must be 0 or more, not {size!r}")
+        self._pin(sizes)
+        try:
+            self.conditions = [substitute(read_condition(c, self.symbols), self.pins) for c in given.assume]
+        except ZeroDivisionError:
+            raise UsageError("an assumption divides by zero at the given sizes") from None
+
+    def _declare(self, name: str, fact: Any, is_element: bool = False) -> AnyFact:
+        if not isinstance(fact, Fact):
+            return fact._replace(element=self._declare(name, fact.element, True))
+        if fact.shape is None:
+            return fact
+        dims: list[Any] = list(fact.shape)
+        for axis, dim in enumerate(dims):
+            if isinstance(dim, str):  # the elements of a sequence may differ in a named size
+                dims[axis] = None if is_element else self.symbols.named(dim, Origin(name, axis))
+            elif dim is None and not is_element:
+                dims[axis] = self.symbols.fresh(f"{name}_{axis}", Kind.ANONYMOUS, Origin(name, axis))
+        return Fact(fact.dtype, tuple(dims))
+
+    def _give_shape(self, graph: Graph, name: str, shape: Iterable[Any] | str) -> None:
+        if name not in self.facts and name not in graph.producers and name not in graph.initializers:
+            raise unknown_name("tensor", name, [*graph.inputs, *graph.outputs, *graph.producers])
+        if not isinstance(shape, Iterable):
+            raise UsageError(f"the shape of {name!r} is a list of sizes, not {shape!r}")
+        sizes = split_dims(shape) if isinstance(shape, str) else list(shape)
+        if len(sizes) > MAX_RANK:
+            raise UsageError(f"the shape of {name!r} has rank {len(sizes)}; the limit is {MAX_RANK}")
+        wish = Fact(0, tuple([read_size(size, self.symbols, Origin(name, axis)) for axis, size in enumerate(sizes)]))
+        declared = self.facts.get(name)
+        if not isinstance(declared, Fact):
+            self.wishes[name] = wish
+        elif declared.shape is None:
+            self.facts[name] = Fact(declared.dtype, wish.shape)
+        else:
+            for old, new in zip(declared.shape, wish.shape or ()):
+                if isinstance(old, Symbol) and new is not None and old not in symbols_in(new):
+                    self.pins.setdefault(old, new)
+            self.equalities.append((name, declared, wish))
+
+    def _pin(self, sizes: dict[Symbol, Any]) -> None:
+        renamed = self.pins
+        both = renamed.keys() & sizes.keys()
+        self.equalities += [(s.label, Fact(0, (s,)), Fact(0, (sizes[s],))) for s in both]
+        with suppress(ZeroDivisionError):
+            self.pins = sizes | {symbol: substitute(size, sizes) for symbol, size in renamed.items()}
+            if self.pins:
+                self.facts = {name: _at(fact, self.pins) for name, fact in self.facts.items()}
+                self.wishes = {name: _at(fact, self.pins) for name, fact in self.wishes.items()}
+                self.equalities = [(n, _at(old, self.pins), _at(new, sizes)) for n, old, new in self.equalities]
+            if all(d >= 0 for f in self.facts.values() for d in getattr(f, "shape", None) or () if isinstance(d, int)):
+                return
+        raise UsageError("a given shape is negative, or divides by zero, at the given sizes")
+
+    def presumable(self) -> list[Symbol]:
+        """The sizes that may be assumed not to be 0."""
+        tensors: dict[Symbol, list[str]] = {}
+        for name, fact in self.facts.items():
+            for symbol in symbols_in(fact):
+                tensors.setdefault(symbol, []).append(name)
+        often_empty = _OFTEN_EMPTY.search
+        return [
+            symbol
+            for symbol, names in tensors.items()
+            if not (often_empty(symbol.label) and "+" not in symbol.label) and not all(map(often_empty, names))
+        ]
+
+
+def _at(fact: Any, sizes: Mapping[Symbol, Any]) -> Any:
+    return map_terms(fact, lambda x: substitute(x, sizes))

@@ -1,0 +1,136 @@
+"""One scope's knowledge of the symbols, and the requirements and assumptions that it rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from shapecheck.solver.diagnostics import Phrase, Place
+from shapecheck.symbolic import Condition, Dim, Environment, Expr, Symbol, Term, Truth, conditions
+from shapecheck.symbolic.arithmetic import Extremum, Select
+from shapecheck.symbolic.expr import CACHE_SIZE, walk
+from shapecheck.symbolic.floats import FLOAT32_EXACT
+
+
+class Demand(NamedTuple):
+    """Why a condition is required."""
+
+    place: Place | None
+    phrase: Phrase
+
+
+@lru_cache(CACHE_SIZE)
+def _has_cases(x: Term) -> bool:
+    return any(isinstance(term, (Extremum, Select)) for term in walk(x))
+
+
+class Knowledge:
+    def __init__(self, environment: Environment, presumable: Iterable[Symbol] = (), *, learns: bool = True) -> None:
+        self.environment = environment
+        self.simplify = environment.simplify
+        self.presumable = set(presumable)  # input sizes that may yet be assumed not to be 0
+        self.learns = learns
+        self.requirements: dict[Condition, Demand] = {}
+        self.assumptions: dict[Condition, None] = {}
+        self.definitions: list[Truth] = []  # bounds of data-dependent sizes, and what the caller stated
+        self.broadcasts: dict[Dim, frozenset[Dim]] = {}  # a broadcast size, and the sizes that went into it
+        self.memo: dict[tuple[Any, ...], Any] = {}  # rule results, which may rest on anything known here
+        self._shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
+        self._useless: dict[Term, int] = {}
+
+    def branch(self, guard: Truth) -> Knowledge | None:
+        """What is known where `guard` holds too; None if it never does."""
+        inner = Knowledge(self.environment.fork(), self.presumable, learns=self.learns)
+        inner.broadcasts = self.broadcasts.copy()
+        return inner if inner.environment.learn(guard) else None
+
+    def settle(self, x: Any) -> Any:
+        """x simplified, assuming that input sizes are not 0 only where that simplifies it further."""
+        x = self.simplify(x)
+        if not isinstance(x, Term) or self.presumable.isdisjoint(x.symbols):
+            return x
+        if (isinstance(x, Expr) and not _has_cases(x)) or self._useless.get(x) == self.environment.version:
+            return x
+        needed = sorted(self.presumable & x.symbols, key=lambda symbol: symbol.serial)
+        best = self._presuming(needed, x)
+        if best is x:
+            self._useless[x] = self.environment.version
+        if best is x or best is False:
+            return best
+        for symbol in needed[::-1]:
+            rest = [other for other in needed if other is not symbol]
+            if rest and self._presuming(rest, x) == best:
+                needed = rest
+        for symbol in needed:
+            self.presumable.discard(symbol)
+            self.assume(symbol >= 1)
+        return self.simplify(x)
+
+    def _presuming(self, symbols: list[Symbol], x: Term) -> Any:
+        trial = self.environment.fork()
+        return trial.simplify(x) if all([trial.learn(symbol >= 1) for symbol in symbols]) else x
+
+    def assume(self, condition: Truth) -> bool:
+        """Take a condition as true, and list it. False, and nothing done, if it cannot hold."""
+        simple = self.simplify(condition)
+        if not isinstance(simple, Condition) or not isinstance(condition, Condition):
+            return simple is not False
+        if not self._learn(simple):
+            return False
+        self.assumptions[condition] = None
+        return True
+
+    def assume_nonzero(self, size: Dim) -> bool:
+        condition = self.settle(size >= 1)
+        if isinstance(condition, Condition):
+            self._shaky |= condition.symbols
+        return self.assume(condition)
+
+    def assume_exact(self, size: Dim) -> None:
+        """List that a size survives float32. Nothing is derived from this, so that no requirement hides behind it."""
+        low, high = self.environment.bounds(size)
+        if isinstance(size, Expr):
+            edges = [high >= FLOAT32_EXACT and size < FLOAT32_EXACT, low <= -FLOAT32_EXACT and size > -FLOAT32_EXACT]
+            self.assumptions.update({edge: None for edge in edges if isinstance(edge, Condition)})
+
+    def adopt(self, assumption: Condition, guard: Truth) -> None:
+        """List what a branch has assumed."""
+        nonzero = [symbol for symbol in assumption.symbols & self.presumable if (symbol >= 1) is assumption]
+        if nonzero and self.assume(assumption):
+            self.presumable -= assumption.symbols
+        elif isinstance(guarded := self.simplify(conditions.implies(guard, assumption)), Condition):
+            self.assumptions[guarded] = None
+
+    def define(self, condition: Truth) -> bool:
+        """Take a condition as true by definition."""
+        self.definitions.append(condition)
+        return self._learn(condition)
+
+    def is_firm(self, condition: Condition) -> bool:
+        """Whether a proof of this condition is sure not to rest on an assumption about a computed size."""
+        return self._shaky.isdisjoint(condition.symbols)
+
+    def require(self, condition: Condition, demand: Demand) -> bool:
+        """Keep a condition without which the model fails. False if it can never hold."""
+        simple = self.settle(condition)
+        if simple is True and not self.is_firm(condition):
+            self.requirements.setdefault(condition, demand)
+        if isinstance(simple, bool):
+            return simple
+        trial = self.environment.fork()
+        if not trial.learn(simple) or any(trial.bounds(s)[1] == 0 for s in self.presumable & simple.symbols):
+            return False
+        if trial.version:  # it told us something new
+            for part in conditions.conjuncts(simple):
+                self.requirements.setdefault(part, demand)  # type: ignore[arg-type]
+            if self.learns:
+                self.environment.become(trial)
+        return True
+
+    def _learn(self, condition: Truth) -> bool:
+        trial = self.environment.fork()
+        consistent = trial.learn(condition)
+        if consistent:
+            self.environment.become(trial)
+        return consistent

@@ -1,0 +1,174 @@
+"""Where a size came from, worked out on demand by running rules again on sizes that remember their place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shapecheck.graph import Node
+from shapecheck.solver.api import Solver
+from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Operand
+from shapecheck.solver.facts import NOTHING, Fact, describe, dim_text
+from shapecheck.solver.session import ABSENT
+from shapecheck.solver.signatures import find_signature
+from shapecheck.solver.tensors import Shape, Tensor, resolve
+from shapecheck.symbolic import Expr
+
+if TYPE_CHECKING:
+    from shapecheck.solver.frames import Frame
+
+MAX_TRACED_ERRORS = 50
+MAX_HOPS = 2000
+
+Run = Callable[[Solver], None]
+
+
+class Spot(NamedTuple):
+    """An axis of a tensor's shape, or an element of its value."""
+
+    tensor: str
+    position: int
+    in_value: bool = False
+
+
+class Trace(NamedTuple):
+    size: Any
+    source: Spot
+    maker: Node | None  # the node that computes it, unless it comes from an input or weight
+    through: tuple[Node, ...]  # the nodes that pass it on, from the source
+
+
+class _Placed(int):
+    spot: Spot
+
+
+def _placed(x: Any, spot: Spot) -> Any:
+    if type(x) is not int:
+        return x
+    x = _Placed(x)
+    x.spot = spot
+    return x
+
+
+class _Replay:
+    """One rule, run again without leaving a mark on the solution."""
+
+    def __init__(self, frame: Frame, index: int, run: Run) -> None:
+        operation, input_names, output_names = frame.graph.steps[index]
+        self.inputs = [None if frame.ids[name] == ABSENT else self._view(frame, name) for name in input_names]
+        self.outputs = [Tensor(name, NOTHING) for name in output_names]
+        self.mismatch: Mismatch | None = None
+        if operation.graphs or frame.session.model.function_body(operation):
+            return
+        s = Solver(frame, index, self.inputs, self.outputs)
+        s.knowledge = frame.knowledge.branch(True) or frame.knowledge
+        diagnostics, frame.session.diagnostics = frame.session.diagnostics, []
+        with suppress(Exception):
+            try:
+                run(s)
+            except Mismatch as mismatch:
+                self.mismatch = mismatch
+        frame.session.diagnostics = diagnostics
+
+    @staticmethod
+    def _view(frame: Frame, name: str) -> Tensor:
+        fact = frame.current(name)
+        if isinstance(fact, Fact):
+            shape = fact.shape and tuple(_placed(x, Spot(name, i)) for i, x in enumerate(fact.shape))
+            value = fact.value and tuple(_placed(x, Spot(name, i, True)) for i, x in enumerate(fact.value))
+            fact = fact._replace(shape=shape, value=value)
+        return Tensor(name, fact)
+
+    def spots(self, size: Any) -> Iterator[Spot]:
+        """Where among the inputs this very size is found."""
+        if isinstance(size, _Placed):
+            yield size.spot
+        elif isinstance(size, Expr):
+            for tensor in filter(None, self.inputs):
+                yield from (Spot(tensor.name, i, True) for i, x in enumerate(tensor.value or ()) if x is size)
+                yield from (Spot(tensor.name, i) for i, x in enumerate(tensor.shape.dims or ()) if x is size)
+
+
+def _at(fact: Any, spot: Spot) -> Any:
+    items = getattr(fact, "value" if spot.in_value else "shape", None) or ()
+    return items[spot.position] if spot.position < len(items) else None
+
+
+def trace(frame: Frame, spot: Spot, run: Run) -> Trace:
+    """Follow a size back for as long as nodes pass it on unchanged."""
+    size, through = _at(frame.current(spot.tensor), spot), list[Node]()
+    while (node := frame.graph.producer(spot.tensor)) and len(through) < MAX_HOPS and not frame.graph.faults:
+        replay = _Replay(frame, node.index, run)
+        output = replay.outputs[node.outputs.index(spot.tensor)]
+        found = _at(output.snapshot(output.value), spot)
+        earlier = next(replay.spots(found if found == size else size), None)
+        if earlier is None or _at(frame.current(earlier.tensor), earlier) != size:
+            break
+        through.append(node)
+        spot = earlier
+    return Trace(size, spot, node, tuple(reversed(through)))
+
+
+def describe_trace(frame: Frame, found: Trace) -> str:
+    """Such as "768 from weight 'embed.weight', axis 1, through /embed/Gather"."""
+    tensor, position, in_value = found.source
+    where = f"{'element' if in_value else 'axis'} {position}"
+    if found.maker is None:
+        kind = "weight" if tensor in frame.graph.initializers else "input" if tensor in frame.graph.inputs else "tensor"
+        text = f"from {kind} {tensor!r}, {where}"
+    elif found.maker.operation.op_type == "Constant":
+        text = f"from constant {tensor!r}, {where}"
+    else:
+        text = f"computed by {found.maker.name}, {where} of {tensor!r}"
+    if found.through:
+        more = len(found.through) - 1
+        text += f", through {found.through[0].name}" + (f" and {more} more" if more else "")
+    return f"{dim_text(found.size)} {text}"
+
+
+def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
+    """The error for a node that cannot run, with its operands and the origin of each clashing size."""
+    frame, operation = s.frame, s.operation
+    message = f"{operation.op_type} {mismatch.phrase}"
+    notes: dict[str, list[str]] = {}
+    if len(frame.session.diagnostics) < MAX_TRACED_ERRORS and mismatch.code.endswith(("-mismatch", "-range")):
+        replay = _Replay(frame, s.index, run)
+        sizes = replay.mismatch.phrase.args if replay.mismatch else ()
+        for size in [resolve(size) for size in sizes if not isinstance(size, (Shape, list, tuple))]:
+            spots = list(replay.spots(size))
+            if spot := next((spot for spot in spots if spot.tensor not in notes), spots[0] if spots else None):
+                notes.setdefault(spot.tensor, []).append(describe_trace(frame, trace(frame, spot, run)))
+    signature = find_signature(operation.domain, operation.op_type, s.version)
+    roles = [formal.name for formal in signature.inputs] if signature else []
+    operands = [
+        Operand(
+            roles[min(position, len(roles) - 1)] if roles else f"input {position}",
+            tensor.name,
+            describe(fact := frame.current(tensor.name)) + _shown_value(fact),
+            "; ".join(notes.get(tensor.name, ())) or _dtype_origin(frame, tensor.name, mismatch),
+        )
+        for position, tensor in enumerate(s.inputs)
+        if tensor and (position < 8 or tensor.name in notes)
+    ]
+    return Diagnostic(mismatch.code, "error", message, s.place, tuple(operands))
+
+
+def _shown_value(fact: Any) -> str:
+    value = getattr(fact, "value", None)
+    if not value or len(value) > 8 or not all(isinstance(x, (int, Expr)) for x in value):
+        return ""
+    return f" = [{', '.join(map(dim_text, value))}]"
+
+
+def _dtype_origin(frame: Frame, name: str, mismatch: Mismatch) -> str:
+    """The first tensor, going back, from which the element type was handed down."""
+    dtype = getattr(frame.fact(name), "dtype", 0)
+    if mismatch.code != "dtype-mismatch" or not dtype or frame.graph.faults:
+        return ""
+    while node := frame.graph.producer(name):
+        earlier = next((x for x in node.inputs if getattr(frame.fact(x), "dtype", 0) == dtype), None)
+        if earlier is None or node.operation.op_type in ("Cast", "Shape"):
+            return f"its type is set by {node.name}"
+        name = earlier
+    return f"its type comes from {'weight' if name in frame.graph.initializers else 'input'} {name!r}"

@@ -1,0 +1,142 @@
+"""Arity, attributes and element types, checked against the operator's schema in `onnx.defs`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, NoReturn
+
+from onnx import AttributeProto, defs
+
+from shapecheck.graph import Operation, dtypes
+from shapecheck.solver.diagnostics import Mismatch, Phrase
+from shapecheck.solver.facts import schema_type
+from shapecheck.solver.registry import Rule
+from shapecheck.solver.tensors import Tensor
+
+LATEST_OPSETS = {"": defs.onnx_opset_version(), "ai.onnx.ml": defs.onnx_ml_opset_version()}
+
+_TENSOR_TYPES = {dtype: f"tensor({name})" for dtype, name in dtypes.SCHEMA_NAMES.items()}
+_DTYPES = {name: dtype for dtype, name in _TENSOR_TYPES.items()}
+_SINGLE, _VARIADIC = defs.OpSchema.FormalParameterOption.Single, defs.OpSchema.FormalParameterOption.Variadic
+
+
+class Formal(NamedTuple):
+    name: str
+    variable: str | None  # formals with the same one have the same type
+    allowed: set[str]
+    required: bool
+    only: int  # the dtype, where there is no choice
+
+
+class Signature:
+    def __init__(self, schema: defs.OpSchema) -> None:
+        self.schema = schema
+        allowed: dict[str, set[str]] = {}
+        self.inputs = [_formal(parameter, allowed) for parameter in schema.inputs]
+        self.outputs = [_formal(parameter, allowed) for parameter in schema.outputs]
+        self.input_counts = range(schema.min_input, schema.max_input + 1)
+        self.output_counts = range(schema.min_output, schema.max_output + 1)
+        attributes = schema.attributes
+        self.attribute_types = {name: attribute.type.value for name, attribute in attributes.items()}
+        self.required = [name for name, attribute in attributes.items() if attribute.required]
+
+    def check_attributes(self, operation: Operation) -> None:
+        for name, kind in operation.attribute_types.items():
+            expected = self.attribute_types.get(name)
+            if expected is None and not name.startswith("__") and operation.op_type != "LayerNormalization":
+                _fail("bad-attribute", "has no attribute {} in opset {}", repr(name), operation.version)
+            if expected not in (None, kind):
+                found, wanted = (AttributeProto.AttributeType.Name(k).lower() for k in (kind, expected))
+                _fail("bad-attribute", "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
+        _check_present(self.required, operation)
+
+    def check_types(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> None:
+        """Check the dtypes that are known, and fill in those that follow."""
+        if len(inputs) not in self.input_counts or len(outputs) not in self.output_counts:
+            _check_count("inputs", len(inputs), self.input_counts)
+            _check_count("outputs", len(outputs), self.output_counts)
+        bound: dict[str | None, tuple[Tensor, Formal]] = {}
+        open_ends = []
+        for formals, tensors in (self.inputs, inputs), (self.outputs, outputs):
+            last = len(formals) - 1
+            for position, tensor in enumerate(tensors):
+                formal = formals[position if position < last else last]
+                if tensor is None:
+                    if formal.required:
+                        _fail("bad-arity", "needs its input {}", formal.name)
+                elif tensor.container is not None:
+                    self._check_container(tensor, formal)
+                elif not tensor.dtype:
+                    open_ends.append((tensor, formal))
+                elif _TENSOR_TYPES.get(tensor.dtype) not in formal.allowed:
+                    self._refuse(dtypes.name(tensor.dtype), formal)
+                elif formal.variable:
+                    first, its = bound.setdefault(formal.variable, (tensor, formal))
+                    if first.dtype != tensor.dtype:
+                        names = its.name, dtypes.name(first.dtype), formal.name, dtypes.name(tensor.dtype)
+                        _fail("dtype-mismatch", "needs {} ({}) and {} ({}) to have one element type", *names)
+        for tensor, formal in open_ends:
+            tensor.dtype = bound[formal.variable][0].dtype if formal.variable in bound else formal.only
+
+    def _check_container(self, tensor: Tensor, formal: Formal) -> None:
+        found = tensor.container and schema_type(tensor.container)
+        if found and "map(" not in found and found not in formal.allowed:  # schemas spell maps in several ways
+            self._refuse(found, formal)
+
+    def _refuse(self, found: str, formal: Formal) -> NoReturn:
+        names = sorted(dtypes.name(_DTYPES[kind]) if kind in _DTYPES else kind for kind in formal.allowed)
+        allowed = ", ".join(names[:12] + ["..."] * (len(names) > 12))
+        version = self.schema.since_version
+        _fail("dtype-mismatch", "does not take {} for {}; version {} takes {}", found, formal.name, version, allowed)
+
+
+def _formal(parameter: defs.OpSchema.FormalParameter, known: dict[str, set[str]]) -> Formal:
+    variable, option = parameter.type_str, parameter.option
+    allowed = known.get(variable) or known.setdefault(variable, parameter.types)
+    only = _DTYPES.get(min(allowed), 0) if len(allowed) == 1 else 0
+    shared = option != _VARIADIC or parameter.is_homogeneous
+    required = option == _SINGLE or (option == _VARIADIC and shared)
+    return Formal(parameter.name, variable if shared else None, allowed, required, only)
+
+
+@lru_cache(4096)
+def find_signature(domain: str, op_type: str, version: int) -> Signature | None:
+    try:
+        return Signature(defs.get_schema(op_type, max(0, min(version, 2**30)), domain))
+    except defs.SchemaError:
+        return None
+
+
+def check_against_rule(rule: Rule, operation: Operation, inputs: Sequence[Tensor | None]) -> None:
+    """For an operator without a schema, the rule's own parameters say what a node must have."""
+    most = 2**31 if rule.variadic else len(rule.inputs)
+    _check_count("inputs", len(inputs), range(rule.required_inputs, most + 1))
+    for name, tensor in zip(rule.inputs[: rule.required_inputs], inputs):
+        if tensor is None:
+            _fail("bad-arity", "needs its input {}", name)
+    _check_present(rule.required_attributes, operation)
+    defaults = getattr(rule.function, "__kwdefaults__", None) or {}
+    annotations = getattr(rule.function, "__annotations__", {})
+    for name in rule.attributes:
+        wanted = str(annotations.get(name, type(defaults.get(name)).__name__)).removesuffix(" | None")
+        found = type(operation.attributes.get(name)).__name__
+        if name in operation.attribute_types and wanted in ("int", "float", "str") and found != wanted:
+            _fail("bad-attribute", "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
+
+
+def _check_present(required: Sequence[str], operation: Operation) -> None:
+    for name in required:
+        if name not in operation.attributes:
+            _fail("bad-attribute", "needs the attribute {}", repr(name))
+
+
+def _check_count(what: str, count: int, allowed: range) -> None:
+    if count not in allowed:
+        least, most = allowed[0], allowed[-1]
+        wanted = str(least) if least == most else f"at least {least}" if most > 2**30 else f"{least} to {most}"
+        _fail("bad-arity", "takes {} {}, not {}", wanted, what, count)
+
+
+def _fail(code: str, template: str, *args: object) -> NoReturn:
+    raise Mismatch(code, Phrase(template, args))

@@ -1,0 +1,112 @@
+"""Solving a whole model."""
+
+from __future__ import annotations
+
+import attrs
+
+from shapecheck.errors import UsageError
+from shapecheck.graph import Model
+from shapecheck.solver import application
+from shapecheck.solver.declarations import Declarations
+from shapecheck.solver.diagnostics import Diagnostic, Operand, Phrase
+from shapecheck.solver.facts import Fact, describe, fill
+from shapecheck.solver.frames import Frame
+from shapecheck.solver.inputs import Given, Inputs
+from shapecheck.solver.knowledge import Demand, Knowledge
+from shapecheck.solver.registry import load_built_in
+from shapecheck.solver.session import Session
+from shapecheck.solver.signatures import LATEST_OPSETS
+from shapecheck.solver.symbols import Origin
+from shapecheck.symbolic import Condition, Environment, Kind, eq
+
+
+@attrs.frozen
+class Solution:
+    """The main graph's frame at its fixed point."""
+
+    frame: Frame
+    inputs: Inputs
+    declarations: Declarations
+    diagnostics: list[Diagnostic]
+
+
+def solve(model: Model, given: Given, *, learns: bool = True) -> Solution:
+    """Without `learns`, requirements are collected but not used, so that each can be seen as it arises."""
+    load_built_in()
+    inputs = Inputs(model.graph, given)
+    session = Session(model, inputs.symbols)
+    knowledge = Knowledge(Environment(), inputs.presumable(), learns=learns)
+    frame = Frame(session, model.graph, knowledge)
+    for text, condition in zip(given.assume, inputs.conditions):
+        if not knowledge.define(condition):
+            raise UsageError(f"the assumption {str(text)!r} cannot hold together with the other sizes given")
+    knowledge.presumable = {symbol for symbol in knowledge.presumable if knowledge.environment.bounds(symbol)[1] > 0}
+    for name, declared, wish in inputs.equalities:
+        _match(frame, name, declared, wish)
+    frame.solve({name: _with_values(frame, name, fact) for name, fact in inputs.facts.items()})
+    for name, wish in inputs.wishes.items():
+        if _match(frame, name, frame.current(name), wish):
+            frame.update(name, session.intern(fill(frame.fact(name), wish)))
+    frame.propagate()
+    _name_inferred_inputs(frame, inputs)
+    declarations = Declarations(frame, inputs.pins)
+    if frame.unruled:
+        declarations.fill_gaps()
+    return Solution(frame, inputs, declarations, [*session.diagnostics, *declarations.check(), *_coverage(session)])
+
+
+def _with_values(frame: Frame, name: str, fact: object) -> Fact:
+    """A small integer input, such as TopK's k, has a symbol for each element."""
+    if isinstance(fact, Fact) and fact.dtype in application.INDEX_TYPES and fact.shape is not None:
+        count = fact.shape[0] if len(fact.shape) == 1 else 1 if not fact.shape else None
+        if isinstance(count, int) and count <= application.MAX_RUNTIME_VALUES:
+            hints = [name] if count == 1 else [f"{name}_{position}" for position in range(count)]
+            fresh = frame.session.symbols.fresh
+            return fact._replace(value=tuple([fresh(h, Kind.VALUE, Origin(name, i)) for i, h in enumerate(hints)]))
+    return fact  # type: ignore[return-value]
+
+
+def _match(frame: Frame, name: str, fact: object, wish: Fact) -> bool:
+    """Require a tensor to have the shape that the caller gave it."""
+    if not isinstance(fact, Fact):
+        raise UsageError(f"{name!r} is not a tensor, so it cannot be given a shape")
+    if fact.shape is None or wish.shape is None:
+        return True
+    index = frame.graph.producers.get(name)
+    place = None if index is None else frame.place(index)
+    demand = Demand(place, Phrase("must give {} the shape {}", (repr(name), wish.shape)))
+    conditions = [eq(a, b) for a, b in zip(fact.shape, wish.shape) if a is not None and b is not None]
+    if len(fact.shape) == len(wish.shape) and all(
+        frame.knowledge.require(c, demand) if isinstance(c, Condition) else c for c in conditions
+    ):
+        return True
+    operands = Operand("given", name, describe(fill(wish, Fact(fact.dtype)))), Operand("model", name, describe(fact))
+    message = f"{name!r} cannot have the given shape"
+    frame.session.error(Diagnostic("given-shape-mismatch", "error", message, place, operands, tensor=name))
+    return False
+
+
+def _name_inferred_inputs(frame: Frame, inputs: Inputs) -> None:
+    """An input without a declared shape keeps what flowed back to it; its other sizes are free."""
+    for name in inputs.facts:
+        fact = frame.fact(name)
+        if isinstance(fact, Fact) and fact.shape and None in fact.shape:
+            dims = list(fact.shape)
+            for axis in [axis for axis, dim in enumerate(dims) if dim is None]:
+                dims[axis] = symbol = inputs.symbols.fresh(f"{name}_{axis}", Kind.ANONYMOUS, Origin(name, axis))
+                frame.knowledge.presumable.add(symbol)
+            frame.update(name, frame.session.intern(fact._replace(shape=tuple(dims))))
+            frame.propagate()
+
+
+def _coverage(session: Session) -> list[Diagnostic]:
+    found = []
+    for domain, latest in LATEST_OPSETS.items():
+        if (version := session.model.opsets.get(domain, 0)) > latest:
+            message = f"opset {version} of {domain or 'ai.onnx'} is newer than {latest}, by whose rules it was checked"
+            found.append(Diagnostic("newer-opset", "warning", message))
+    if unknown := session.unknown_operators:
+        message = f"no rule for {', '.join(sorted(unknown))}; what follows rests on declared types, or is unknown"
+        note = "a rule of your own can be added with --rules"
+        found.append(Diagnostic("unknown-operator", "warning", message, next(iter(unknown.values())), notes=(note,)))
+    return found

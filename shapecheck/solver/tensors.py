@@ -1,0 +1,150 @@
+"""The views of a node's inputs and outputs that a rule reads and fills in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from shapecheck.solver.facts import MAX_VALUES, AnyFact, Container, Fact, Span
+
+UNREAD: Any = "unread"  # in place of a value: a small weight that no rule has asked for yet
+
+
+class Pending(Exception):
+    """The rule needs something that is not known yet. What it has stated so far stands."""
+
+
+class Unknown:
+    """A size that is not known yet. `Solver.equal` can fill it; arithmetic and comparisons on it stay unknown."""
+
+    __slots__ = ("target",)
+
+    def __init__(self) -> None:
+        self.target: Any = None
+
+    def _absorb(self, *_: Any) -> Unknown:
+        return Unknown()
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __pow__ = _absorb
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __lt__ = __le__ = __gt__ = __ge__ = _absorb
+
+    def __bool__(self) -> bool:
+        raise Pending
+
+    def __repr__(self) -> str:
+        return "?"
+
+
+def resolve(dim: Any) -> Any:
+    while type(dim) is Unknown and dim.target is not None:
+        dim = dim.target
+    return dim
+
+
+class Shape:
+    """A sequence of dims. While the rank is unknown, using it as one makes the rule wait."""
+
+    __slots__ = ("dims",)
+
+    def __init__(self, dims: list[Any] | None) -> None:
+        self.dims = dims
+
+    @property
+    def known(self) -> bool:
+        """Whether the rank is."""
+        return self.dims is not None
+
+    def current(self) -> list[Any]:
+        dims = self.dims
+        if dims is None:
+            raise Pending
+        if Unknown in map(type, dims):
+            dims[:] = map(resolve, dims)
+        return dims
+
+    def __len__(self) -> int:
+        if self.dims is None:
+            raise Pending
+        return len(self.dims)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.current()[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.current())
+
+
+class Tensor:
+    """One input or output. A sequence, optional or map has its fact in `container`."""
+
+    __slots__ = ("_read", "_value", "container", "dtype", "name", "shape", "span")
+    container: Container | None
+    dtype: int
+    span: Span | None
+
+    def __init__(self, name: str, fact: AnyFact, read: Callable[[str], Any] | None = None) -> None:
+        self.name, self._read = name, read
+        self.container = None
+        if type(fact) is not Fact:
+            self.container, fact = fact, Fact()  # type: ignore[assignment]
+        self.dtype, dims, self._value, self.span = fact  # type: ignore[assignment,misc]
+        if dims is not None:
+            dims = [Unknown() if dim is None else dim for dim in dims] if None in dims else list(dims)  # type: ignore
+        self.shape = Shape(dims)  # type: ignore[arg-type]
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        """The number of elements."""
+        return prod(self.shape.current())
+
+    @property
+    def has_value(self) -> bool:
+        return self._value is not None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its shape is concrete and small enough for its values to be carried."""
+        if self.shape.dims is None:
+            return False
+        dims = self.shape.current()
+        return all([isinstance(dim, int) and 0 <= dim <= MAX_VALUES for dim in dims]) and prod(dims) <= MAX_VALUES
+
+    @property
+    def value(self) -> tuple[Any, ...] | None:
+        """The elements in row-major order, if known; one that is not is None. Set it from any iterable or array."""
+        if self._value is UNREAD:
+            self._value = self._read and self._read(self.name)
+        return self._value
+
+    @value.setter
+    def value(self, elements: Any) -> None:
+        if elements is not None:
+            flat = elements.ravel().tolist() if isinstance(elements, np.ndarray) else elements
+            elements = tuple([None if type(element) is Unknown else element for element in flat])
+        self._value = elements
+
+    @property
+    def array(self) -> np.ndarray[Any, Any]:
+        """The known value as a NumPy array of objects."""
+        if self.value is None:
+            raise Pending
+        return np.fromiter(self.value, object, len(self.value)).reshape(self.shape.current())
+
+    @property
+    def fact(self) -> AnyFact:
+        return self.snapshot(self.value)
+
+    def snapshot(self, value: Any) -> AnyFact:
+        if self.container is not None:
+            return self.container
+        if self.shape.dims is None:
+            return Fact(self.dtype)
+        dims = [None if type(dim) is Unknown else dim for dim in self.shape.current()]
+        return Fact(self.dtype, tuple(dims), value, self.span)

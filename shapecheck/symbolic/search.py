@@ -1,0 +1,66 @@
+"""Finding sizes at which conditions hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from shapecheck.symbolic.conditions import Condition, Truth
+from shapecheck.symbolic.environment import Environment
+from shapecheck.symbolic.expr import Symbol, substitute
+from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
+
+MAX_TRIES = 4000
+_NEIGHBOURS = 12
+
+
+def nearest(allowed: IntegerSet, target: int) -> tuple[int | None, int | None]:
+    """The greatest member that is at most `target`, and the least that is at least it."""
+    below = allowed & IntegerSet.between(-float("inf"), target)
+    above = allowed & IntegerSet.between(target, float("inf"))
+    return below.high if below else None, above.low if above else None
+
+
+def _candidates(allowed: IntegerSet, target: int) -> Iterator[int]:
+    """Members by distance from the target: the closest few, then ever sparser ones."""
+    seen = set()
+    for step in [*range(_NEIGHBOURS), *(int(1.3**n) for n in range(10, 66))]:
+        found = {x for centre in (target - step, target + step) for x in nearest(allowed, centre) if x is not None}
+        yield from sorted(found - seen, key=lambda x: (abs(x - target), -x))
+        seen |= found
+
+
+def find_sizes(
+    conditions: Iterable[Truth], near: Mapping[Symbol, int] | None = None, default: int = 2
+) -> dict[Symbol, int] | None:
+    """Values for every symbol of `conditions` and `near` at which all hold, close to those wished for.
+
+    None means that the search found none, not that there is none.
+    """
+    wishes, pending = dict(near or {}), list(conditions)
+    symbols = {symbol for c in pending if isinstance(c, Condition) for symbol in c.symbols} | wishes.keys()
+    known = Environment()
+    if not all(map(known.learn, pending)):
+        return None
+    order = sorted(symbols, key=lambda symbol: (symbol.kind, symbol.serial, symbol.name))
+    tries = iter(range(MAX_TRIES))
+
+    def extend(depth: int, left: list[Truth]) -> dict[Symbol, int] | None:
+        if depth == len(order):
+            return {}
+        symbol = order[depth]
+        allowed = known.prover.domain(symbol)
+        for condition in left:
+            if isinstance(condition, Condition) and condition.symbols == symbol.symbols:
+                with suppress(Unsolvable):
+                    allowed &= solutions(condition)
+        matters = any(symbol in c.symbols for c in left if isinstance(c, Condition))
+        for value, _ in zip(islice(_candidates(allowed, wishes.get(symbol, default)), None if matters else 1), tries):
+            with suppress(ZeroDivisionError):
+                rest = [c for c in (substitute(c, {symbol: value}) for c in left) if c is not True]
+                if not any(c is False for c in rest) and (found := extend(depth + 1, rest)) is not None:
+                    return {symbol: value} | found
+        return None
+
+    return extend(0, pending) if len(order) < 400 else None
