@@ -112,12 +112,12 @@ def check_against_rule(rule: Rule, operation: Operation, inputs: Sequence[Tensor
     """For an operator without a schema, the rule's own parameters say what a node must have."""
     most = 2**31 if rule.variadic else len(rule.inputs)
     _check_count("inputs", len(inputs), range(rule.required_inputs, most + 1))
+    annotations = getattr(rule.function, "__annotations__", {})
     for name, tensor in zip(rule.inputs[: rule.required_inputs], inputs):
-        if tensor is None:
+        if tensor is None and "None" not in str(annotations.get(name)):
             _fail("bad-arity", "needs its input {}", name)
     _check_present(rule.required_attributes, operation)
     defaults = getattr(rule.function, "__kwdefaults__", None) or {}
-    annotations = getattr(rule.function, "__annotations__", {})
     for name in rule.attributes:
         wanted = str(annotations.get(name, type(defaults.get(name)).__name__)).removesuffix(" | None")
         found = type(operation.attributes.get(name)).__name__
