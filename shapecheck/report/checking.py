@@ -48,9 +48,30 @@ def check(
     name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "<model>"
     with _collector_paused():
         report = check_model(Model(model), given, name)
+    if expect:
+        from shapecheck.report.expectations import check_expectations
+
+        report.diagnostics += list(check_expectations(report, expect))
+    if supports:
+        from shapecheck.report import ranges
+
+        box = ranges.read_ranges(report, supports)
+        faults = ranges.prove(report, box, lambda other: check_model(report.model, other)) if report.runs else None
+        report.diagnostics += faults or []
+        report.supported = {symbol.label: ends for symbol, ends in box.items() if faults == []}
     return report
 
 
 def check_model(model: Model, given: Given, name: str = "<model>") -> Report:
     """Check a model that is already read."""
-    return Report(model, given, solve(model, given), name)
+    report = Report(model, given, solve(model, given), name)
+    if report.ok or report.solution.frame.session.crash:
+        return report
+    # Only a failure pays for being put in the user's terms.
+    from shapecheck.report import conflicts, refusals
+
+    if report.solution.frame.knowledge.requirements and not report.runs:
+        report.diagnostics = conflicts.name_conflicts(report)
+    if given.has_sizes:
+        report.diagnostics = refusals.restate(report, Report(model, Given(), solve(model, Given()), name))
+    return report

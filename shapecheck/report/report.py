@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
     from shapecheck.backends import Program
 
+_WISHES = ("unexpected-type", "unsupported-range", "unproven-range")  # the model is sound, but not what was hoped for
+
 
 class Report:
     """`types` and `facts` cover the main graph: its inputs, initializers and node outputs."""
@@ -44,6 +46,7 @@ class Report:
         visible = symbols_in(tuple([self._finish(dim) for dim in dims if isinstance(dim, Term)]))
         self.requirements, self.assumptions = conditions_of(solution, visible)
         self.diagnostics: list[Diagnostic] = [*solution.diagnostics, *frozen_axes(solution, self.requirements)]
+        self.supported: dict[str, tuple[int, int]] = {}  # the ranges that were asked for and proved
         self.facts: Mapping[str, AnyFact] = ByName(self._ids, self._fact)
         self.types: Mapping[str, Type] = ByName(self._ids, self._type)
 
@@ -61,8 +64,8 @@ class Report:
 
     @property
     def runs(self) -> bool:
-        """Whether nothing is wrong but declared types, which `save` repairs."""
-        return all(error.code == FALSE for error in self.errors)
+        """Whether the graph itself is sound. Its declared types may still be false, which `save` repairs."""
+        return all(error.code in (FALSE, *_WISHES) for error in self.errors)
 
     @property
     def computed(self) -> list[str]:
