@@ -1,0 +1,88 @@
+"""Fourier transforms, and the windows and filters that go with them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.symbolic import any_of, eq
+
+
+def _parts(s: Solver, size: Any, *allowed: int) -> None:
+    """The last axis holds a real number or the two parts of a complex one."""
+    wanted = " or ".join(map(str, allowed))
+    s.require(any_of([eq(size, count) for count in allowed]), "a last axis of size {}, not {}", wanted, size)
+
+
+@rule("DFT")
+def dft(
+    s: Solver,
+    x: Tensor,
+    dft_length: Tensor | None = None,
+    axis: Tensor | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+) -> list[Any]:
+    s.same_rank(x, s.output)
+    rank, to_real = s.min_rank(x, 2), bool(onesided and inverse)
+    *dims, parts = x.shape
+    _parts(s, parts, *([2] if to_real else [1] if onesided else [1, 2]))
+    along = s.scalar(axis) if axis else s.attributes.get("axis", 1 if s.version < 20 else -2)
+    if rank == 2 and not isinstance(along, int):
+        along = 0
+    if isinstance(along, int):
+        along = s.axis(along, rank)
+        s.valid(along < rank - 1, "an axis other than the last, which holds the parts of a number")
+        length = s.scalar(dft_length) if dft_length else 2 * (dims[along] - 1) if to_real else dims[along]
+        s.require(length >= 1, "a length of 1 or more, not {}", length)
+        dims[along] = length // 2 + 1 if onesided and not inverse else length
+    elif dft_length or onesided:
+        dims = s.unknown_dims(rank - 1)
+    return [*dims, 1 if to_real else 2]
+
+
+@rule("STFT")
+def stft(
+    s: Solver,
+    signal: Tensor,
+    frame_step: Tensor,
+    window: Tensor | None = None,
+    frame_length: Tensor | None = None,
+    *,
+    onesided: int = 1,
+) -> list[Any]:
+    s.rank(s.output, 4)
+    if signal.rank != 2:  # ONNX Runtime takes a real signal without its last axis, and torch exports it so
+        _parts(s, s.rank(signal, 3)[2], *([1] if onesided else [1, 2]))
+    batch, samples = signal.shape[:2]
+    step, length = s.scalar(frame_step), s.scalar(frame_length) if frame_length else Unknown() if window else samples
+    if window:
+        s.equal(s.rank(window, 1)[0], length, "lengths of its window and frame")
+        length = window.shape[0]
+    s.require(step >= 1, "a frame_step of 1 or more, not {}", step)
+    s.require(length >= 1, "a frame that is not empty")
+    s.require(length <= samples, "its signal ({}) to cover a frame ({})", samples, length)
+    return [batch, (samples - length) // step + 1, length // 2 + 1 if onesided else length, 2]
+
+
+def _size(s: Solver, tensor: Tensor) -> Any:
+    size = s.scalar(tensor)
+    s.require(size >= 0, "a size that is not negative, not {}", size)
+    return size
+
+
+@rule("BlackmanWindow", "HammingWindow", "HannWindow")
+def window(s: Solver, size: Tensor, *, output_datatype: int = dtypes.FLOAT) -> list[Any]:
+    s.dtype(s.output, output_datatype)
+    return [_size(s, size)]
+
+
+@rule("MelWeightMatrix")
+def mel_weight_matrix(
+    s: Solver, bins: Tensor, dft_length: Tensor, *frequencies: Tensor, output_datatype: int = dtypes.FLOAT
+) -> list[Any]:
+    s.dtype(s.output, output_datatype)
+    for frequency in frequencies:
+        s.scalar(frequency)
+    return [_size(s, dft_length) // 2 + 1, _size(s, bins)]
