@@ -104,4 +104,4 @@ def non_zero(s: Solver, x: Tensor) -> list[Any] | None:
         s.warn("NonZero of a scalar has 0 rows by the spec, but 1 in ONNX Runtime")
     elif s.fold():
         return None
-    return [x.rank, s.fresh("nonzero", 0, x.size)]
+    return [x.rank, s.fresh("nonzero", 0, x.size, of=x)]

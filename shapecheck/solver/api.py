@@ -248,10 +248,13 @@ class Solver:
         """List the assumption that a size survives float32."""
         self.knowledge.assume_exact(size)
 
-    def fresh(self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA) -> Symbol:
-        """A new symbol for a size that depends on the data, between these bounds."""
+    def fresh(self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA, of: Tensor | None = None) -> Symbol:
+        """A new symbol for a size that depends on the data, between these bounds.
+
+        With `of`, the size is decided by that tensor's data alone, and such nodes on the same data share the symbol.
+        """
         self.fresh_count += 1
-        key = self.index, self.fresh_count, hint
+        key = (self.operation, self.frame.source_of(of.name), hint) if of else (self.index, self.fresh_count, hint)
         symbol = self.frame.fresh.get(key)  # a node that is visited again keeps its symbols
         if symbol is None:
             origin = Origin(self.output.name if self.outputs else "", None, self.place)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from onnx import ValueInfoProto
 
 from shapecheck.solver.diagnostics import Diagnostic, Operand, Place
-from shapecheck.solver.facts import AnyFact, Fact, OptionalFact, describe, dim_text, fill, innermost, schema_type
+from shapecheck.solver.facts import AnyFact, Fact, OptionalFact, describe, dim_text, fill, innermost, schema_type, symbols_in
 from shapecheck.solver.frames import Frame
 from shapecheck.solver.protos import read_type
 from shapecheck.solver.symbols import Origin
@@ -15,6 +16,7 @@ from shapecheck.symbolic import Condition, Expr, FormulaError, Kind, Symbol, eq,
 from shapecheck.symbolic.search import find_sizes
 
 FALSE, NARROW = "false-declaration", "narrow-declaration"
+_MACHINE_MADE = re.compile(r"^unk__|_dim_\d+$|^u\d+$|\W")
 
 
 class Declarations:
@@ -25,6 +27,8 @@ class Declarations:
         self.names: dict[Symbol, str] = {}  # what the model calls a data-dependent size
         self._claims: dict[str, Any] = {}
         self._made_up: dict[str, Any] = {}
+        self._by_name: dict[str, ValueInfoProto] = {}
+        self._gaps: set[str] = set()  # tensors left unresolved for want of a rule
 
     def _claim(self, label: str) -> Any:
         """The size that a dim_param stands for; the text itself where it is a made-up name."""
@@ -44,25 +48,23 @@ class Declarations:
                 self._claims[label] = label
         return self._claims[label]
 
-    def fill_gaps(self) -> None:
-        """Carry on past unknown operators with the declared types of what they, and the nodes after them, compute."""
+    def fill_gaps(self, index: int, result: tuple[int, ...]) -> tuple[int, ...]:
+        """Carry on past an unknown operator with the declared types of what it, and the nodes after it, compute."""
         frame, session = self.frame, self.frame.session
-        declared = {value.name: value for value in self.values}
-        affected = set(frame.unruled)
-        for index in range(min(affected), len(frame.graph.steps)):
-            if index in affected:
-                open_outputs = [n for n in frame.graph.steps[index][2] if n and not session.resolved[frame.ids[n]]]
-                affected.update(i for name in open_outputs for i in frame.graph.consumers.get(name, ()))
-
-        def fill_outputs(index: int) -> None:
-            for name in frame.graph.steps[index][2]:
-                if index in affected and name in declared and not session.resolved[frame.ids[name]]:
-                    fact = fill(frame.fact(name), read_type(declared[name].type, self._claim))
-                    if fact != frame.fact(name):
-                        self.filled.add(name)
-                        frame.update(name, session.intern(self._with_symbols(fact, name, frame.place(index))))
-
-        frame.propagate(list(affected), fill_outputs)
+        _, inputs, outputs = frame.graph.steps[index]
+        if index not in frame.unruled and self._gaps.isdisjoint(inputs):
+            return result
+        self._by_name = self._by_name or {value.name: value for value in self.values}
+        numbers = list(result)
+        for position, name in enumerate(outputs):
+            if name in self._by_name and not session.resolved[numbers[position]]:
+                inferred = session.facts[numbers[position]]
+                fact = fill(inferred, read_type(self._by_name[name].type, self._claim))
+                if fact != inferred:
+                    self.filled.add(name)
+                    numbers[position] = session.intern(self._with_symbols(fact, name, frame.place(index)))
+        self._gaps.update(name for name, number in zip(outputs, numbers) if name and not session.resolved[number])
+        return tuple(numbers)
 
     def _with_symbols(self, fact: AnyFact, name: str, place: Place) -> AnyFact:
         """Each size without a formula gets a symbol of its own: exporters repeat made-up names."""
@@ -109,10 +111,10 @@ class Declarations:
     def _compare_dim(self, size: Any, claim: Any) -> tuple[str, str] | None:
         knowledge = self.frame.knowledge
         if isinstance(claim, str):
-            if isinstance(size, Symbol) and not size.is_input and claim not in self.names.values():
+            if isinstance(size, Symbol) and not size.is_input and not _MACHINE_MADE.search(claim):
                 self.names.setdefault(size, claim)
             first = self._made_up.setdefault(claim, size)
-            if first == size or knowledge.environment.decide(eq(first, size)):
+            if first == size or any(not s.is_input for s in symbols_in((first, size))) or knowledge.environment.decide(eq(first, size)):
                 return None
             return NARROW, f"{claim!r} names both {dim_text(first)} and {self._text(size)}"
         same = knowledge.simplify(eq(size, claim))

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import attrs
 
 from shapecheck.graph import Node
-from shapecheck.solver.facts import dim_text
 from shapecheck.solver.tensors import Shape, resolve
 
 
@@ -41,7 +40,7 @@ def _word(x: Any) -> str:
         return "[...]"
     if isinstance(x, (Shape, list, tuple)):
         return f"[{', '.join(map(_word, x))}]"
-    return str(x) if isinstance(x, (str, float)) else dim_text(resolve(x))
+    return str(resolve(x))
 
 
 @attrs.frozen

@@ -19,6 +19,7 @@ from shapecheck.solver.knowledge import Knowledge
 from shapecheck.solver.session import ABSENT, UNKNOWN, Session
 from shapecheck.symbolic import Symbol
 
+_COPIES = ("Identity", "Cast", "Expand", "Reshape")  # where they keep the type and shape
 MAX_VISITS = 16  # of one node; facts only grow more precise, so real graphs need two or three
 
 
@@ -31,6 +32,7 @@ class Frame:
         self.fresh: dict[Any, Symbol] = {}
         self.failed: set[int] = set()
         self.unruled: set[int] = set()  # steps whose operator has no rule
+        self.fill_gaps: Callable[[int, tuple[int, ...]], tuple[int, ...]] | None = None
         self.changed: list[str] = []  # tensors that have learnt something since their neighbours were visited
 
     def enter(self, index: int, graph: Graph, knowledge: Knowledge) -> Frame:
@@ -58,6 +60,16 @@ class Frame:
         if node is None or node.operation.qualified_name != "Constant":
             return None
         return node.operation.attributes.get("value")
+
+    def source_of(self, name: str) -> str:
+        """The earliest tensor that is sure to hold the same data."""
+        while (node := self.graph.producer(name)) and node.operation.qualified_name in _COPIES:
+            if self.graph.faults or not self.session.resolved[self.ids[name]]:
+                break
+            if self.current(name)[:2] != self.current(node.inputs[0])[:2]:
+                break
+            name = node.inputs[0]
+        return name
 
     def read_value(self, name: str) -> tuple[Any, ...] | None:
         self.session.impurities += 1
@@ -117,7 +129,9 @@ class Frame:
             result = remembered(key)
             if result is None:
                 result, is_pure = apply(self, index, revisit=False)
-                if is_pure:
+                if self.unruled and self.fill_gaps and not all([self.session.resolved[n] for n in result]):
+                    result = self.fill_gaps(index, result)
+                elif is_pure:
                     memo[key] = result
             if len(result) == 1 and (name := outputs[0]):
                 ids[name] = result[0]
@@ -130,10 +144,9 @@ class Frame:
             self.ids[name] = number
             self.changed.append(name)
 
-    def propagate(self, start: list[int] | None = None, after: Callable[[int], None] | None = None) -> None:
+    def propagate(self) -> None:
         """Visit the neighbours of changed tensors, earliest first, until nothing changes."""
-        queue, visits = sorted(start or ()), dict[int, int]()
-        queued = set(queue)
+        queue, queued, visits = list[int](), set[int](), dict[int, int]()
         while True:
             for name in self.changed:
                 for neighbour in [self.graph.producers.get(name), *self.graph.consumers.get(name, ())]:
@@ -149,5 +162,3 @@ class Frame:
             if index not in self.failed:
                 for name, number in zip(self.graph.steps[index][2], application.apply(self, index, revisit=True)[0]):
                     self.update(name, number)
-                if after:
-                    after(index)

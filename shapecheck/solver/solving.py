@@ -43,15 +43,14 @@ def solve(model: Model, given: Given, *, learns: bool = True) -> Solution:
     knowledge.presumable = {symbol for symbol in knowledge.presumable if knowledge.environment.bounds(symbol)[1] > 0}
     for name, declared, wish in inputs.equalities:
         _match(frame, name, declared, wish)
+    declarations = Declarations(frame, inputs.pins)
+    frame.fill_gaps = declarations.fill_gaps
     frame.solve({name: _with_values(frame, name, fact) for name, fact in inputs.facts.items()})
     for name, wish in inputs.wishes.items():
         if _match(frame, name, frame.current(name), wish):
             frame.update(name, session.intern(fill(frame.fact(name), wish)))
     frame.propagate()
     _name_inferred_inputs(frame, inputs)
-    declarations = Declarations(frame, inputs.pins)
-    if frame.unruled:
-        declarations.fill_gaps()
     return Solution(frame, inputs, declarations, [*session.diagnostics, *declarations.check(), *_coverage(session)])
 
 

@@ -44,7 +44,8 @@ class SymbolTable:
         return self.by_label[label]
 
     def fresh(self, hint: str, kind: Kind, origin: Origin) -> Symbol:
-        name = self._unused(identifier(identifier(hint)[-MAX_NAME:].strip("_") or "size"))
+        stem = hint.rpartition("/")[2].removesuffix("_output_0")  # of "/layer/ReduceMax_output_0", the operator
+        name = self._unused(identifier(identifier(stem)[-MAX_NAME:].strip("_") or "size"))
         return self._add(name, kind, name, origin)
 
     def _unused(self, stem: str) -> str:

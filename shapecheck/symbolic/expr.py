@@ -271,6 +271,8 @@ def substitute(x: Any, replacements: Mapping[Any, Any]) -> Any:
     if x in replacements:
         return replacements[x]
     args = x.args
+    if type(x) is arithmetic.Select and isinstance(taken := substitute(args[0], replacements), bool):
+        return substitute(args[2 - taken], replacements)  # the other case may divide by zero
     changed = [substitute(arg, replacements) for arg in args]
     return x if tuple(changed) == args else x.rebuild(changed)
 

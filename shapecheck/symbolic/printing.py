@@ -119,6 +119,8 @@ class _Printer:
         return (number, _product([self.text(factor) for factor in [*factors, rest]])) if factors else None
 
     def condition(self, x: conditions.Condition) -> Text:
+        if isinstance(x, conditions.And) and (chain := self.between(*x.args)):
+            return chain
         if isinstance(x, (conditions.And, conditions.Or)):
             word, level = (" and ", AND) if isinstance(x, conditions.And) else (" or ", OR)
             return Text(word.join([self.text(part).within(COMPARISON) for part in x.args]), level)
@@ -134,6 +136,16 @@ class _Printer:
             left, right, constant, operator = right, left, -constant, operator.replace(">", "<")
         other: list[Summand] = [*right, (-constant, None)] if constant else [*right]
         return Text(f"{_sum([*left]).within(SUM)} {operator} {_sum(other).within(SUM)}", COMPARISON)
+
+    def between(self, *parts: conditions.Condition) -> Text | None:
+        """Two bounds on one formula, as `low <= x <= high`."""
+        if len(parts) != 2 or not all(isinstance(part, conditions.NonNegative) for part in parts):
+            return None
+        below, above = sorted((part.args[0] for part in parts), key=lambda x: next(iter(x.terms.values())) < 0)
+        if not isinstance(below + above, int):
+            return None
+        middle = self.text(below - below.constant).within(SUM)
+        return Text(f"{-below.constant} <= {middle} <= {above.constant}", COMPARISON)
 
     def offset_product(self, x: Expr) -> list[Summand] | None:
         """x as `(a + j) * (b + k) + constant`."""
