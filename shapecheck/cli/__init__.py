@@ -1,30 +1,62 @@
-"""The `shapecheck` command."""
+"""The `shapecheck` command.
+
+A subcommand is a module of this package, named in COMMANDS. Its docstring heads its help, `configure(parser)` adds
+its options and `execute(arguments)` returns its exit status. So that `--help` is quick, it imports onnx, numpy and
+the engine inside `execute` only. `options` has the shared flags, and `terminal` prints.
+"""
 
 from __future__ import annotations
 
 import argparse
-import json
+import io
 import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
 
-from shapecheck.errors import ShapecheckError
+from shapecheck.cli import terminal
+from shapecheck.cli.options import ModelHasErrors, Parser
+from shapecheck.report.formats import FAILED, UNCHECKED
+
+DEFAULT = "check"
+COMMANDS = {
+    "check": "check models (the default)",
+    "explain": "trace a tensor's sizes to their origins, or explain a code",
+    "cost": "count parameters, multiply-adds and memory",
+}
+_STATUSES = "exit status: 0 passes, 1 the model has errors, 2 it could not be checked"
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="shapecheck")
-    parser.add_argument("model")
-    parser.add_argument("--shape", action="append", default=[])
-    parser.add_argument("--format", choices=["json"])
-    parser.add_argument("-o", "--output")
-    arguments = parser.parse_args()
-    from shapecheck.report.checking import check
-    from shapecheck.report.json_format import to_json
-
+def main(words: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        report = check(arguments.model, shapes=dict(shape.rsplit("=", 1) for shape in arguments.shape))
-        if arguments.output and report.runs:
-            report.save(arguments.output)
-    except ShapecheckError as error:
-        print(f"shapecheck: {error}", file=sys.stderr)
-        return 2
-    print(json.dumps(to_json(report)))
-    return int(not report.ok)
+        return _dispatch(list(sys.argv[1:] if words is None else words))
+    except SystemExit as done:  # after --help and --version
+        return int(done.code or 0)
+    except ModelHasErrors:
+        return FAILED
+    except BrokenPipeError:
+        return _PIPE_CLOSED
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        terminal.complain(terminal.cause_of(error))
+        return UNCHECKED
+
+
+def _dispatch(words: list[str]) -> int:
+    name = words.pop(0) if words and words[0] in COMMANDS else DEFAULT
+    command = import_module(f"{__name__}.{name}")
+    listing = "".join(f"  {other:9}{summary}\n" for other, summary in COMMANDS.items())
+    parser = Parser(
+        prog="shapecheck" if name == DEFAULT else f"shapecheck {name}",
+        description=command.__doc__,
+        epilog=f"commands (each has its own --help):\n{listing}\n{_STATUSES}" if name == DEFAULT else None,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, max_help_position=32),
+        allow_abbrev=False,
+    )
+    command.configure(parser)
+    return command.execute(parser.read(words))

@@ -1,0 +1,97 @@
+"""Checking many models, in parallel processes and in a stable order."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
+
+from shapecheck.cli.settings import Settings
+from shapecheck.cli.terminal import cause_of
+from shapecheck.errors import ShapecheckError
+from shapecheck.report import formats
+from shapecheck.report.formats import Part, View
+from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.solver.inputs import unknown_name
+
+_BATCHES_PER_WORKER = 16  # small models cost less than a message between processes
+
+
+class Job(NamedTuple):
+    model: str
+    settings: Settings
+    format: str
+    view: View
+    output: str | None = None
+
+    def do(self) -> Part:
+        """Whatever goes wrong with one model is its result, and does not stop the others."""
+        try:
+            return self._part(self._outcome())
+        except Exception as error:
+            return self.failed(cause_of(error))
+
+    def failed(self, cause: str) -> Part:
+        return self._part(Outcome(self.model, None, cause))
+
+    def _outcome(self) -> Outcome:
+        report = self.settings.check(self.model)
+        for pattern in self.view.filters * (not self.view.several):
+            if not matching(report.facts, [pattern]):
+                raise unknown_name("tensor like", pattern, report.facts)
+        if self.output and report.runs:
+            report.save(self.output)
+        return Outcome(self.model, report, None, self.settings.ignore or (), bool(self.settings.strict), self.output)
+
+    def _part(self, outcome: Outcome) -> Part:
+        return Part(self.model, outcome.status, outcome.failure, formats.load(self.format).render(outcome, self.view))
+
+
+def default_workers() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def results(jobs: Sequence[Job], workers: int) -> Generator[Part, None, None]:
+    """In the order of the jobs."""
+    if min(workers, len(jobs)) == 1:
+        yield from map(Job.do, jobs)
+        return
+    from concurrent.futures.process import BrokenProcessPool
+
+    import shapecheck.report.checking  # noqa: F401 (forked workers then share the cost of importing)
+
+    done, suspects = 0, 0
+    while done < len(jobs):
+        # After a worker has died, jobs run alone until the one that killed it is found.
+        batch = jobs[done : done + 1] if suspects else jobs[done:]
+        try:
+            for part in _in_pool(batch, min(workers, len(batch))):
+                done += 1
+                yield part
+            suspects = max(0, suspects - 1)
+        except BrokenProcessPool:
+            if suspects:
+                done += 1
+                yield batch[0].failed("the process that was checking it died: out of memory, or a crash")
+            suspects = 0 if suspects else 2 * workers * _batch_size(len(batch), workers)
+
+
+def _batch_size(count: int, workers: int) -> int:
+    return max(1, min(16, count // (workers * _BATCHES_PER_WORKER)))
+
+
+def _in_pool(jobs: Sequence[Job], workers: int) -> Iterator[Part]:
+    import multiprocessing
+    import signal
+    from concurrent.futures import ProcessPoolExecutor
+
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    try:
+        pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    except OSError as error:
+        raise ShapecheckError(f"cannot start worker processes ({error.strerror}); try --jobs 1") from None
+    try:
+        yield from pool.map(Job.do, jobs, chunksize=_batch_size(len(jobs), workers))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,121 @@
+"""Options that subcommands share. Importing this is cheap, as `--help` needs it to be."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from shapecheck.cli import terminal
+from shapecheck.cli.settings import Settings, ignorable, suggestion
+from shapecheck.errors import ShapecheckError, UsageError
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+
+class ModelHasErrors(Exception):
+    """The job needs a model that runs. Its errors have been printed; the exit status is 1."""
+
+
+class Parser(argparse.ArgumentParser):
+    """Fails with one line, not a page of usage."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
+
+    def read(self, words: list[str]) -> argparse.Namespace:
+        # Intermixed parsing loses track of `--`.
+        arguments, extra = self.parse_known_args(words) if "--" in words else self.parse_known_intermixed_args(words)
+        if extra:
+            word = next((word.partition("=")[0] for word in extra if word.startswith("-")), extra[0])
+            message = f"unknown {'option' if word.startswith('-') else 'argument'} {word!r}"
+            if hint := suggestion(word, self._option_string_actions):
+                raise UsageError(message + hint)
+            self.error(message)
+        return arguments
+
+
+class Assign(argparse.Action):
+    """Collects a repeated `NAME=VALUE` flag into a dict. It is split at the last `=`, since names may hold one."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **{"default": {}} | options)
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, text: Any, flag: str | None = None) -> None:
+        name, _, value = text.rpartition("=") if isinstance(text, str) else ("", "", "")
+        if not name:
+            raise UsageError(f"{flag} takes {self.metavar}, not {text!r}")
+        earlier = getattr(namespace, self.dest)
+        if earlier.get(name, value) != value:
+            raise UsageError(f"{flag} gives {name!r} both {earlier[name]!r} and {value!r}")
+        setattr(namespace, self.dest, earlier | {name: value})
+
+
+def positive(text: str) -> int:
+    """An argument type."""
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text)):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    """One MODEL, with all that `checked` needs."""
+    parser.add_argument("model", metavar="MODEL", help="an ONNX file, binary or text")
+    add_sizes(parser)
+    add_setup(parser)
+
+
+def add_sizes(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("sizes (each may be repeated)")
+    add = group.add_argument
+    add("--shape", action=Assign, dest="shapes", metavar="NAME=DIMS", help="give a tensor a shape: x=1,3,H,W")
+    add("--dim", action=Assign, dest="dims", metavar="SYMBOL=SIZE", help="pin a symbol: batch=4")
+    add("--assume", action="append", metavar="CONDITION", help="state a fact: 'seq <= 512'")
+
+
+def add_setup(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("setup")
+    add_rules(group)
+    choice = group.add_mutually_exclusive_group()
+    choice.add_argument("--config", metavar="FILE", help="use this TOML file, not the nearest one")
+    choice.add_argument("--no-config", action="store_true", help="read no configuration")
+
+
+def add_rules(parser: argparse._ActionsContainer) -> None:
+    """Alone, for a subcommand without a model; it then calls `settings.load_rules(arguments.rules or ())`."""
+    parser.add_argument("--rules", action="append", metavar="FILE", help="run a Python file that defines rules")
+
+
+def flag_settings(arguments: argparse.Namespace) -> Settings:
+    settings = Settings(**{name: value for name, value in vars(arguments).items() if name in Settings._fields})
+    if settings.ignore is None:
+        return settings
+    codes = [code.strip() for codes in settings.ignore for code in codes.split(",")]
+    return settings._replace(ignore=[ignorable(code) for code in codes if code])
+
+
+def model_settings(arguments: argparse.Namespace) -> Settings:
+    """For `arguments.model`. Its configured `supports` and `expect` are left to the check itself."""
+    from shapecheck.cli.configuration import Configurations
+
+    configured = Configurations(arguments.config, arguments.no_config).settings(arguments.model)
+    return configured._replace(supports={}, expect={}).under(flag_settings(arguments))
+
+
+def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: Settings | None = None) -> Report:
+    """The report on `arguments.model`. If it `must_run` and cannot, print its errors and raise ModelHasErrors."""
+    settings = settings or model_settings(arguments)
+    try:
+        report = settings.check(arguments.model)
+    except ShapecheckError as error:
+        raise ShapecheckError(f"{arguments.model}: {error}") from None
+    from shapecheck.report.formats import text
+    from shapecheck.report.formats.outcome import Outcome
+
+    outcome = Outcome(arguments.model, report)
+    if outcome.failure:
+        raise ShapecheckError(f"{arguments.model}: {outcome.failure}")
+    if must_run and not report.runs:
+        terminal.write(text.render(outcome, terminal.view()._replace(brief=True)))
+        raise ModelHasErrors
+    return report

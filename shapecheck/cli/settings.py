@@ -1,0 +1,85 @@
+"""What a model is checked with, from flags and configuration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shapecheck.errors import UsageError
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+_loaded_rules: set[str] = set()
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """`; did you mean ...?`, or nothing if none is close."""
+    from difflib import get_close_matches
+
+    return "".join(f"; did you mean {close!r}?" for close in get_close_matches(word, list(known), 1))
+
+
+def ignorable(code: str) -> str:
+    from shapecheck.report.codes import CODES
+    from shapecheck.report.formats.outcome import INTERNAL
+
+    if code == INTERNAL:
+        raise UsageError(f"{INTERNAL} cannot be ignored: it means that part of the model was not checked")
+    if code not in CODES:
+        hint = suggestion(code, CODES) or "; `shapecheck explain` lists them"
+        raise UsageError(f"there is no diagnostic code {code!r}{hint}")
+    return code
+
+
+class Settings(NamedTuple):
+    """None means not set, so that an earlier layer shows through."""
+
+    shapes: Mapping[str, Any] = {}
+    dims: Mapping[str, Any] = {}
+    supports: Mapping[str, Any] = {}
+    expect: Mapping[str, Any] = {}
+    assume: list[str] | None = None
+    ignore: list[str] | None = None
+    rules: list[str] | None = None
+    strict: bool | None = None
+
+    def under(self, later: Settings) -> Settings:
+        """Tables are overridden name by name, the rest whole. A symbol's size and its range override each other."""
+        kept = self._replace(
+            dims={name: size for name, size in self.dims.items() if name not in later.supports},
+            supports={name: limits for name, limits in self.supports.items() if name not in later.dims},
+        )
+        merged: list[Any] = [
+            {**old, **new} if isinstance(old, Mapping) and isinstance(new, Mapping) else old if new is None else new
+            for old, new in zip(kept, later)
+        ]
+        return Settings(*merged)
+
+    def check(self, model: str) -> Report:
+        from shapecheck.report.checking import check
+
+        load_rules(self.rules or ())
+        return check(
+            model,
+            shapes=self.shapes,
+            dims=self.dims,
+            assume=self.assume or (),
+            supports=self.supports,
+            expect=self.expect,
+        )
+
+
+def load_rules(files: Iterable[str]) -> None:
+    """Run Python files that register rules, each once."""
+    for file in files:
+        if file not in _loaded_rules:
+            import runpy
+
+            try:
+                runpy.run_path(file, run_name=f"user_rules_{len(_loaded_rules)}")
+            except OSError as error:
+                raise UsageError(f"cannot load the rules in {file}: {error.strerror}") from None
+            except (Exception, SystemExit) as error:
+                raise UsageError(f"cannot load the rules in {file}: {type(error).__name__}: {error}") from None
+            _loaded_rules.add(file)

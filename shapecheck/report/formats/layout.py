@@ -1,0 +1,102 @@
+"""Aligned, wrapped and coloured lines. All text passes through `printable` here."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+
+from shapecheck.report.formats import View
+from shapecheck.report.formats.escaping import printable
+
+_STYLES = {"bold": "1", "dim": "2", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36"}
+_LABEL = 10  # columns before a section's rows
+_WIDEST_COLUMN = 60
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Page:
+    """Lines break only at spaces, so that a name can always be copied whole."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.lines: list[str] = []
+
+    def __str__(self) -> str:
+        return "".join([f"{line}\n" for line in self.lines])
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append("")
+
+    def paragraph(self, lead: str, text: str, style: str = "", hang: int = 4) -> None:
+        """`lead` in a style, then `text`, whose later lines are indented by `hang`."""
+        lead = printable(lead)
+        first, *rest = self._wrap(printable(text), len(lead), hang)
+        self.lines += [self._paint(lead, style) + first, *rest]
+
+    def section(self, label: str, rows: Sequence[Sequence[str]], column: int) -> None:
+        """Rows of a name and its description, with `label` before the first."""
+        for name, description in rows:
+            name, description = printable(name), printable(description)
+            lead = self._paint(label, "label") + " " * (_LABEL - len(label))
+            start = _LABEL + max(column, len(name)) + 2
+            if len(name) > column and not self._fits(start + len(description)):
+                first, *rest = self._wrap(name, _LABEL, _LABEL + 2)
+                hang = _LABEL + column + 2
+                self.lines += [lead + first, *rest]
+                if description:
+                    first, *rest = self._wrap(description, hang, hang + 2)
+                    self.lines += [" " * hang + first, *rest]
+            else:
+                first, *rest = self._wrap(description, start, start + 2)
+                self.lines += [f"{lead}{name:{column}}  {first}".rstrip(), *rest]
+            label = ""
+
+    def column_for(self, names: Sequence[str]) -> int:
+        """The width that most names fit in; a longer one does not push all the others aside."""
+        limit = min(_WIDEST_COLUMN, (self.view.width - _LABEL) // 2) if self.view.width else _WIDEST_COLUMN
+        return max([length for name in names if (length := len(printable(name))) <= limit], default=min(limit, 12))
+
+    def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = (), heading: bool = False) -> None:
+        """Indented columns, those in `right` flush right. If too wide, each last cell goes under its row."""
+        cells = [[printable(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells)]
+        stacked = not self._fits(sum(widths) + 2 * len(widths))
+        if not self._fits(sum(widths[:-1]) + 2 * len(widths[:-1])):
+            widths[1:] = [0] * len(widths[1:])
+        for index, (*front, last) in enumerate(cells):
+            padded = [cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(front)]
+            line = "  ".join([*padded, "" if stacked else last]).rstrip()
+            if heading and not index:
+                self.paragraph(f"  {line}", "", "dim")
+                continue
+            self._indented(line, 2)
+            if stacked and last:
+                self._indented(last, widths[0] + 4)
+
+    def _indented(self, text: str, indent: int) -> None:
+        first, *rest = self._wrap(text, indent, indent + 4)
+        self.lines += [" " * indent + first, *rest]
+
+    def _fits(self, length: int) -> bool:
+        return not self.view.width or length <= self.view.width
+
+    def _wrap(self, text: str, start: int, hang: int) -> list[str]:
+        """The first line is without the `start` columns that the caller fills."""
+        if not text.strip() or self._fits(start + len(text)):
+            return [text]
+        first, *rest = textwrap.wrap(
+            text,
+            self.view.width or 0,
+            initial_indent=" " * start,
+            subsequent_indent=" " * hang,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        return [first[start:], *rest]
+
+    def _paint(self, text: str, style: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.view.colour and style and text else text

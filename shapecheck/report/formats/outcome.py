@@ -1,0 +1,91 @@
+"""A report, judged by the caller's policy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import attrs
+
+from shapecheck.report.formats import FAILED, PASSED, UNCHECKED
+from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.layout import counted
+from shapecheck.solver.declarations import FALSE, NARROW
+from shapecheck.solver.diagnostics import Diagnostic
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+INTERNAL = "internal-error"
+
+
+@attrs.frozen(slots=False)
+class Outcome:
+    """Without a `report`, `cause` says why there is none. `output` was asked for, and is written if the model runs."""
+
+    model: str
+    report: Report | None
+    cause: str | None = None
+    ignore: Collection[str] = ()
+    strict: bool = False
+    output: str | None = None
+
+    @property
+    def written(self) -> str | None:
+        return self.output if self.report and self.report.runs else None
+
+    @cached_property
+    def diagnostics(self) -> list[Diagnostic]:
+        """Those that are not ignored."""
+        found = self.report.diagnostics if self.report else []
+        return [d for d in found if d.code == INTERNAL or d.code not in self.ignore]
+
+    def level(self, diagnostic: Diagnostic) -> str:
+        """Its severity, or "repaired"."""
+        return "repaired" if self.written and diagnostic.code in (FALSE, NARROW) else diagnostic.severity
+
+    def fails_on(self, diagnostic: Diagnostic) -> bool:
+        return self.level(diagnostic) == "error" or (self.strict and self.level(diagnostic) == "warning")
+
+    @property
+    def failure(self) -> str | None:
+        """Why there is no verdict on the model."""
+        ours = next((d for d in self.diagnostics if d.code == INTERNAL), None)
+        return f"a fault in shapecheck or a rule, at {ours.place or 'no node'}: {ours.message}" if ours else self.cause
+
+    @property
+    def status(self) -> int:
+        if self.failure:
+            return UNCHECKED
+        return FAILED if any(map(self.fails_on, self.diagnostics)) or self.output != self.written else PASSED
+
+    @property
+    def verdict(self) -> str:
+        return ("ok", "failed", "not checked")[self.status]
+
+    @property
+    def summary(self) -> str:
+        """Such as "637 of 637 tensors resolved, 1 warning"."""
+        if self.report is None:
+            return self.cause or ""
+        levels = [self.level(diagnostic) for diagnostic in self.diagnostics]
+        total = len(self.report.computed)
+        parts = [counted(levels.count("error"), "error")] * ("error" in levels)
+        if "warning" in levels:
+            parts.append(counted(levels.count("warning"), "warning") + " (strict)" * self.strict)
+        if "repaired" in levels:
+            parts.append(f"{levels.count('repaired'):,} repaired")
+        if ignored := len(self.report.diagnostics) - len(levels):
+            parts.append(f"{ignored:,} ignored")
+        if self.status == PASSED:
+            parts.insert(0, f"{total - len(self.report.unresolved):,} of {counted(total, 'tensor')} resolved")
+        if self.output:
+            parts.append(f"wrote {self.output}" if self.written else f"{self.output} not written")
+        return ", ".join(parts)
+
+
+def matching(names: Collection[str], filters: Collection[str]) -> list[str]:
+    """A filter is a glob, or a name as it stands: names often hold brackets."""
+    return [name for name in names if name in filters or any(fnmatchcase(printable(name), f) for f in filters)]

@@ -1,0 +1,147 @@
+"""A report for people to read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from shapecheck.graph import dtypes
+from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View
+from shapecheck.report.formats.layout import Page, counted
+from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.solver.diagnostics import Diagnostic
+from shapecheck.solver.facts import AnyFact, Fact, describe
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+SMALL_GRAPH = 20  # nodes, up to which every tensor is listed unasked
+_VALUES_SHOWN = 8
+_ASSUMPTIONS_SHOWN = 8
+
+Rows = list[tuple[str, str]]
+
+
+def render(outcome: Outcome, view: View) -> str:
+    report, page = outcome.report, Page(view)
+    if report is None:
+        return ""
+    if view.several and (outcome.diagnostics or not view.brief):
+        page.paragraph(outcome.model, "", "bold")
+    if not view.brief:
+        sections = sections_of(report, view)
+        column = page.column_for([name for rows in sections.values() for name, text in rows if text])
+        for label, rows in sections.items():
+            page.section(label, rows, column)
+    for diagnostic in outcome.diagnostics:
+        if not (view.brief and diagnostic is outcome.diagnostics[0]):
+            page.gap()
+        add_diagnostic(page, diagnostic, outcome.level(diagnostic))
+    if outcome.diagnostics and not view.brief:
+        page.gap()
+    named = f"{outcome.model}: " * (view.several or outcome.status != PASSED)
+    page.paragraph(f"{outcome.verdict}:", f" {named}{outcome.summary}", "error" if outcome.status else "ok")
+    return str(page)
+
+
+def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+    """One-line results stand together; longer ones are set apart."""
+    statuses: Counter[int] = Counter()
+    started = was_long = False
+    for part in parts:
+        statuses[part.status] += 1
+        if part.body:
+            is_long = part.body.count("\n") > 2
+            yield "\n" * (started and (is_long or was_long)) + part.body
+            started, was_long = True, is_long
+    if statuses.total() > 1:
+        yield "\n" * started + tally(statuses) + "\n"
+
+
+def tally(statuses: Counter[int]) -> str:
+    words = {PASSED: "passed", FAILED: "failed", UNCHECKED: "could not be checked"}
+    counts = ", ".join(f"{statuses[status]:,} {word}" for status, word in words.items() if statuses[status])
+    return f"{counted(statuses.total(), 'model')}: {counts}"
+
+
+def add_diagnostic(page: Page, diagnostic: Diagnostic, level: str) -> None:
+    style = "ok" if level == "repaired" else level
+    page.paragraph(f"{level}[{diagnostic.code}]", f" {headline(diagnostic)}", style)
+    add_details(page, diagnostic, with_notes=level != "repaired")
+
+
+def headline(diagnostic: Diagnostic) -> str:
+    return f"{diagnostic.place}: {diagnostic.message}" if diagnostic.place else diagnostic.message
+
+
+def add_details(page: Page, diagnostic: Diagnostic, with_notes: bool = True) -> None:
+    page.table([(o.role, o.tensor, o.type, o.origin) for o in diagnostic.operands])
+    if source := diagnostic.place and diagnostic.place.node.source:
+        page.paragraph("  source:", f" {source}", "label")
+    for note in diagnostic.notes * with_notes:
+        page.paragraph("  note:", f" {note}", "label", hang=8)
+
+
+def whole_message(diagnostic: Diagnostic) -> str:
+    """Without its code, for formats that have a field for that."""
+    page = Page(View())
+    page.paragraph("", headline(diagnostic))
+    add_details(page, diagnostic)
+    return str(page).rstrip("\n")
+
+
+def sections_of(report: Report, view: View) -> dict[str, Rows]:
+    """The interface, the tensors that `view` asks for, and the conditions."""
+    interface = {*report.inputs, *report.outputs}
+    weights: list[str] = []
+    inner: list[str] = []
+    if view.filters:
+        weights, inner = (matching(n, view.filters) for n in (report.model.graph.initializers, report.computed))
+    elif view.all_tensors or len(report.model.graph.steps) <= SMALL_GRAPH:
+        weights, inner = list(report.model.graph.initializers), report.computed
+    texts = TypeTexts(report)
+    return {
+        "inputs": [(name, texts.plain(name)) for name in report.inputs],
+        "weights": [(name, texts.with_value(name)) for name in weights if name not in interface],
+        "tensors": [(name, texts.with_value(name)) for name in inner if name not in interface],
+        "outputs": [(name, texts.plain(name)) for name in report.outputs],
+        "requires": [(requirement.condition, requirement.reason) for requirement in report.requirements],
+        "supports": [(f"{name} = {low}..{high}", "proved") for name, (low, high) in supported(report).items()],
+        "assumes": _assumptions(report, view),
+    }
+
+
+def supported(report: Report) -> dict[str, tuple[int, int]]:
+    return getattr(report, "supported", {})
+
+
+def _assumptions(report: Report, view: View) -> Rows:
+    conditions = [assumption.condition for assumption in report.assumptions]
+    if len(conditions) > _ASSUMPTIONS_SHOWN and not view.all_tensors:
+        conditions[_ASSUMPTIONS_SHOWN:] = [f"and {len(conditions) - _ASSUMPTIONS_SHOWN} more (--all lists them)"]
+    return [(", ".join(conditions), "")] if conditions else []
+
+
+class TypeTexts:
+    """Types as text, each worded once: thousands of tensors share a few."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._known: dict[AnyFact, str] = {}
+
+    def plain(self, name: str) -> str:
+        fact = self._report.facts.get(name, Fact())
+        if fact not in self._known:
+            self._known[fact] = describe(fact, self._report.spell)
+        return self._known[fact] + "  (declared)" * (name in self._report.solution.declarations.filled)
+
+    def with_value(self, name: str) -> str:
+        """Short integer tensors are the ones that shapes are computed with."""
+        fact = self._report.facts[name]
+        if not isinstance(fact, Fact) or fact.dtype not in dtypes.INTEGERS or len(fact.shape or ()) > 1:
+            return self.plain(name)
+        if not 0 < len(fact.value or ()) <= _VALUES_SHOWN:
+            return self.plain(name)
+        values = ", ".join(map(self._report.spell, fact.value or ()))
+        return f"{self.plain(name)} = {f'[{values}]' if fact.shape else values}"
