@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -56,34 +57,60 @@ def key_distances(query: Array, key: Array, offset: Any) -> Array:
 
 @widened
 @specialisable
-def attend(query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0) -> Array:
-    """softmax(query @ key.T * scale + bias) @ value. A query with no key to attend to gives zeros."""
+def attend(query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0, groups: int = 1) -> Array:
+    """softmax(query @ key.T * scale + bias) @ value. A query with no key to attend to gives zeros.
+
+    Each head of the keys and values serves `groups` heads of the queries.
+    """
+    if groups > 1:
+        key, value = shared_heads(key, query.shape[1]), shared_heads(value, query.shape[1])
     return attention_stages(query, key, bias, scale)[-1] @ value
 
 
+def is_regular(query: Array, key: Array, value: Array, bias: Array, groups: int) -> bool:
+    """Is this attention over [batch, heads, length, size], not empty, with nothing but the bias broadcast?"""
+    if query.ndim != 4 or key.ndim != 4 or key.shape[:-1] != value.shape[:-1] or 0 in query.shape or 0 in key.shape:
+        return False
+    scores = (key.shape[2], query.shape[2], key.shape[1] * groups, key.shape[0])
+    fits = bias is None or (bias.ndim <= 4 and all(n in (1, m) for n, m in zip(reversed(bias.shape), scores)))
+    return fits and (query.shape[1], query.shape[0]) == scores[2:]
+
+
 @specialises(attend, "numpy")
-def _attend_in_place(query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0) -> Array:
-    """Work on a few heads at a time, and normalize the result, which is smaller than the scores."""
-    if 0 in query.shape or 0 in key.shape or not query.shape[:-2] == key.shape[:-2] == value.shape[:-2]:
+def _attend_in_pieces(
+    query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0, groups: int = 1
+) -> Array:
+    """Work on as many heads at a time as fit in the cache."""
+    if not is_regular(query, key, value, bias, groups):
         return NotImplemented
-    shape = (*query.shape[:-1], key.shape[-2])
-    if query.ndim > 2 and shape[0] > 1 and math.prod(shape) > _CACHED_SCORES:
-        step = max(_CACHED_SCORES // math.prod(shape[1:]), 1)
-        y = np.empty((*shape[:-1], value.shape[-1]), query.dtype)
-        bias = None if bias is None else np.broadcast_to(bias, shape)
-        for start in range(0, shape[0], step):
-            part = start if step == 1 else slice(start, start + step)
-            y[part] = attend(query[part], key[part], value[part], None if bias is None else bias[part], scale=scale)
-        return y
-    scores = (query * scale) @ key.mT
-    if bias is not None:
-        scores += bias
-    scores -= np.maximum(scores.max(axis=-1, keepdims=True), np.finfo(scores.dtype).min)
-    np.exp(scores, out=scores)
-    totals = scores @ np.ones((shape[-1], 1), scores.dtype)
-    y = scores @ value
-    y /= np.maximum(totals, 1)  # the largest term is 1, unless every key is masked
+    (batch, heads, length, _), (shared, keys) = query.shape, key.shape[1:3]
+    step = max(_CACHED_SCORES // (groups * length * keys), 1)
+    if batch * shared <= step:
+        return _attend_in_place(query * scale, key, value, bias)
+    y = np.empty((batch, length, heads, value.shape[3]), query.dtype).swapaxes(1, 2)  # ready to merge its heads
+    bias = None if bias is None or not bias.any() else np.broadcast_to(bias, (batch, heads, length, keys))
+    items = max(step // shared, 1)
+    for item, head in itertools.product(range(0, batch, items), range(0, shared, step)):
+        some = (slice(item, item + items), slice(head, head + step))
+        served = (some[0], slice(head * groups, (head + step) * groups))
+        y[served] = _attend_in_place(
+            query[served] * scale, key[some], value[some], None if bias is None else bias[served]
+        )
     return y
+
+
+def _attend_in_place(query: Array, key: Array, value: Array, bias: Array) -> Array:
+    # The heads that share a key are more rows for it. Normalizing the result is cheaper than the scores.
+    rows, heads = (*key.shape[:2], -1), query.shape[:3]
+    scores = query.reshape((*rows, query.shape[3])) @ key.mT
+    if bias is not None:
+        by_head = scores.reshape((*heads, -1))
+        by_head += bias
+    scores -= scores.max(axis=-1, keepdims=True, initial=np.finfo(scores.dtype).min)
+    np.exp(scores, out=scores)
+    y = scores @ value
+    y /= np.maximum(scores @ np.ones((key.shape[2], 1), scores.dtype), 1)  # the top term is 1 unless all are masked
+    return y.reshape((*heads, -1))
 
 
 def attention_stages(query: Array, key: Array, bias: Array, scale: float, softcap: float = 0.0) -> list[Array]:
@@ -140,12 +167,11 @@ def attention(
         bias = masked(bias, key_distances(query, key, offset) >= -left_window_size, query)
 
     scale = query.shape[3] ** -0.5 if scale is None else scale
-    keys, values = shared_heads(key, query.shape[1]), shared_heads(value, query.shape[1])
     if softcap or outputs == 4:
-        stages = attention_stages(query, keys, bias, scale, softcap)
-        y, scores = stages[-1] @ values, stages[qk_matmul_output_mode]
+        stages = attention_stages(query, shared_heads(key, query.shape[1]), bias, scale, softcap)
+        y, scores = stages[-1] @ shared_heads(value, query.shape[1]), stages[qk_matmul_output_mode]
     else:
-        y, scores = attend(query, keys, values, bias, scale=scale), None
+        y, scores = attend(query, key, value, bias, scale=scale, groups=query.shape[1] // key.shape[1]), None
     return first(outputs, merge_heads(y) if merged else y, key, value, scores)
 
 

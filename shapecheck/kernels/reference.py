@@ -31,31 +31,43 @@ def has_reference(domain: str, op_type: str) -> bool:
     return True
 
 
-def single_node_model(node: onnx.NodeProto, opsets: Mapping[str, int]) -> bytes:
-    """A model of this node alone, whose inputs and outputs are named by position."""
+def single_node_model(
+    node: onnx.NodeProto, tensors: Mapping[str, np.ndarray], outputs: int, opsets: Mapping[str, int]
+) -> bytes:
+    """A model of this node alone, whose inputs and outputs are named by position. `tensors` are its attributes' data."""
     alone = onnx.NodeProto()
     alone.CopyFrom(node)
     alone.input[:] = [name and f"input {index}" for index, name in enumerate(node.input)]
-    alone.output[:] = [f"output {index}" for index in range(len(node.output))]
-    inputs, outputs = (
-        [onnx.ValueInfoProto(name=name) for name in names if name] for names in (alone.input, alone.output)
-    )
+    alone.output[:] = [f"output {index}" for index in range(outputs)]
+    for attribute in alone.attribute:
+        if attribute.HasField("t"):
+            attribute.t.CopyFrom(onnx.numpy_helper.from_array(tensors[attribute.name]))
+    ends = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (alone.input, alone.output))
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    graph = onnx.helper.make_graph([alone], "node", inputs, outputs)
+    graph = onnx.helper.make_graph([alone], "node", *ends)
     return onnx.helper.make_model(graph, opset_imports=imports).SerializeToString()
 
 
 @functools.lru_cache(maxsize=256)
-def evaluator(model: bytes) -> Any:
+def _evaluator(model: bytes) -> Any:
     from onnx.reference import ReferenceEvaluator
 
     return ReferenceEvaluator(onnx.load_model_from_string(model))
 
 
+def can_run(model: bytes) -> bool:
+    """Does onnx.reference have this version of the operator, with these attributes?"""
+    try:
+        _evaluator(model)
+    except (RuntimeError, TypeError, ValueError):
+        return False
+    return True
+
+
 def run_reference(model: np.ndarray, *inputs: Any) -> Any:
     """Run a `single_node_model`, given as an array of its bytes so that it is stored like any weight."""
     feeds = {f"input {index}": _plain(value) for index, value in enumerate(inputs) if value is not None}
-    results = [_plain(result) for result in evaluator(model.tobytes()).run(None, feeds)]
+    results = [_plain(result) for result in _evaluator(model.tobytes()).run(None, feeds)]
     return results[0] if len(results) == 1 else tuple(results)
 
 

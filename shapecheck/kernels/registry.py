@@ -38,7 +38,7 @@ _IGNORED_ATTRIBUTES = frozenset({"consumed_inputs", "output_sequence"})
 class Kernel:
     """One operator's function, from the opset version `since` until the next kernel's."""
 
-    def __init__(self, function: Callable[..., Any], since: int, host: bool, foldable: bool) -> None:
+    def __init__(self, function: Callable[..., Any], since: int = 1, host: bool = False, foldable: bool = True) -> None:
         self.function = function
         self.since = since
         self.host = host

@@ -150,7 +150,7 @@ def group_query_attention(
         query, key = (rotate(x, cos[positions], sin[positions], rotary_interleaved) for x in (query, key))
     key, value = _cache(past_key, key, starts, total_length), _cache(past_value, value, starts, total_length)
 
-    keys, values = (shared_heads(x[:, :, :total_length], num_heads) for x in (key, value))
+    keys, values = key[:, :, :total_length], value[:, :, :total_length]
     distances = key_distances(query, keys, starts.reshape((-1, 1, 1, 1)))
     allowed = arange(keys, total_length) < counts.reshape((-1, 1, 1, 1))
     if causal:
@@ -159,12 +159,14 @@ def group_query_attention(
         allowed = allowed & (distances > -local_window_size)
     bias = masked(None if attention_bias is None else attention_bias[..., :total_length], allowed, query)
     if head_sink is not None or smooth_softmax == 1:
-        keys, values, bias = _with_sink(keys, values, bias, head_sink)
+        keys, values, bias = _with_sink(keys, values, bias, head_sink, num_heads)
     scale = scale or query.shape[3] ** -0.5
     if softcap:
-        y = attention_stages(query, keys, bias, scale, softcap)[-1] @ values
+        y = attention_stages(query, shared_heads(keys, num_heads), bias, scale, softcap)[-1] @ shared_heads(
+            values, num_heads
+        )
     else:
-        y = attend(query, keys, values, bias, scale=scale)
+        y = attend(query, keys, values, bias, scale=scale, groups=num_heads // kv_num_heads)
     return first(outputs, merge_heads(y), key, value)
 
 
@@ -175,10 +177,10 @@ def _cache(past: Array, new: Array, starts: Array, total_length: int) -> Array:
     return tensor_scatter(padded(past, [0, 0], [max(total_length - past.shape[2], 0), 0]), new, starts)
 
 
-def _with_sink(keys: Array, values: Array, bias: Array, sink: Array) -> tuple[Array, Array, Array]:
+def _with_sink(keys: Array, values: Array, bias: Array, sink: Array, heads: int) -> tuple[Array, Array, Array]:
     """Add a key that takes a share of the attention and has no value."""
     xp = namespace(keys)
-    shape = (bias.shape[0], keys.shape[1], bias.shape[2])
+    shape = (bias.shape[0], heads, bias.shape[2])
     score = full(bias, (), 0) if sink is None else sink[:, None, None]
     bias = xp.concat([xp.broadcast_to(bias, (*shape, bias.shape[3])), xp.broadcast_to(score, (*shape, 1))], axis=3)
     return padded(keys, [0, 0], [1, 0]), padded(values, [0, 0], [1, 0]), bias

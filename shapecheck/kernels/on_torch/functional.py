@@ -65,10 +65,12 @@ def unit_power(x: Array, axis: int, epsilon: float) -> Array:
 
 
 @specialises(attention.attend, "torch")
-def attend(query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0) -> Array:
-    if bias is not None and bias.ndim < query.ndim:
-        bias = bias[(None,) * (query.ndim - bias.ndim)]
-    return functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+def attend(query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0, groups: int = 1) -> Array:
+    if not attention.is_regular(query, key, value, bias, groups):
+        return NotImplemented
+    if bias is not None and bias.ndim < 4:
+        bias = bias[(None,) * (4 - bias.ndim)]
+    return functional.scaled_dot_product_attention(query, key, value, bias, scale=scale, enable_gqa=groups > 1)
 
 
 @specialises(pooling.window_maxima, "torch")

@@ -1,0 +1,190 @@
+"""Time compiled programs against ONNX Runtime and onnx.reference: python benchmarks/execution.py
+
+Prints Markdown tables. It needs the `bench` and `torch` extras and transformers. MiniLM is downloaded; the other models
+are exported with random weights on the first run and kept in --models.
+
+Each engine runs in a process of its own, so that thread pools do not compete and peak memory is its own. The engines
+take turns for several rounds, and the least time stands.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+ENGINES = ("onnxruntime", "torch", "numpy", "reference")
+CACHED_TOKENS = 127
+DECODERS = {  # layers, key/value heads, head size
+    "gpt2": (12, 12, 64),
+    "smollm2": (30, 3, 64),
+}
+WORKLOADS = {
+    "MiniLM 1x128": ("minilm", (1, 128)),
+    "MiniLM 8x256": ("minilm", (8, 256)),
+    "ResNet-50 1x3x224x224": ("resnet50", (1, 3, 224, 224)),
+    "GPT-2 step, 127 cached": ("gpt2", (1, 1)),
+    "SmolLM2-135M step, 127 cached": ("smollm2", (1, 1)),
+}
+
+
+def feeds_for(model, shape):
+    rng = np.random.default_rng(0)
+    if model == "resnet50":
+        return {"image": rng.standard_normal(shape, np.float32)}
+    tokens = rng.integers(1000, 20000, shape)
+    if model == "minilm":
+        return {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
+    layers, heads, size = DECODERS[model]
+    past = {f"past_{i}": rng.standard_normal((1, heads, CACHED_TOKENS, size), np.float32) for i in range(2 * layers)}
+    return {"input_ids": tokens, "attention_mask": np.ones((1, CACHED_TOKENS + 1), np.int64), **past}
+
+
+def export(model, path):
+    import torch
+    import transformers
+
+    class Classifier(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.network = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000))
+
+        def forward(self, image):
+            return self.network(image).logits
+
+    class Step(torch.nn.Module):
+        def __init__(self, config):
+            super().__init__()
+            self.network = transformers.AutoModelForCausalLM.from_config(config)
+
+        def forward(self, input_ids, attention_mask, *past):
+            cache = transformers.DynamicCache()
+            for layer, (key, value) in enumerate(zip(past[::2], past[1::2])):
+                cache.update(key, value, layer)
+            logits = self.network(input_ids, attention_mask=attention_mask, past_key_values=cache).logits
+            return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+
+    torch.manual_seed(0)
+    if model == "resnet50":
+        module, feeds = Classifier(), feeds_for(model, (1, 3, 224, 224))
+        outputs, axes = ["logits"], {"image": {0: "batch"}}
+    else:
+        smollm2 = transformers.LlamaConfig(
+            vocab_size=49152,
+            hidden_size=576,
+            intermediate_size=1536,
+            num_hidden_layers=30,
+            num_attention_heads=9,
+            num_key_value_heads=3,
+            tie_word_embeddings=True,
+        )
+        module, feeds = Step(transformers.GPT2Config() if model == "gpt2" else smollm2), feeds_for(model, (1, 2))
+        feeds["attention_mask"] = np.ones((1, CACHED_TOKENS + 2), np.int64)
+        past = [name for name in feeds if name.startswith("past")]
+        outputs = ["logits", *(name.replace("past", "present") for name in past)]
+        axes = {name: {0: "batch", 2: "past"} for name in past}
+        axes |= {"input_ids": {0: "batch", 1: "seq"}, "attention_mask": {0: "batch", 1: "total"}}
+    inputs = tuple(map(torch.from_numpy, feeds.values()))
+    names = {"input_names": list(feeds), "output_names": outputs, "dynamic_axes": axes}
+    torch.onnx.export(module.eval(), inputs, path, opset_version=17, dynamo=False, **names)
+
+
+def model_path(model, folder):
+    if model == "minilm":
+        from huggingface_hub import hf_hub_download
+
+        return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    path = folder / f"{model}.onnx"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run([sys.executable, "-W", "ignore", __file__, "--export", model, path], check=True)
+    return path
+
+
+def load(engine, path, threads):
+    """A function from feeds to the first output."""
+    if engine == "onnxruntime":
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(path, options)
+    elif engine == "reference":
+        import onnx.reference
+
+        session = onnx.reference.ReferenceEvaluator(path)
+    else:
+        import shapecheck
+
+        program = shapecheck.check(path).compile(engine)
+        return lambda feeds: next(iter(program.run(feeds).values()))
+    return lambda feeds: session.run(None, feeds)[0]
+
+
+def measure(engine, workload, path, threads, seconds):
+    feeds = feeds_for(*WORKLOADS[workload])
+    start = time.perf_counter()
+    run = load(engine, path, threads)
+    result = run(feeds)
+    first, times = time.perf_counter() - start, []
+    while sum(times) < seconds:
+        start = time.perf_counter()
+        run(feeds)
+        times.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    sample = np.asarray(result).ravel()[:1000].tolist()
+    return {"run": 1000 * min(times), "first": 1000 * first, "peak": peak, "sample": sample}
+
+
+def compare(workload, arguments):
+    """{engine: its least figures}, having checked that all engines give the same answer."""
+    path = model_path(WORKLOADS[workload][0], arguments.models)
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(arguments.threads))
+    rounds = {engine: [] for engine in ENGINES}
+    for engine in ENGINES * arguments.rounds:
+        options = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}"]
+        command = [sys.executable, "-W", "ignore", __file__, *options, "--measure", engine, workload, path]
+        rounds[engine].append(json.loads(subprocess.check_output(command, env=os.environ | threads)))
+        expected = np.array(rounds["onnxruntime"][0]["sample"])
+        np.testing.assert_allclose(rounds[engine][-1]["sample"], expected, atol=1e-3 * abs(expected).max())
+    return {e: {key: min(r[key] for r in results) for key in ("run", "first", "peak")} for e, results in rounds.items()}
+
+
+def print_table(header, rows):
+    print(*("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)), "", sep="\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("workloads", nargs="*", help="parts of the names of the workloads to run; all by default")
+    parser.add_argument("--models", type=Path, default=Path(tempfile.gettempdir(), "shapecheck-execution"))
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=0.7, help="how long each engine is timed in a round")
+    parser.add_argument("--export", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.export:
+        return export(*arguments.export)
+    if arguments.measure:
+        return print(json.dumps(measure(*arguments.measure, arguments.threads, arguments.seconds)))
+
+    chosen = [name for name in WORKLOADS if any(part in name for part in arguments.workloads or [""])]
+    results = {name: compare(name, arguments) for name in chosen}
+    titles, speeds, costs = ["ONNX Runtime", "torch", "NumPy", "onnx.reference"], [], []
+    for name, figures in results.items():
+        runtime, torch, numpy, reference = times = [figures[engine]["run"] for engine in ENGINES]
+        speeds.append([name, *(f"{t:.1f}" for t in times), f"{torch / runtime:.2f}", f"{reference / numpy:.1f}"])
+        costs.append([name, *("{first:.0f} ms, {peak:.0f} MiB".format(**figures[engine]) for engine in ENGINES)])
+    print_table(["One run, ms", *titles, "torch / ONNX Runtime", "reference / NumPy"], speeds)
+    print_table(["First result, peak memory", *titles], costs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""A compiled model."""
+
+from __future__ import annotations
+
+import contextvars
+import hashlib
+import importlib.util
+import linecache
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from shapecheck.backends.checking import Checker
+from shapecheck.backends.errors import CompileError
+from shapecheck.backends.runtime import Runtime
+from shapecheck.backends.source import Source, generate
+from shapecheck.errors import UsageError
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+BACKENDS = ("numpy", "torch")
+
+_checker: contextvars.ContextVar[Checker] = contextvars.ContextVar("checker")
+
+
+def require_runnable(report: Report, backend: str) -> None:
+    if backend not in BACKENDS:
+        raise UsageError(f"there is no backend {backend!r}; choose 'numpy' or 'torch'")
+    if not report.runs:
+        errors = (f"{error.place or 'the model'}: {error.message}" for error in report.errors)
+        raise CompileError("\n  ".join(["the model has errors:", *errors]))
+
+
+def compile_program(report: Report, backend: str = "numpy", device: Any = None, *, checked: bool = False) -> Program:
+    """`device` is torch's. A `checked` program raises TypeMismatch at a tensor that is not of its inferred type."""
+    require_runnable(report, backend)
+    if backend == "numpy" and device not in (None, "cpu"):
+        raise UsageError(f"NumPy runs on the CPU, not on {device!r}; use the torch backend")
+    if backend == "torch" and not importlib.util.find_spec("torch"):
+        raise UsageError('the torch backend needs PyTorch: pip install torch, or this package with its "torch" extra')
+    return Program(report, backend, device, checked)
+
+
+class Program:
+    """`source` is the Python that it runs. One program serves every valid size, and may be run from several threads."""
+
+    def __init__(self, report: Report, backend: str, device: Any, checked: bool) -> None:
+        self.backend, self.inputs, self.outputs = backend, list(report.inputs), list(report.outputs)
+        self._report, self._device, self._checked = report, device, checked
+        graph = report.model.graph
+        self._defaults = frozenset(graph.inputs).difference(self.inputs)
+        self._general: dict[tuple[str, ...], Runtime] = {}
+        source = generate(report, backend, checked=checked)
+        self.source, self._model = source.text, self._load(source)
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """{output name: array} for {input name: array}. Given torch tensors, the torch backend returns tensors."""
+        overridden = tuple(sorted(self._defaults.intersection(feeds)))
+        model = self._general_model(overridden) if overridden else self._model
+        if not self._checked:
+            return model.run(feeds)
+        token = _checker.set(Checker(self._report, model.admitted(feeds)))
+        try:
+            return model.run(feeds)
+        finally:
+            _checker.reset(token)
+
+    def _general_model(self, overridden: tuple[str, ...] = ()) -> Runtime:
+        """For runs outside the report's assumptions."""
+        if overridden not in self._general:
+            source = generate(self._report, self.backend, general=True, checked=self._checked, overridden=overridden)
+            self._general[overridden] = self._load(source)
+        return self._general[overridden]
+
+    def _load(self, source: Source) -> Runtime:
+        filename = f"<shapecheck {hashlib.sha256(source.text.encode()).hexdigest()[:12]}>"
+        linecache.cache[filename] = (len(source.text), None, source.text.splitlines(True), filename)  # for tracebacks
+        module: dict[str, Any] = {"__name__": filename, "check": lambda name, value: _checker.get()(name, value)}
+        exec(compile(source.text, filename, "exec"), module)
+        options = {"device": self._device} if self.backend == "torch" else {}
+        model = module["Model"](weights=source.weights, **options)
+        model.general = self._general_model
+        return model

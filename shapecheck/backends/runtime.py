@@ -1,0 +1,161 @@
+"""What every generated model stands on, and the NumPy model."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from shapecheck.backends import storage
+from shapecheck.backends.errors import ExecutionError
+from shapecheck.errors import ShapecheckError, ShapeError
+
+TORCH_DTYPES = frozenset(
+    np.dtype(name)
+    for name in (
+        *"bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split(),
+        ml_dtypes.bfloat16,
+    )
+)
+
+
+class Input(NamedTuple):
+    """Empty or None where anything goes. The sizes are checked by the generated code."""
+
+    dtype: str = ""
+    rank: int | None = None
+    kind: str = "tensor"
+
+
+def map_arrays(change: Callable[[Any], Any], values: Any) -> Any:
+    """Apply a function to a value, or to each item of a sequence or tuple of values."""
+    if isinstance(values, list | tuple):
+        return type(values)([map_arrays(change, value) for value in values])
+    return change(values)
+
+
+def dtype_name(x: Any) -> str:
+    """For arrays of either library."""
+    dtype = x.dtype
+    if isinstance(dtype, np.dtype):
+        return "object" if dtype.kind in "OU" else _numpy_name(dtype)
+    return str(dtype).removeprefix("torch.")
+
+
+_numpy_name = functools.cache(str)  # NumPy works a dtype's name out anew each time
+
+
+class Runtime:
+    """A generated class adds INPUTS, OUTPUTS and `compute`."""
+
+    INPUTS: ClassVar[dict[str, Input]]
+    OUTPUTS: ClassVar[tuple[str, ...]]
+    compute: Callable[..., tuple[Any, ...]]
+    execute: Callable[[list[Any]], Sequence[Any]]
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """{output name: array} for {input name: array}."""
+        inputs = list(self.admitted(feeds).values())
+        try:
+            with np.errstate(all="ignore"):
+                return dict(zip(self.OUTPUTS, self.execute(inputs)))
+        except ShapecheckError:
+            raise
+        except Exception as error:  # each library has its own exceptions for bad data
+            frames = traceback.extract_tb(error.__traceback__)
+            generated = {frame.filename for frame in frames if frame.name == "compute"}
+            lines = [f"\n  at {frame.line}" for frame in frames if frame.filename in generated]
+            raise ExecutionError(f"the model failed on these inputs: {error}{''.join(lines[-1:])}") from error
+
+    def admitted(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """The feeds in the model's order, if their names, element types and ranks are right."""
+        if unknown := feeds.keys() - self.INPUTS.keys():
+            raise ShapeError(f"the model has no input {min(map(repr, unknown))}; it takes {list(self.INPUTS)}")
+        return {name: _admitted(name, wanted, feeds.get(name)) for name, wanted in self.INPUTS.items()}
+
+    def call(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """As a function: inputs in order or by name, and one result or a tuple."""
+        if len(inputs) > len(self.INPUTS):
+            raise ShapeError(f"the model takes {len(self.INPUTS)} inputs, not {len(inputs)}")
+        outputs = self.run({**dict(zip(self.INPUTS, inputs)), **named})
+        results = tuple(outputs[name] for name in self.OUTPUTS)
+        return results[0] if len(results) == 1 else results
+
+    def stored_weights(self) -> dict[str, np.ndarray]:
+        """Of an emitted model."""
+        source = Path(sys.modules[type(self).__module__].__file__ or "")
+        return storage.load(source.parent, source.stem)
+
+    def general_class(self) -> type[Any]:
+        """An emitted model's twin, which assumes nothing about sizes."""
+        return importlib.import_module("..general", type(self).__module__).Model
+
+    @staticmethod
+    def misfit(name: str, given: Any, declared: str, shape: tuple[int, ...]) -> ShapeError:
+        return ShapeError(
+            f"the input {name!r} is {declared}, so its shape must be {list(shape)}, not {list(given.shape)}"
+        )
+
+    @staticmethod
+    def unmet(condition: str, reason: str, sizes: Mapping[str, int]) -> ShapeError:
+        given = ", ".join(f"{symbol} = {size}" for symbol, size in sizes.items())
+        return ShapeError(f"the model requires {condition}, but {given}: {reason}")
+
+
+def _admitted(name: str, wanted: Input, given: Any) -> Any:
+    if given is None and wanted.kind != "optional":
+        raise ShapeError(f"the input {name!r} is missing")
+    if wanted.kind == "sequence" and not isinstance(given, list | tuple):
+        raise ShapeError(f"the input {name!r} must be a list of arrays, not a {type(given).__name__}")
+    if wanted.kind != "tensor":
+        return list(given) if isinstance(given, tuple) else given
+    if not hasattr(given, "dtype"):
+        raise ShapeError(f"the input {name!r} must be an array, not a {type(given).__name__}")
+    if wanted.dtype and (found := dtype_name(given)) != wanted.dtype:
+        raise ShapeError(f"the input {name!r} must be {wanted.dtype.replace('object', 'strings')}, not {found}")
+    if wanted.rank not in (None, given.ndim):
+        raise ShapeError(f"the input {name!r} must have rank {wanted.rank}, not the shape {list(given.shape)}")
+    return np.asarray(given, object) if wanted.dtype == "object" else given
+
+
+class Model(Runtime):
+    """A model on NumPy."""
+
+    def __init__(self, *, weights: Mapping[str, np.ndarray] | None = None) -> None:
+        arrays = self.stored_weights() if weights is None else weights
+        self.weights = SimpleNamespace(**{name: _read_only(array) for name, array in arrays.items()})
+        self._general: Runtime | None = None
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        return self.call(inputs, named)
+
+    def tensor(self, elements: Any, dtype: str) -> np.ndarray:
+        return np.array(elements, dtype)
+
+    def execute(self, inputs: list[Any]) -> Any:
+        return map_arrays(_writable, self.compute(*[np.asarray(x) if hasattr(x, "dtype") else x for x in inputs]))
+
+    def general(self) -> Runtime:
+        self._general = self._general or self.general_class()()
+        return self._general
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _writable(x: Any) -> Any:
+    """A result that the caller may write to: not a view of a weight, nor one whose elements share memory."""
+    if isinstance(x, np.ndarray):
+        return x if x.flags.writeable else x.copy()
+    return np.array(x) if isinstance(x, np.generic) else x
