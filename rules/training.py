@@ -1,0 +1,49 @@
+"""Losses, gradients and optimizers."""
+
+from __future__ import annotations
+
+from shapecheck.solver import Solver, Tensor, rule
+
+DOMAIN = "ai.onnx.preview.training"
+_STATES = {"Adagrad": 1, "Momentum": 1, "Adam": 2}  # tensors that an optimizer keeps for each weight
+
+
+@rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
+def loss(s: Solver, scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduction: str = "mean") -> None:
+    s.valid(reduction in ("none", "sum", "mean"), "the reduction none, sum or mean, not {}", repr(reduction))
+    if reduction != "none":
+        s.rank(s.output, 0)
+    if labels.shape.known:
+        s.rank(scores, labels.rank + 1)
+    s.min_rank(scores, 2)
+    batch, classes, *rest = scores.shape
+    s.equal(labels.shape, [batch, *rest], "sizes of its scores and labels")
+    if weights:
+        s.equal(weights.shape, [classes], "counts of weights and classes")
+    for output, shape in zip(s.outputs, (labels.shape if reduction == "none" else [], scores.shape)):
+        s.equal(output.shape, shape)
+
+
+@rule("Gradient", domain=DOMAIN)
+def gradient(s: Solver, *inputs: Tensor, xs: tuple[str, ...], zs: tuple[str, ...] = ()) -> None:
+    s.valid(len(inputs) == len(xs) + len(zs), "an input for each name in xs and zs")
+    s.valid(len(s.outputs) <= len(xs), "a name in xs for each output")
+    for output, x in zip(s.outputs, inputs):
+        s.equal(output.shape, x.shape)
+        s.same_dtype(x, output)
+
+
+@rule(*_STATES, domain=DOMAIN)
+def optimizer(s: Solver, rate: Tensor, step: Tensor, *tensors: Tensor) -> None:
+    """The inputs are all weights, then all gradients, then each kind of state; the outputs lack the gradients."""
+    states = _STATES[s.op_type]
+    count, extra = divmod(len(tensors), 2 + states)
+    fits = not extra and len(s.outputs) == count * (1 + states)
+    s.require(fits, "{} inputs and {} outputs for each weight", 2 + states, 1 + states, code="bad-arity")
+    s.scalar(rate)
+    s.scalar(step)
+    for position in range(count):
+        weight, slope, *old = tensors[position::count]
+        for output, kept in zip(s.outputs[position::count], [old, *[[state] for state in old]]):
+            s.same_dtype(weight, output)
+            s.equal(output.shape, s.broadcast(weight.shape, slope.shape, *[state.shape for state in kept]))
