@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from shapecheck.solver import Pending, Solver, Tensor, Unknown, rule
-from shapecheck.symbolic import Expr, Kind, any_of, eq, select
+from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select, symbols_of
 from shapecheck_rules import spans
 
 CODE = "reshape-mismatch"
@@ -39,11 +39,12 @@ def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None
     free = [axis for axis, dim in enumerate(dims) if dim == -1 or isinstance(dim, Unknown)]
     fixed = [dim for axis, dim in enumerate(dims) if axis not in free]
     s.equal([s.output.shape[axis] for axis in range(len(dims)) if axis not in free], fixed)
-    have, want, shared = _cancel(data.shape[:], fixed)
+    source, rest, shared = _cancel(data.shape[:], fixed)
+    have, want = prod(source), prod(rest)
     empty = any_of([eq(dim, 0) for dim in shared])
     if not free:
         what = "as many elements in {} as in its target {}"
-        s.require(any_of([empty, eq(have, want)]), what, data.shape, dims, code=CODE)
+        s.require(have is want or any_of([empty, _same_count(s, source, rest)]), what, data.shape, dims, code=CODE)
     elif len(free) == 1 and (dims[free[0]] == -1 or all([s.simplify(dim >= 1) is True for dim in fixed])):
         what = "the elements of {} to divide evenly into its target {}"
         for dim in fixed:
@@ -75,8 +76,8 @@ def _target_size(s: Solver, data: Tensor, axis: int, size: Any, allowzero: int) 
     return size
 
 
-def _cancel(source: list[Any], target: list[Any]) -> tuple[Any, Any, list[Any]]:
-    """Both element counts without the formulas that they share, and those."""
+def _cancel(source: list[Any], target: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    """Both shapes without the formulas that they share, and those."""
     shared, rest = [], []
     for dim in target:
         if isinstance(dim, Expr) and dim in source:
@@ -84,7 +85,29 @@ def _cancel(source: list[Any], target: list[Any]) -> tuple[Any, Any, list[Any]]:
             shared.append(dim)
         else:
             rest.append(dim)
-    return prod(source), prod(rest), shared
+    return source, rest, shared
+
+
+def _same_count(s: Solver, source: list[Any], target: list[Any]) -> Any:
+    """Where no factor of one count exceeds its partner in the other, the counts agree only if every pair does."""
+    whole = eq(prod(source), prod(target))
+    if len(symbols_of(whole)) < 2:
+        return whole
+    pairs: dict[frozenset[Any], list[Any]] = {}
+    for side, dims in enumerate([source, target]):
+        for factor in [factor for dim in dims for factor in _factors(dim)]:
+            pairs.setdefault(symbols_of(factor), [1, 1])[side] *= factor
+    for small, large in (0, 1), (1, 0):
+        if all(s.decide(pair[small] <= pair[large]) and s.simplify(pair[large] >= 1) is True for pair in pairs.values()):
+            return all_of([eq(*pair) for pair in pairs.values()])
+    return whole
+
+
+def _factors(dim: Any) -> list[Any]:
+    if isinstance(dim, Expr) and len(dim.terms) == 1 and len(dim.atoms) > 1:
+        ((atoms, coefficient),) = dim.terms.items()
+        return [coefficient, *atoms]
+    return [dim]
 
 
 def _infer_source(s: Solver, data: Tensor) -> None:

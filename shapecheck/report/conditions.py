@@ -85,7 +85,8 @@ def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[
     others = [(condition, None) for condition in assumed if not _is_nonzero(condition)]
     if others:
         holding = Environment([*given, *[requirement.formula for requirement in requirements]])
-        others = reduce_conditions([item for item in others if holding.decide(item[0]) is not True], nonzero)
+        simpler = [holding.compact(holding.simplify(condition)) for condition, _ in others]
+        others = reduce_conditions([(c, None) for c in simpler if isinstance(c, Condition)], nonzero)
     nonzero.sort(key=lambda condition: min(symbol.serial for symbol in condition.symbols))
     assumptions = [Assumption(condition) for condition in [*nonzero, *[condition for condition, _ in others]]]
     graph = solution.frame.graph
