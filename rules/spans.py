@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shapecheck.solver import Solver, Span, Tensor, dtypes
-from shapecheck.symbolic import Expr, any_of, eq, maximum, minimum
+from shapecheck.symbolic import Expr, Kind, any_of, eq, maximum, minimum, symbols_of
 
 _INDEX_TYPES = (dtypes.INT64, dtypes.INT32)
 
@@ -77,10 +77,10 @@ def concatenated(s: Solver, parts: tuple[Tensor, ...], axis: int) -> Span | None
 
 
 def require_inside(s: Solver, indices: Tensor, span: Span | None, size: Any) -> None:
-    """Every index falls on an axis of this size, counting from either end."""
+    """Every index falls on an axis of this size, counting from either end. One that is data is not our business."""
     if span is not None and indices.shape.known:
         for fits, index in (span.high < size, span.high), (span.low >= -size, span.low):
-            if s.decide(fits) is not True:
+            if s.decide(fits) is not True and all([symbol.kind is not Kind.VALUE for symbol in symbols_of(index)]):
                 empty = any_of([eq(dim, 0) for dim in indices.shape])
                 condition = any_of([empty, fits])
                 s.require(

@@ -167,11 +167,15 @@ def _conclude(s: Solver, tensor: Tensor, final: bool) -> Any:
     value = tensor.value
     if value is not None:
         value = tuple([_simple(s, element) if isinstance(element, Term) else element for element in value])
-    if final and tensor.dtype in INDEX_TYPES and len(dims) <= 1 and (value is None or None in value):
+    span = tensor.span and map_terms(tensor.span, lambda x: _simple(s, x))
+    if span and value is None and span.step is not None and tensor.is_small:
+        first = span.low if span.step >= 0 else span.high
+        value, span = tuple([first + span.step * position for position in range(tensor.size)]), None
+    if final and tensor.dtype in INDEX_TYPES and len(dims) <= 1 and not span and (value is None or None in value):
         count = dims[0] if dims else 1
         if isinstance(count, int) and count <= MAX_RUNTIME_VALUES:
             value = tuple([_runtime(s, tensor) if v is None else v for v in value or (None,) * count])
-    return Fact(tensor.dtype, tuple(dims), value, tensor.span and map_terms(tensor.span, lambda x: _simple(s, x)))
+    return Fact(tensor.dtype, tuple(dims), value, span)
 
 
 def _simple(s: Solver, x: Term) -> Any:

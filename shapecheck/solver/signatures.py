@@ -16,6 +16,8 @@ from shapecheck.solver.tensors import Tensor
 
 LATEST_OPSETS = {"": defs.onnx_opset_version(), "ai.onnx.ml": defs.onnx_ml_opset_version()}
 
+defs.has("Abs")  # onnx builds its table of schemas at the first look-up; do that once, with the import
+
 _TENSOR_TYPES = {dtype: f"tensor({name})" for dtype, name in dtypes.SCHEMA_NAMES.items()}
 _DTYPES = {name: dtype for dtype, name in _TENSOR_TYPES.items()}
 _SINGLE, _VARIADIC = defs.OpSchema.FormalParameterOption.Single, defs.OpSchema.FormalParameterOption.Variadic

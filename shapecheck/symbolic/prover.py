@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import gcd, inf
 from typing import Any
 
 from shapecheck.symbolic import intervals
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Max, Select
-from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Symbol, Term, by_order, polynomial
+from shapecheck.symbolic.expr import CACHE_SIZE, Atom, Dim, Expr, Kind, Symbol, Term, by_order, polynomial
 from shapecheck.symbolic.floats import Floor, Real, round_to_float32
 from shapecheck.symbolic.integer_sets import INTEGERS, NATURALS, IntegerSet
 from shapecheck.symbolic.intervals import EVERYTHING, Interval
+from shapecheck.symbolic.samples import PICKS, Sample
 
 PROOF_STEPS = 60
 PROOF_DEPTH = 8
 
 
+@lru_cache(CACHE_SIZE)
 def primitive(x: Expr) -> tuple[Any, int]:
     """(p, k) with x == k * p + a constant, where p has coprime coefficients and a positive first one."""
     if isinstance(x, Atom):
@@ -31,10 +34,11 @@ class Prover:
         self.limits: dict[Expr, Interval] = {}  # of primitive formulas
         self._bounds: dict[Term, Interval] = {}
         self._proved: dict[Expr, bool] = {}
+        self._samples: list[Sample] | None = None
         self._steps = 0
 
     def forget_conclusions(self) -> None:
-        self._bounds, self._proved = {}, {}
+        self._bounds, self._proved, self._samples = {}, {}, None
 
     def domain(self, symbol: Symbol) -> IntegerSet:
         known = self.domains.get(symbol)
@@ -102,6 +106,8 @@ class Prover:
             return low >= 0
         if x in self._proved:
             return self._proved[x]
+        if self._is_refuted(x):
+            return False
         self._steps -= 1
         if depth <= 0 or self._steps < 0:
             return False
@@ -112,6 +118,20 @@ class Prover:
         else:
             del self._proved[x]
         return proved
+
+    def _is_refuted(self, x: Expr) -> bool:
+        if self._samples is None:
+            self._samples = [sample for pick in PICKS if self._is_possible(sample := Sample(self.domain, pick))]
+        try:
+            return any([sample[x] < 0 for sample in self._samples])
+        except ZeroDivisionError:
+            return False
+
+    def _is_possible(self, sample: Sample) -> bool:
+        try:
+            return all(low <= sample[part] <= high for part, (low, high) in self.limits.items())
+        except ZeroDivisionError:
+            return False
 
     def _sign(self, x: Dim) -> int:
         low, high = self.bounds(x)
@@ -138,8 +158,10 @@ class Prover:
     def _use_limits(self, x: Expr, depth: int) -> bool:
         """Cancel a term against a known inequality."""
         for part, (low, high) in self.limits.items():
-            shared = next((m for m in part.terms if m in x.terms), None)
-            if shared is not None and len(part.terms) > 1:
+            if part.terms.keys().isdisjoint(x.terms):
+                continue
+            shared = next(m for m in part.terms if m in x.terms)
+            if len(part.terms) > 1:
                 ours, theirs = x.terms[shared], part.terms[shared]
                 limit, side = (low, 1) if ours * theirs > 0 else (high, -1)
                 if abs(limit) < inf and self._prove(x * abs(theirs) - (part - limit) * side * abs(ours), depth - 2):
