@@ -27,7 +27,8 @@ def recurrent(
     s.valid(direction in _DIRECTIONS, "a known direction, not {}", repr(direction))
     s.valid(layout in (0, 1), "a layout of 0 or 1, not {}", layout)
     s.valid(hidden_size is None or hidden_size >= 1, "a hidden_size of 1 or more, not {}", hidden_size)
-    directions, gates, hidden = _DIRECTIONS[direction], _GATES[s.op_type], hidden_size or s.rank(r, 3)[2]
+    gates = _GATES[s.op_type.removeprefix("DynamicQuantize")]
+    directions, hidden = _DIRECTIONS[direction], hidden_size or s.rank(r, 3)[2]
     steps, batch, features = Unknown(), Unknown(), Unknown()
     s.equal(x.shape, [batch, steps, features] if layout else [steps, batch, features])
     s.equal(w.shape, [directions, gates * hidden, features], "sizes in W and in its input and attributes")

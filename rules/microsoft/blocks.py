@@ -1,15 +1,234 @@
-"""Weights that are quantized in blocks."""
+"""Weights that are quantized in blocks, each block with its own scale."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor
+from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.symbolic import ceil_divide
 from shapecheck_rules.linear import product_shape
-from shapecheck_rules.microsoft.common import floats, microsoft
+from shapecheck_rules.microsoft.common import (
+    floats,
+    holds,
+    microsoft,
+    outputs,
+    positive,
+    same_shape,
+    shaped,
+    shaped_as_any,
+    typed,
+)
+
+INDICES = (dtypes.INT32, dtypes.INT64)
+
+
+def _block_count(s: Solver, size: Any, block_size: int) -> Any:
+    is_power = block_size >= 16 and block_size.bit_count() == 1
+    s.valid(is_power, "a block_size that is a power of 2 from 16 on, not {}", block_size)
+    return ceil_divide(size, block_size)
+
+
+def _projected(s: Solver, a: Tensor, weight: Sequence[Tensor | None], K: int, N: int, block: int, bits: int) -> Any:
+    """The shape of `a` times a weight, given as its packed values, its scales and its bias."""
+    packed, scales, bias = weight
+    s.valid(2 <= bits <= 8, "from 2 to 8 bits, not {}", bits)
+    floats(s, a, scales, bias, *s.outputs)
+    s.dtype(packed, dtypes.UINT8)
+    blocks = _block_count(s, K, block)
+    if _is_stored_plainly(s, packed):
+        shaped(s, packed, N, blocks, block * bits // 8)
+        shaped_as_any(s, scales, [N, blocks], [N * blocks])
+    shaped(s, bias, N)
+    return product_shape(s, a.shape[:], [K, N])
+
+
+def _is_stored_plainly(s: Solver, packed: Tensor | None) -> bool:
+    """An empty weight stands for a projection that is left out, and a prepacked one has a device's own layout."""
+    if packed is None or not packed.shape.known or s.attributes.get("weight_prepacked"):
+        return False
+    return bool(s.decide(packed.size >= 1))
 
 
 @microsoft("MatMulNBits")
-def matmul_n_bits(s: Solver, a: Tensor, b: Tensor, scales: Tensor, *rest: Tensor | None, K: int, N: int) -> list[Any]:
+def matmul_n_bits(
+    s: Solver,
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    groups: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+) -> None:
+    s.dtype(groups, dtypes.INT32)
+    s.equal(s.output.shape, _projected(s, a, (b, scales, bias), K, N, block_size, bits))
+    if zeros and zeros.dtype and _is_stored_plainly(s, b):
+        per_row = b.shape[1]
+        if zeros.dtype == dtypes.UINT8:
+            per_row = ceil_divide(per_row * bits, 8)
+        else:
+            floats(s, a, zeros)
+        shaped_as_any(s, zeros, [N, per_row], [N * per_row])
+
+
+def _normalized(s: Solver, a: Tensor, skip: Tensor | None, scale: Tensor | None, total: Tensor, K: int) -> None:
+    floats(s, a, skip, scale)
+    same_shape(s, a, skip, total)
+    shaped(s, scale, K)
+
+
+@microsoft("MatMulNBitsMlp")
+def gated_projections(
+    s: Solver,
+    a: Tensor,
+    skip: Tensor | None,
+    norm_scale: Tensor | None,
+    *weights: Tensor | None,
+    K: int,
+    N: int,
+    block_size: int,
+    activation: str,
+    bits: int = 4,
+) -> None:
+    """`weights` are the packed values, scales and bias of the gate, then those of the up projection."""
+    s.require(len(weights) in (5, 6), "8 or 9 inputs, not {}", len(s.inputs), code="bad-arity")
+    output, total = outputs(s, 2)
+    _normalized(s, a, skip, norm_scale, total, K)
+    for start in 0, 3:
+        s.equal(output.shape, _projected(s, a, [*weights, None][start : start + 3], K, N, block_size, bits))
+
+
+@microsoft("MatMulNBitsQkv")
+def query_key_value_projections(
+    s: Solver,
+    a: Tensor,
+    skip: Tensor | None,
+    norm_scale: Tensor,
+    *weights: Tensor | None,
+    K: int,
+    Nq: int,
+    Nkv: int,
+    block_size: int,
+    bits: int = 4,
+) -> None:
+    """`weights` are the packed values, scales and bias of each projection in turn."""
+    s.require(len(weights) in (8, 9), "11 or 12 inputs, not {}", len(s.inputs), code="bad-arity")
+    *projections, total = outputs(s, 4)
+    _normalized(s, a, skip, norm_scale, total, K)
+    for output, start, N in zip(projections, (0, 3, 6), (Nq, Nkv, Nkv)):
+        s.equal(output.shape, _projected(s, a, [*weights, None][start : start + 3], K, N, block_size, bits))
+
+
+@microsoft("MatMulBnb4")
+def matmul_bnb4(
+    s: Solver,
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    transB: int = 1,
+) -> list[Any]:
+    s.valid(quant_type in (0, 1), "a quant_type of 0 or 1, not {}", quant_type)
     floats(s, a, scales, s.output)
-    return product_shape(s, a.shape[:], [K, N])
+    s.dtype(b, dtypes.UINT8)
+    for tensor, count in (b, ceil_divide(K * N, 2)), (scales, _block_count(s, K * N, block_size)):
+        if tensor.shape.known:
+            s.require(tensor.size >= count, "{} elements in {}, not {}", count, repr(tensor.name), tensor.size)
+    return product_shape(s, a.shape[:], [K, N] if transB else [N, K])
+
+
+@microsoft("MatMulFpQ4")
+def matmul_fp_q4(s: Solver, a: Tensor, blob: Tensor, weight_shape: Tensor) -> list[Any]:
+    typed(s, dtypes.FLOAT, a, s.output)
+    s.dtype(blob, dtypes.UINT8)
+    s.dtype(weight_shape, dtypes.INT64)
+    s.rank(blob, 1)
+    shaped(s, weight_shape, 2)
+    return product_shape(s, a.shape[:], s.values(weight_shape))
+
+
+def _by_small_floats(
+    s: Solver, a: Tensor, b: Tensor, scales: Tensor, bias: Tensor | None, per_byte: int, block: int
+) -> Any:
+    positive(s, block_size=block)
+    floats(s, a, bias, s.output)
+    columns, stored = s.rank(b, 2)
+    shaped(s, scales, columns, ceil_divide(stored * per_byte, block))
+    shaped(s, bias, columns)
+    return product_shape(s, a.shape[:], [stored * per_byte, columns])
+
+
+@microsoft("MatMulBlockQuantizedFp8Weight")
+def matmul_fp8(
+    s: Solver,
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    a_scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    block_size: int = 128,
+) -> Any:
+    s.dtype(b, dtypes.BY_NAME["float8e4m3fn"])
+    typed(s, dtypes.FLOAT, scales, a_scale)
+    return _by_small_floats(s, a, b, scales, bias, 1, block_size)
+
+
+@microsoft("MatMulBlockQuantizedFp4Weight")
+def matmul_fp4(
+    s: Solver,
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    global_scale: Tensor,
+    a_scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    block_size: int = 16,
+) -> Any:
+    typed(s, dtypes.UINT8, b, scales)
+    typed(s, dtypes.FLOAT, global_scale, a_scale)
+    holds(s, global_scale, 1)
+    return _by_small_floats(s, a, b, scales, bias, 2, block_size)
+
+
+@microsoft("GatherBlockQuantized")
+def gather_block_quantized(
+    s: Solver,
+    data: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> list[Any] | None:
+    """An index out of range gives zeros. uint8 data holds several values a byte on its last axis."""
+    floats(s, scales, s.output)
+    s.same_dtype(data, zeros)
+    s.dtype(indices, *INDICES)
+    rank = s.same_rank(data, scales, *[zeros] if zeros else [])
+    axis, quantized, dims = s.axis(gather_axis, rank), s.axis(quantize_axis, rank), data.shape[:]
+    if not data.dtype:
+        return None
+    if data.dtype == dtypes.UINT8:
+        s.valid(bits in (2, 4, 8) and axis == 0, "2, 4 or 8 bits and a gather_axis of 0 for uint8 data")
+        dims[-1] *= 8 // bits
+    blocks = _block_count(s, dims[quantized], block_size) if block_size else 1
+    s.equal(scales.shape[quantized], blocks, "numbers of scales and blocks")
+    if dtypes.name(data.dtype).startswith("float"):
+        s.broadcast_to(scales.shape, [*dims[:quantized], blocks, *dims[quantized + 1 :]])
+    else:
+        shaped(s, scales, *dims[:quantized], blocks, *dims[quantized + 1 :])
+    return [*dims[:axis], *indices.shape, *dims[axis + 1 :]]

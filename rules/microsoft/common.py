@@ -63,12 +63,6 @@ def holds(s: Solver, tensor: Tensor | None, *counts: Any) -> None:
         s.require(fits, "the size of {} to be " + wanted + ", not {}", repr(tensor.name), *counts, tensor.size)
 
 
-def per_tensor(s: Solver, *tensors: Tensor | None) -> None:
-    """Each is a scalar, or a vector of one element."""
-    for tensor in tensors:
-        shaped_as_any(s, tensor, [], [1])
-
-
 def positive(s: Solver, **attributes: int) -> None:
     for name, value in attributes.items():
         s.valid(value >= 1, "{} of 1 or more, not {}", name, value)
@@ -79,3 +73,37 @@ def divided(s: Solver, size: Any, count: Any, parts: str) -> Any:
     s.require(count >= 1, "1 or more " + parts)
     s.require(eq(size % count, 0), "a size of {} to divide into {} " + parts, size, count)
     return size // count
+
+
+def together(s: Solver, names: str, *tensors: Tensor | None) -> None:
+    s.require(all(tensors) or not any(tensors), "{} to be given together", names, code="bad-arity")
+
+
+def same_shape(s: Solver, *tensors: Tensor | None) -> None:
+    given = [tensor for tensor in tensors if tensor]
+    if known := next((tensor for tensor in given if tensor.shape.known), None):
+        for tensor in given:
+            s.equal(known.shape, tensor.shape, "sizes in its operands")
+
+
+def last_size(s: Solver, x: Tensor) -> Any:
+    s.min_rank(x, 1)
+    return x.shape[-1]
+
+
+def rank_among(s: Solver, x: Tensor, *ranks: int) -> int:
+    wanted = " or ".join(map(str, ranks))
+    s.require(x.rank in ranks, "{} to have rank {}, not {}", repr(x.name), wanted, x.rank, code="rank-mismatch")
+    return x.rank
+
+
+def channels_first(s: Solver, x: Tensor, channels_last: int) -> list[Any]:
+    """The dims of an image, with the channels on axis 1."""
+    s.same_rank(x, s.output)
+    s.min_rank(x, 3)
+    return [x.shape[0], x.shape[-1], *x.shape[1:-1]] if channels_last else x.shape[:]
+
+
+def in_layout(dims: Sequence[Any], channels_last: int) -> list[Any]:
+    """The inverse of `channels_first`."""
+    return [dims[0], *dims[2:], dims[1]] if channels_last else list(dims)

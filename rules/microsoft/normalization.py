@@ -1,10 +1,33 @@
-"""Normalizations fused with what comes before them."""
+"""Normalizations, most of them fused with a residual sum or a gate."""
 
 from __future__ import annotations
 
-from shapecheck.solver import Solver, Tensor, dtypes
-from shapecheck_rules import spans
-from shapecheck_rules.microsoft.common import floats, microsoft, outputs, shaped, shaped_as_any, typed
+from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck_rules.microsoft.common import (
+    channels_first,
+    divided,
+    floats,
+    last_size,
+    microsoft,
+    outputs,
+    rank_among,
+    same_shape,
+    shaped,
+    shaped_as_any,
+    typed,
+)
+
+
+@rule("SimplifiedLayerNormalization")
+def simplified_layer_normalization(s: Solver, x: Tensor, scale: Tensor, *, axis: int = -1, stash_type: int = 1) -> None:
+    output, inverse_deviation = outputs(s, 2)
+    floats(s, x)
+    floats(s, scale, output)
+    s.dtype(inverse_deviation, stash_type)
+    same_shape(s, x, output)
+    axis = s.axis(axis, x.rank)
+    shaped(s, inverse_deviation, *x.shape[:axis], *[1] * (x.rank - axis))
+    s.broadcast_to(scale.shape, x.shape)
 
 
 @microsoft("SkipLayerNormalization")
@@ -14,44 +37,59 @@ def skip_layer_normalization(
     output, mean, inverse_deviation, total = outputs(s, 4)
     floats(s, x, skip, gamma, beta, bias, output, total)
     typed(s, dtypes.FLOAT, mean, inverse_deviation)
-    s.require(s.same_rank(x, output, total) in (2, 3), "an input of rank 2 or 3, not {}", x.rank, code="rank-mismatch")
+    same_shape(s, x, output, total)
+    rank_among(s, x, 2, 3)
     for vector in gamma, beta, bias:
         shaped(s, vector, x.shape[-1])
-    for tensor in output, total:
-        s.equal(tensor.shape, x.shape)
     for statistic in mean, inverse_deviation:
-        s.equal(statistic.shape, [*x.shape[:-1], 1])
+        shaped(s, statistic, *x.shape[:-1], 1)
     s.equal(skip.shape[-2:], x.shape[-2:], "sizes in its input and skip")
     s.broadcast_to(skip.shape, x.shape)
 
 
-@microsoft("EmbedLayerNormalization")
-def embed_layer_normalization(
+@microsoft("SkipSimplifiedLayerNormalization")
+def skip_simplified(s: Solver, x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None) -> None:
+    skip_layer_normalization(s, x, skip, gamma, None, bias)
+
+
+@microsoft("GatedRMSNorm")
+def gated_rms_norm(s: Solver, x: Tensor, scale: Tensor, gate: Tensor) -> None:
+    floats(s, x, scale, gate, s.output)
+    same_shape(s, x, gate, s.output)
+    divided(s, last_size(s, x), s.rank(scale, 1)[0], "channels of a group")
+
+
+@microsoft("GroupNorm")
+def group_norm(
+    s: Solver, x: Tensor, gamma: Tensor, beta: Tensor, *, activation: int, groups: int, channels_last: int = 1
+) -> None:
+    s.valid(activation in (0, 1), "an activation of 0 or 1, not {}", activation)
+    floats(s, x, s.output)
+    floats(s, gamma, beta)
+    shaped(s, s.output, *s.rank(x, 4))
+    channels = channels_first(s, x, channels_last)[1]
+    divided(s, channels, groups, "groups")
+    for vector in gamma, beta:
+        shaped(s, vector, channels)
+
+
+@microsoft("SkipGroupNorm")
+def skip_group_norm(
     s: Solver,
-    ids: Tensor,
-    segment_ids: Tensor | None,
-    words: Tensor,
-    positions: Tensor,
-    segments: Tensor | None,
+    x: Tensor,
     gamma: Tensor,
     beta: Tensor,
-    mask: Tensor | None = None,
-    position_ids: Tensor | None = None,
+    skip: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: int,
+    groups: int,
+    channels_last: int = 1,
 ) -> None:
-    output, mask_index, total = outputs(s, 3)
-    floats(s, words, positions, segments, gamma, beta, output, total)
-    typed(s, dtypes.INT32, ids, segment_ids, mask, position_ids, mask_index)
-    (batch, length), hidden = s.rank(ids, 2), s.rank(words, 2)[1]
-    for table, indices in (words, ids), (positions, position_ids), (segments, segment_ids):
-        if table:
-            s.equal(s.rank(table, 2)[1], hidden, "hidden sizes in its tables")
-        if table and indices:
-            spans.require_inside(s, indices, spans.span_of(indices), table.shape[0])
-    for tensor, shape in (segment_ids, ids.shape), (mask, ids.shape), (gamma, [hidden]), (beta, [hidden]):
-        shaped(s, tensor, *shape)
-    shaped_as_any(s, position_ids, [batch, length], [1, length])
-    if not position_ids:
-        spans.require_inside(s, ids, spans.make(0, length - 1, 1), positions.shape[0])
-    shaped(s, mask_index, batch)
-    for tensor in output, total:
-        shaped(s, tensor, batch, length, hidden)
+    total = outputs(s, 2)[1]
+    floats(s, x, skip, bias, total)
+    group_norm(s, x, gamma, beta, activation=activation, groups=groups, channels_last=channels_last)
+    same_shape(s, x, total)
+    batch, channels = channels_first(s, x, channels_last)[:2]
+    shaped(s, bias, channels)
+    shaped_as_any(s, skip, x.shape[:], [batch, 1, 1, channels], [batch, channels])

@@ -1,0 +1,153 @@
+"""General operators on arrays, several of which ONNX has since adopted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes
+from shapecheck.symbolic import maximum, minimum
+from shapecheck_rules import creation, images, indexing, matrices, movement
+from shapecheck_rules.microsoft.common import (
+    floats,
+    microsoft,
+    outputs,
+    positive,
+    rank_among,
+    same_shape,
+    shaped,
+    typed,
+)
+from shapecheck_rules.reshaping import keep_elements
+
+
+@microsoft("ExpandDims")
+def expand_dims(s: Solver, x: Tensor, axis: Tensor) -> None:
+    s.same_dtype(x, s.output)
+    s.dtype(axis, dtypes.INT32)
+    rank = len(s.rank(s.output, x.rank + 1))
+    if isinstance(position := s.scalar(axis), int):
+        position = s.axis(position, rank)
+        keep_elements(s, x, [*x.shape[:position], 1, *x.shape[position:]])
+
+
+@microsoft("GatherND")
+def gather_nd(s: Solver, data: Tensor, indices: Tensor) -> None:
+    s.same_dtype(data, s.output)
+    s.dtype(indices, dtypes.INT32, dtypes.INT64)
+    indexing.gather_nd(s, data, indices)
+
+
+@microsoft("Pad")
+def pad(s: Solver, x: Tensor, pads: Tensor, value: Tensor | None = None) -> None:
+    floats(s, x, value, s.output)
+    s.dtype(pads, dtypes.INT64)
+    movement.pad(s, x, pads, value)
+
+
+@microsoft("Range")
+def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor | None = None) -> None:
+    s.same_dtype(start, limit, delta, s.output)
+    creation.range_(s, start, limit, delta or Tensor("", Fact(start.dtype, (), (1,))))
+
+
+@microsoft("Trilu")
+def trilu(s: Solver, x: Tensor, k: Tensor | None = None) -> None:
+    s.same_dtype(x, s.output)
+    s.dtype(k, dtypes.INT64)
+    matrices.trilu(s, x, k)
+
+
+@microsoft("GridSample")
+def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Any]:
+    s.same_dtype(x, grid, s.output)
+    return images.grid_sample(s, x, grid)
+
+
+@microsoft("CropAndResize")
+def crop_and_resize(s: Solver, x: Tensor, boxes: Tensor, batch_indices: Tensor, size: Tensor) -> list[Any]:
+    floats(s, x, boxes, s.output)
+    typed(s, dtypes.INT32, batch_indices, size)
+    (count,) = s.rank(batch_indices, 1)
+    shaped(s, boxes, count, 4)
+    shaped(s, size, 2)
+    return [count, s.rank(x, 4)[1], *s.values(size)]
+
+
+@microsoft("UnfoldTensor")
+def unfold(s: Solver, x: Tensor, *, size: int, dim: int = -1, step: int = 1) -> list[Any]:
+    s.same_dtype(x, s.output)
+    positive(s, step=step)
+    axis = s.axis(dim, x.rank)
+    s.require(x.shape[axis] >= size, "an axis ({}) that holds a window of {}", x.shape[axis], size)
+    return [*x.shape[:axis], (x.shape[axis] - size) // step + 1, *x.shape[axis + 1 :], size]
+
+
+@microsoft("Unique")
+def unique(s: Solver, x: Tensor) -> None:
+    values, positions, counts = outputs(s, 3)
+    s.same_dtype(x, values)
+    typed(s, dtypes.INT64, positions, counts)
+    (length,) = s.rank(x, 1)
+    shaped(s, positions, length)
+    shaped(s, values, s.fresh("unique", minimum(length, 1), length))
+    same_shape(s, values, counts)
+
+
+@microsoft("Inverse")
+def inverse(s: Solver, x: Tensor) -> None:
+    floats(s, x, s.output)
+    same_shape(s, x, s.output)
+    s.min_rank(x, 2)
+    s.equal(x.shape[-2], x.shape[-1], "numbers of rows and columns")
+
+
+@microsoft("MurmurHash3")
+def murmur_hash(s: Solver, x: Tensor, *, positive: int = 1) -> None:
+    s.dtype(s.output, dtypes.UINT32 if positive else dtypes.INT32)
+    same_shape(s, x, s.output)
+
+
+@microsoft("IsAllFinite")
+def is_all_finite(s: Solver, x: Tensor, *others: Tensor) -> list[Any]:
+    floats(s, x, *others)
+    s.dtype(s.output, dtypes.BOOL)
+    return []
+
+
+@microsoft("Tokenizer")
+def tokenizer(s: Solver, text: Tensor, *, mark: int, mincharnum: int, pad_value: str) -> list[Any]:
+    typed(s, dtypes.STRING, text, s.output)
+    rank_among(s, text, 1, 2)
+    return [*text.shape, s.fresh("tokens")]
+
+
+@microsoft("DynamicTimeWarping")
+def dynamic_time_warping(s: Solver, cost: Tensor) -> list[Any]:
+    s.dtype(cost, dtypes.FLOAT)
+    s.dtype(s.output, dtypes.INT32)
+    shaped(s, cost, *[1] * (rank_among(s, cost, 2, 3) - 2), Unknown(), Unknown())
+    rows, columns = cost.shape[-2:]
+    return [2, s.fresh("path_length", maximum(rows, columns), rows + columns)]
+
+
+@microsoft("ComplexMul", "ComplexMulConj")
+def complex_mul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+    floats(s, a, b, s.output)
+    for operand in a, b:
+        s.equal(operand.shape[-1:], [2], "sizes of a complex number")
+    return s.broadcast(a.shape, b.shape)
+
+
+@microsoft("Rfft")
+def real_fft(s: Solver, x: Tensor, *, onesided: int = 1) -> list[Any]:
+    floats(s, x, s.output)
+    s.min_rank(x, 1)
+    return [*x.shape[:-1], x.shape[-1] // 2 + 1 if onesided else x.shape[-1], 2]
+
+
+@microsoft("Irfft")
+def inverse_real_fft(s: Solver, x: Tensor, *, signal_ndim: int, onesided: int = 1) -> list[Any]:
+    floats(s, x, s.output)
+    s.min_rank(x, 2)
+    s.equal(x.shape[-1], 2, "sizes of a complex number")
+    return [*x.shape[:-2], 2 * (x.shape[-2] - 1) if onesided else x.shape[-2]]

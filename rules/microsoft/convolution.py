@@ -1,0 +1,132 @@
+"""Convolutions and pools: fused, quantized, or with the channels last."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck_rules.convolution import conv, conv_transpose, convolved
+from shapecheck_rules.microsoft.common import (
+    BYTES,
+    channels_first,
+    floats,
+    in_layout,
+    microsoft,
+    one_of,
+    same_shape,
+    shaped,
+    typed,
+)
+from shapecheck_rules.microsoft.quantized import quantized
+from shapecheck_rules.pooling import pooled
+from shapecheck_rules.quantization import per_channel
+
+
+@microsoft("FusedConv")
+def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None) -> None:
+    floats(s, x, w, bias, residual, s.output)
+    s.equal(s.output.shape, conv(s, x, w, bias))
+    same_shape(s, s.output, residual)
+
+
+@microsoft("NhwcConv")
+def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Any]:
+    """The weight has its channels last too."""
+    floats(s, x, w, bias, s.output)
+    return in_layout(convolved(s, channels_first(s, x, 1), channels_first(s, w, 1), bias), 1)
+
+
+@microsoft("NhwcFusedConv")
+def nhwc_fused_conv(
+    s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None
+) -> None:
+    floats(s, x, w, bias, residual, s.output)
+    s.same_rank(w, x)
+    s.equal(s.output.shape, in_layout(convolved(s, channels_first(s, x, 1), w.shape[:], bias), 1))
+    same_shape(s, s.output, residual)
+
+
+@microsoft("QLinearConv")
+def quantized_conv(
+    s: Solver,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    bias: Tensor | None = None,
+    *,
+    channels_last: int = 0,
+) -> list[Any]:
+    quantized(s, (x, x_scale, x_zero))
+    quantized(s, (s.output, scale, zero))
+    one_of(s, BYTES, w, w_zero)
+    s.dtype(w_scale, dtypes.FLOAT)
+    s.dtype(bias, dtypes.INT32)
+    s.same_rank(w, x)
+    dims = channels_first(s, x, channels_last)
+    per_channel(s, w.shape[0], w_scale, w_zero)
+    return in_layout(convolved(s, dims, w.shape[:], bias), channels_last)
+
+
+@microsoft("ConvTransposeWithDynamicPads")
+def conv_transpose_with_dynamic_pads(
+    s: Solver, x: Tensor, w: Tensor, pads: Tensor | None = None, bias: Tensor | None = None, *, auto_pad: str = "NOTSET"
+) -> list[Any]:
+    floats(s, x, w, bias, s.output)
+    s.dtype(pads, dtypes.INT64)
+    batch, maps, *sizes = conv_transpose(s, x, w, bias)
+    shaped(s, pads, 2 * len(sizes))
+    if pads and auto_pad == "NOTSET":
+        amounts = s.values(pads)
+        sizes = [size - before - after for size, before, after in zip(sizes, amounts, amounts[len(sizes) :])]
+    for size in sizes:
+        s.require(size >= 1, "an output size ({}) of 1 or more", size)
+    return [batch, maps, *sizes]
+
+
+def pool(s: Solver, x: Tensor, kernel: tuple[int, ...], ceil_mode: int, channels_last: int) -> list[Any]:
+    s.rank(x, len(kernel) + 2)
+    return in_layout(pooled(s, channels_first(s, x, channels_last), kernel, ceil_mode), channels_last)
+
+
+@microsoft("NhwcMaxPool")
+def nhwc_max_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_mode: int = 0) -> list[Any]:
+    one_of(s, BYTES, x, s.output)
+    return pool(s, x, kernel_shape, ceil_mode, 1)
+
+
+@microsoft("MaxpoolWithMask")
+def max_pool_with_mask(s: Solver, x: Tensor, mask: Tensor, *, kernel_shape: tuple[int, ...] = ()) -> list[Any]:
+    typed(s, dtypes.FLOAT, x, s.output)
+    s.dtype(mask, dtypes.INT32)
+    return pool(s, x, kernel_shape, 0, 0)
+
+
+@microsoft("QLinearAveragePool")
+def average_pool(
+    s: Solver,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor | None,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    kernel_shape: tuple[int, ...],
+    ceil_mode: int = 0,
+    channels_last: int = 0,
+) -> list[Any]:
+    quantized(s, (x, x_scale, x_zero), (s.output, scale, zero))
+    return pool(s, x, kernel_shape, ceil_mode, channels_last)
+
+
+@microsoft("QLinearGlobalAveragePool")
+def global_average_pool(
+    s: Solver, x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, channels_last: int = 0
+) -> list[Any]:
+    quantized(s, (x, x_scale, x_zero), (s.output, scale, zero))
+    batch, channels, *sizes = channels_first(s, x, channels_last)
+    return in_layout([batch, channels, *[1] * len(sizes)], channels_last)

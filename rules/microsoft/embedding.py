@@ -1,0 +1,84 @@
+"""Embedding look-ups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck_rules import spans
+from shapecheck_rules.microsoft.common import (
+    BYTES,
+    floats,
+    microsoft,
+    one_of,
+    outputs,
+    same_shape,
+    shaped,
+    shaped_as_any,
+    together,
+    typed,
+)
+from shapecheck_rules.quantization import per_tensor
+
+
+def _embed(s: Solver, inputs: Sequence[Any], position_ids: Tensor | None) -> None:
+    """What follows from the first eight inputs, which the float and the quantized operator share."""
+    ids, segment_ids, words, positions, segments, gamma, beta, mask = [*inputs, None][:8]
+    output, mask_index, total = outputs(s, 3)
+    typed(s, dtypes.INT32, ids, segment_ids, mask, position_ids, mask_index)
+    (batch, length), hidden = s.rank(ids, 2), s.rank(words, 2)[1]
+    shaped(s, output, batch, length, hidden)
+    shaped(s, mask_index, batch)
+    same_shape(s, output, total)
+    same_shape(s, ids, segment_ids, mask)
+    shaped_as_any(s, position_ids, [batch, length], [1, length])
+    together(s, "segment ids and their table", segment_ids, segments)
+    for vector in gamma, beta:
+        shaped(s, vector, hidden)
+    for table, indices in (words, ids), (positions, position_ids), (segments, segment_ids):
+        if table:
+            s.equal(s.rank(table, 2)[1], hidden, "hidden sizes in its tables")
+            span = spans.span_of(indices) if indices else spans.make(0, length - 1, 1)
+            spans.require_inside(s, ids, span, table.shape[0])
+
+
+@microsoft("EmbedLayerNormalization")
+def embed_layer_normalization(
+    s: Solver,
+    ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+) -> None:
+    output, _, total = outputs(s, 3)
+    floats(s, words, positions, segments, gamma, beta, output, total)
+    _embed(s, s.inputs, position_ids)
+
+
+@microsoft("QEmbedLayerNormalization")
+def quantized_embed_layer_normalization(s: Solver, *inputs: Tensor | None) -> None:
+    """After EmbedLayerNormalization's eight inputs come a scale for each of the five weights, then the zero points."""
+    s.require(len(inputs) == 18, "18 inputs, not {}", len(inputs), code="bad-arity")
+    s.require(all([inputs[i] for i in (0, 2, 3, 5, 6)]), "its ids, tables, gamma and beta", code="bad-arity")
+    one_of(s, BYTES, *inputs[2:7], *inputs[13:])
+    typed(s, dtypes.FLOAT, *inputs[8:13], outputs(s, 2)[0])
+    per_tensor(s, *inputs[8:])
+    _embed(s, inputs, None)
+
+
+@microsoft("TorchEmbedding")
+def torch_embedding(
+    s: Solver, table: Tensor, indices: Tensor, padding: Tensor | None = None, scale_gradient: Tensor | None = None
+) -> list[Any]:
+    s.same_dtype(table, s.output)
+    typed(s, dtypes.INT64, indices, padding)
+    s.dtype(scale_gradient, dtypes.BOOL)
+    rows, width = s.rank(table, 2)
+    spans.require_inside(s, indices, spans.span_of(indices), rows)
+    return [*indices.shape, width]

@@ -1,0 +1,56 @@
+"""Whole decoding loops. ONNX Runtime calls their subgraphs by a convention of its own; they are not checked."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes
+from shapecheck_rules.microsoft.common import floats, microsoft, outputs, positive, same_shape, shaped, typed
+
+
+def _vocabulary(size: int) -> Any:
+    return size if size > 0 else Unknown()
+
+
+@microsoft("GreedySearch", "Sampling")
+def greedy_search(s: Solver, ids: Tensor, max_length: Tensor, *options: Tensor | None, vocab_size: int = -1) -> None:
+    sequences, logits = outputs(s, 2)
+    typed(s, dtypes.INT32, ids, max_length, sequences)
+    s.dtype(logits, dtypes.FLOAT)
+    batch = s.rank(ids, 2)[0]
+    shaped(s, sequences, batch, s.scalar(max_length))
+    shaped(s, logits, batch, _vocabulary(vocab_size))
+
+
+@microsoft("BeamSearch", "WhisperBeamSearch")
+def beam_search(
+    s: Solver,
+    prompt: Tensor,
+    max_length: Tensor,
+    min_length: Tensor | None,
+    beams: Tensor,
+    returned: Tensor,
+    length_penalty: Tensor | None = None,
+    *options: Tensor | None,
+    vocab_size: int = -1,
+) -> None:
+    sequences, sequence_scores, scores, cross_attention, no_speech = outputs(s, 5)
+    typed(s, dtypes.INT32, max_length, min_length, beams, returned, sequences)
+    floats(s, length_penalty, sequence_scores, scores, no_speech)
+    s.dtype(cross_attention, dtypes.FLOAT)
+    s.min_rank(prompt, 2)
+    batch, width, count = prompt.shape[0], s.scalar(beams), s.scalar(returned)
+    s.require(count <= width, "to return ({}) no more sequences than it has beams ({})", count, width)
+    shaped(s, sequences, batch, count, s.scalar(max_length))
+    shaped(s, sequence_scores, batch, count)
+    shaped(s, scores, Unknown(), batch, width, _vocabulary(vocab_size))
+    shaped(s, no_speech, batch)
+
+
+@microsoft("NGramRepeatBlock")
+def ngram_repeat_block(s: Solver, ids: Tensor, scores: Tensor, *, ngram_size: int) -> None:
+    positive(s, ngram_size=ngram_size)
+    s.dtype(ids, dtypes.INT64)
+    typed(s, dtypes.FLOAT, scores, s.output)
+    s.equal(s.rank(ids, 2)[0], s.rank(scores, 2)[0], "batch sizes")
+    same_shape(s, scores, s.output)

@@ -1,0 +1,139 @@
+"""Rotary embeddings, relative position biases, and the removal of padding."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck_rules import spans
+from shapecheck_rules.microsoft.common import (
+    divided,
+    floats,
+    microsoft,
+    outputs,
+    rank_among,
+    same_shape,
+    shaped,
+    shaped_as_any,
+    typed,
+)
+
+
+def _rotate(s: Solver, x: Tensor, ids: Tensor, cos: Tensor, sin: Tensor, heads: int, rotated: int) -> tuple[Any, Any]:
+    """Gives the batch size and the length."""
+    floats(s, x, cos, sin, s.output)
+    s.dtype(ids, dtypes.INT64)
+    s.valid(not rotated or heads >= 1, "num_heads with its rotary_embedding_dim")
+    same_shape(s, x, s.output)
+    rows, half = s.rank(cos, 2)
+    same_shape(s, cos, sin)
+    size = x.shape[-1]
+    if rank_among(s, x, 3, 4) == 3:
+        size = divided(s, size, heads or divided(s, size, 2 * half, "values of a head"), "heads")
+    s.equal(half, (rotated or size) // 2, "numbers of rotated pairs in its caches and its heads")
+    s.require(rotated <= size, "to rotate ({}) no more than a head ({})", rotated, size)
+    spans.require_inside(s, ids, spans.span_of(ids), rows)
+    return x.shape[0], x.shape[-2]
+
+
+@microsoft("RotaryEmbedding")
+def rotary_embedding(
+    s: Solver,
+    x: Tensor,
+    position_ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    is_packed_batching: int = 0,
+) -> None:
+    batch, length = _rotate(s, x, position_ids, cos, sin, num_heads, rotary_embedding_dim)
+    shaped_as_any(s, position_ids, [], [1], [batch, length])
+    if not is_packed_batching:
+        s.require(length <= cos.shape[0], "{} positions in a rotary cache of {}", length, cos.shape[0])
+    if position_ids.rank < 2:  # the first position
+        end = s.scalar(position_ids) + length
+        s.require(end <= cos.shape[0], "{} positions in a rotary cache of {}", end, cos.shape[0])
+
+
+@microsoft("MRotaryEmbedding")
+def multimodal_rotary_embedding(
+    s: Solver,
+    x: Tensor,
+    position_ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    mrope_section: tuple[int, ...],
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> None:
+    s.valid(len(mrope_section) == 3, "3 sizes in mrope_section, not {}", mrope_section)
+    shaped(s, position_ids, 3, *_rotate(s, x, position_ids, cos, sin, num_heads, rotary_embedding_dim))
+    s.equal(sum(mrope_section), cos.shape[1], "numbers of rotated pairs in mrope_section and its caches")
+
+
+@microsoft("GemmaRotaryEmbedding")
+def gemma_rotary_embedding(
+    s: Solver, angles: Tensor, query: Tensor, query_rotated: Tensor, key: Tensor, key_rotated: Tensor
+) -> None:
+    tensors = query, query_rotated, key, key_rotated, *outputs(s, 2)
+    s.dtype(angles, dtypes.FLOAT)
+    typed(s, dtypes.FLOAT16, *tensors)
+    batch, _, length, size = s.rank(query, 4)
+    shaped(s, angles, batch, length, size)
+    same_shape(s, *tensors)
+
+
+@microsoft("RelativePositionBias")
+def relative_position_bias(s: Solver, table: Tensor, queries: Tensor, keys: Tensor, *, max_distance: int) -> list[Any]:
+    floats(s, table, s.output)
+    typed(s, dtypes.INT64, queries, keys)
+    length = s.scalar(queries)
+    s.equal(length, s.scalar(keys), "numbers of queries and keys")
+    return [1, s.rank(table, 2)[1], length, length]
+
+
+@microsoft("GatedRelativePositionBias")
+def gated_relative_position_bias(
+    s: Solver,
+    query: Tensor,
+    query_bias: Tensor,
+    position_bias: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    gate_scale: Tensor,
+    offsets: Tensor | None = None,
+    *,
+    num_heads: int,
+) -> list[Any]:
+    floats(s, query, query_bias, position_bias, weight, bias, gate_scale, s.output)
+    s.dtype(offsets, dtypes.INT32)
+    hidden = s.rank(query, 2 if offsets else 3)[-1]
+    batch, length = s.rank(offsets, 2) if offsets else query.shape[:2]
+    shaped(s, query_bias, hidden)
+    shaped(s, position_bias, 1, num_heads, length, length)
+    shaped(s, weight, divided(s, hidden, num_heads, "heads"), s.rank(bias, 1)[0])
+    shaped(s, gate_scale, 1, num_heads, 1, 1)
+    return [batch, num_heads, length, length]
+
+
+@microsoft("RemovePadding")
+def remove_padding(s: Solver, x: Tensor, lengths: Tensor) -> None:
+    output, offsets, cumulative_lengths, longest = outputs(s, 4)
+    floats(s, x, output)
+    typed(s, dtypes.INT32, lengths, offsets, cumulative_lengths, longest)
+    batch, length, hidden = s.rank(x, 3)
+    shaped(s, lengths, batch)
+    shaped(s, output, s.fresh("tokens", 0, batch * length), hidden)
+    shaped(s, offsets, batch, length)
+    shaped(s, cumulative_lengths, batch + 1)
+    shaped(s, longest, 1)
+
+
+@microsoft("RestorePadding")
+def restore_padding(s: Solver, x: Tensor, offsets: Tensor) -> list[Any]:
+    floats(s, x, s.output)
+    s.dtype(offsets, dtypes.INT32)
+    return [*s.rank(offsets, 2), s.rank(x, 2)[1]]

@@ -1,0 +1,145 @@
+"""Matrix products: fused with a transpose or an activation, or of integers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck_rules.linear import gemm, product_shape
+from shapecheck_rules.microsoft.common import BYTES, floats, holds, microsoft, one_of, shaped, typed
+from shapecheck_rules.quantization import per_tensor
+
+
+def _transposed(x: Tensor, matrix: int, batch: int) -> list[Any]:
+    """With `batch`, the first axis is a row or column, and moves behind the batch axes."""
+    dims = [*x.shape[1:-1], x.shape[0], x.shape[-1]] if batch else x.shape[:]
+    return [*dims[:-2], *dims[-2:][:: -1 if matrix else 1]]
+
+
+@microsoft("FusedMatMul", "FusedMatMulActivation")
+def fused_matmul(
+    s: Solver, a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0, transBatchA: int = 0, transBatchB: int = 0
+) -> list[Any]:
+    floats(s, a, b, s.output)
+    if transBatchA or transBatchB:
+        s.same_rank(a, b)
+        s.min_rank(a, 3)
+    return product_shape(s, _transposed(a, transA, transBatchA), _transposed(b, transB, transBatchB))
+
+
+@microsoft("TransposeMatMul")
+def transpose_matmul(s: Solver, a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0) -> list[Any]:
+    return fused_matmul(s, a, b, transA=transA, transB=transB)
+
+
+@microsoft("FusedGemm")
+def fused_gemm(s: Solver, a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0) -> None:
+    s.same_dtype(a, b, c, s.output)
+    gemm(s, a, b, transA=transA, transB=transB)
+    _added(s, c)
+
+
+def _added(s: Solver, c: Tensor | None) -> None:
+    if c:
+        s.broadcast_to(c.shape, s.output.shape)
+
+
+@microsoft("GemmFloat8")
+def gemm_float8(
+    s: Solver,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *scales: Tensor | None,
+    dtype: int = dtypes.FLOAT,
+    transA: int = 0,
+    transB: int = 0,
+) -> None:
+    s.dtype(s.output, dtype)
+    typed(s, dtypes.FLOAT, *scales)
+    gemm(s, a, b, transA=transA, transB=transB)
+    _added(s, c)
+
+
+@microsoft("GemmFastGelu")
+def gemm_fast_gelu(s: Solver, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> list[Any]:
+    floats(s, x, weight, bias, s.output)
+    shaped(s, bias, s.rank(weight, 2)[1])
+    return product_shape(s, x.shape[:], weight.shape[:])
+
+
+@microsoft("CDist")
+def pairwise_distance(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+    one_of(s, (dtypes.FLOAT, dtypes.DOUBLE), a, b, s.output)
+    return product_shape(s, s.rank(a, 2), s.rank(b, 2)[::-1])
+
+
+@microsoft("MatMulInteger16")
+def matmul_integer16(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+    for operand in a, b:
+        s.dtype(operand, dtypes.INT16, dtypes.UINT16)
+    if a.dtype and b.dtype:
+        s.dtype(s.output, dtypes.UINT32 if a.dtype == b.dtype == dtypes.UINT16 else dtypes.INT32)
+    return product_shape(s, a.shape[:], b.shape[:])
+
+
+@microsoft("DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    s: Solver, a: Tensor, b: Tensor, scale: Tensor, zero: Tensor | None = None, bias: Tensor | None = None
+) -> None:
+    typed(s, dtypes.FLOAT, a, scale, bias, s.output)
+    _by_quantized(s, a, b, zero, bias)
+
+
+@microsoft("MatMulIntegerToFloat")
+def matmul_integer_to_float(
+    s: Solver,
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> None:
+    one_of(s, BYTES, a, a_zero)
+    floats(s, a_scale, b_scale, bias, s.output)
+    per_tensor(s, a_zero)
+    _by_quantized(s, a, b, b_zero, bias)
+
+
+def _by_quantized(s: Solver, a: Tensor, b: Tensor, zero: Tensor | None, bias: Tensor | None) -> None:
+    """A scale that is not per tensor or per column is multiplied in afterwards, so no shape of it is ruled out."""
+    one_of(s, BYTES, b, zero)
+    s.equal(s.output.shape, product_shape(s, a.shape[:], b.shape[:]))
+    if b.rank == 2:
+        holds(s, zero, 1, b.shape[1])
+        holds(s, bias, b.shape[1])
+
+
+@microsoft("QGemm")
+def quantized_gemm(
+    s: Solver,
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    c: Tensor | None = None,
+    scale: Tensor | None = None,
+    zero: Tensor | None = None,
+    *,
+    transA: int = 0,
+    transB: int = 0,
+) -> None:
+    one_of(s, BYTES, a, a_zero)
+    one_of(s, BYTES, b, b_zero)
+    one_of(s, BYTES if zero else [dtypes.FLOAT], zero, s.output)
+    typed(s, dtypes.FLOAT, a_scale, b_scale, scale)
+    s.dtype(c, dtypes.INT32)
+    gemm(s, a, b, transA=transA, transB=transB)
+    per_tensor(s, a_scale, a_zero, scale, zero)
+    for parameter in b_scale, b_zero:
+        holds(s, parameter, 1, s.output.shape[1])
+    _added(s, c)

@@ -1,0 +1,118 @@
+"""The layers of linear-attention and state-space models, which carry a state of fixed size."""
+
+from __future__ import annotations
+
+from math import prod
+
+from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck_rules.microsoft.common import (
+    divided,
+    floats,
+    last_size,
+    microsoft,
+    outputs,
+    positive,
+    same_shape,
+    shaped,
+    shaped_as_any,
+    typed,
+)
+
+
+@microsoft("LinearAttention")
+def linear_attention(
+    s: Solver,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    past: Tensor | None = None,
+    decay: Tensor | None = None,
+    beta: Tensor | None = None,
+    *,
+    q_num_heads: int,
+    kv_num_heads: int,
+    state_window: int = 0,
+) -> None:
+    output, present = outputs(s, 2)
+    floats(s, query, key, value, decay, beta, output)
+    floats(s, past or query, present)
+    batch, length, hidden = s.rank(query, 3)
+    for tensor in key, value:
+        s.equal(s.rank(tensor, 3)[:2], [batch, length], "sizes in its queries, keys and values")
+    size, value_size = divided(s, hidden, q_num_heads, "heads"), divided(s, value.shape[2], kv_num_heads, "heads")
+    divided(s, key.shape[2], size, "values of a head")
+    shaped(s, output, batch, length, max(q_num_heads, kv_num_heads) * value_size)
+    shaped(s, present, *[state_window] * (state_window > 0), batch, kv_num_heads, size, value_size)
+    same_shape(s, past, present)
+    shaped_as_any(s, decay, [batch, length, kv_num_heads], [batch, length, kv_num_heads * size])
+    shaped_as_any(s, beta, [batch, length, kv_num_heads], [batch, length, 1])
+
+
+@microsoft("LinearAttentionGate")
+def linear_attention_gate(s: Solver, a: Tensor, bias: Tensor, scale: Tensor, b: Tensor | None = None) -> None:
+    floats(s, a, b, *outputs(s, 2))
+    typed(s, dtypes.FLOAT, bias, scale)
+    same_shape(s, a, b, *s.outputs)
+    for vector in bias, scale:
+        shaped(s, vector, last_size(s, a))
+
+
+@microsoft("CausalConvWithState")
+def causal_conv_with_state(
+    s: Solver,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    ndim: int = 1,
+    dilation: int = 1,
+    channels_last: int = 0,
+    input_channels: int = 0,
+    state_length: int = 0,
+    state_channels_last: int = -1,
+    state_window: int = 0,
+    state_update_capacity: int = 0,
+) -> None:
+    output, present, update = outputs(s, 3)
+    floats(s, x, weight, bias, past, output, present, update)
+    positive(s, ndim=ndim, dilation=dilation)
+    s.min_rank(x, 3)
+    result = [*x.shape[:-1], input_channels or x.shape[-1]]
+    batch, *others = [result[0], *result[2:]] if channels_last else s.rank(x, ndim + 2)[:-1]
+    channels = prod(others) if channels_last else others[0]
+    shaped(s, weight, channels, 1, *s.unknown_dims(ndim))
+    shaped(s, bias, channels)
+    kept = state_length or (weight.shape[-1] - 1) * dilation
+    time_first = channels_last if state_channels_last < 0 else state_channels_last
+    shaped(s, output, *result)
+    shaped(
+        s, present, *[state_window] * (state_window > 0), batch, *([kept, *others] if time_first else [*others, kept])
+    )
+    same_shape(s, past, present)
+    shaped(s, update, batch, state_update_capacity, channels)
+
+
+@microsoft("VarlenCausalConvWithState")
+def packed_causal_conv_with_state(
+    s: Solver,
+    x: Tensor,
+    weight: Tensor,
+    cumulative_lengths: Tensor,
+    bias: Tensor | None,
+    past: Tensor,
+    *options: Tensor | None,
+    dilation: int = 1,
+    state_update_capacity: int = 0,
+) -> None:
+    output, present, update = outputs(s, 3)
+    floats(s, x, weight, bias, past, output, present, update)
+    s.dtype(cumulative_lengths, dtypes.INT32)
+    channels, kernel, batch = s.rank(x, 2)[1], s.rank(weight, 3)[2], s.rank(past, 3)[0]
+    shaped(s, weight, channels, 1, kernel)
+    shaped(s, bias, channels)
+    shaped(s, cumulative_lengths, batch + 1)
+    shaped(s, past, batch, channels, (kernel - 1) * dilation)
+    same_shape(s, x, output)
+    same_shape(s, past, present)
+    shaped(s, update, batch, state_update_capacity, channels)
