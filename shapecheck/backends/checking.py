@@ -39,7 +39,7 @@ class Checker:
         fact = self._facts(name)
         if not self._fits(fact, value) and not self._is_outside_assumptions():
             sizes = ", ".join(f"{symbol.name} = {size}" for symbol, size in self._sizes.items())
-            claimed, found = describe(fact), _described(value)
+            claimed, found = describe(fact), described(value)
             if isinstance(fact, Fact) and fact.value and self._fits(fact._replace(value=None), value):
                 claimed, found = str(list(fact.value)), str(value.reshape(-1).tolist())
             raise TypeMismatch(f"{name!r} is {found}, but was inferred as {claimed}" + (sizes and f" with {sizes}"))
@@ -80,7 +80,7 @@ class Checker:
         return not is_exact or self._agrees(fact.value, value.reshape(-1).tolist())
 
 
-def _described(value: Any) -> str:
+def described(value: Any) -> str:
     if isinstance(value, list):
-        return f"a sequence of {len(value)}" + "".join(f", first {_described(item)}" for item in value[:1])
+        return f"a sequence of {len(value)}" + "".join(f", first {described(item)}" for item in value[:1])
     return f"{dtype_name(value)}{list(value.shape)}" if hasattr(value, "shape") else type(value).__name__

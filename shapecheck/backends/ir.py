@@ -97,7 +97,7 @@ def is_bound(formula: object) -> bool:
 
 def derive(op: str, inputs: Sequence[Value | None], **attributes: Any) -> Value:
     """The result of a new step of a standard operator. `tidy` gives the step its place."""
-    result = Value(dtype=inputs[0] and inputs[0].dtype)
+    result = Value(dtype=inputs[0].dtype if inputs[0] else None)
     result.producer = Step(op, find("", op, LATEST_OPSET), list(inputs), [result], attributes)
     return result
 

@@ -39,9 +39,9 @@ def lower(model: Model, facts: Facts, inputs: Sequence[str], *, optimize: bool =
     }
     if refused:
         lines = (
-            f"{op}: {len(nodes)} node{'s' * (len(nodes) > 1)}, first {nodes[0]!r}" for op, nodes in refused.items()
+            f"{op} at {nodes[0]!r}{f' and {len(nodes) - 1} more' if nodes[1:] else ''}" for op, nodes in refused.items()
         )
-        raise CompileError("\n  ".join(["the model has operators that cannot run:", *lines]))
+        raise CompileError(f"the model has operators that cannot run: {'; '.join(lines)}")
     return block
 
 

@@ -9,8 +9,8 @@ import math
 import re
 from collections.abc import Iterable
 
-_LONGEST_STEM = 40
-_LONGEST_COMMENT = 160
+_LONGEST_STEM = 56
+_LONGEST_COMMENT = 400
 
 
 class Names:
@@ -21,7 +21,9 @@ class Names:
         self._counts: collections.Counter[str] = collections.Counter()
 
     def fresh(self, hint: str, *, numbered: bool = False) -> str:
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", hint)[-_LONGEST_STEM:].strip("_")
+        words = re.findall(r"[A-Za-z0-9]{1,30}", hint[-2 * _LONGEST_STEM :])
+        while len(stem := "_".join(words)) > _LONGEST_STEM:  # the end of a path says most
+            del words[0]
         stem = stem if stem[:1].isalpha() else f"v{stem}"
         name = stem
         while name in self._taken or (numbered and name == stem):

@@ -55,9 +55,14 @@ def matches(pattern: Pattern, value: Value | None, captures: Captures) -> Iterat
             yield from _all_match(pattern.inputs, step.inputs, named)
             if step.op in _COMMUTATIVE:
                 yield from _all_match(pattern.inputs, step.inputs[::-1], named)
-    elif (number := scalar(value)) is not None and value.constant is not None:
-        if math.isclose(number, pattern, rel_tol=_TOLERANCE.get(value.constant.itemsize, 0)):
-            yield captures
+    elif _is_about(value, pattern):
+        yield captures
+
+
+def _is_about(value: Value, wanted: float) -> bool:
+    if value.constant is None or (number := scalar(value)) is None:
+        return False
+    return math.isclose(number, wanted, rel_tol=_TOLERANCE.get(value.constant.itemsize, 0))
 
 
 def _all_match(patterns: Sequence[Pattern], values: Sequence[Value | None], captures: Captures) -> Iterator[Captures]:

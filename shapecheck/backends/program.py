@@ -28,7 +28,7 @@ def require_runnable(report: Report, backend: str) -> None:
         raise UsageError(f"there is no backend {backend!r}; choose 'numpy' or 'torch'")
     if not report.runs:
         errors = (f"{error.place or 'the model'}: {error.message}" for error in report.errors)
-        raise CompileError("\n  ".join(["the model has errors:", *errors]))
+        raise CompileError(f"the model has errors: {'; '.join(errors)}")
 
 
 def compile_program(report: Report, backend: str = "numpy", device: Any = None, *, checked: bool = False) -> Program:

@@ -21,7 +21,8 @@ from shapecheck.errors import ShapecheckError, ShapeError
 TORCH_DTYPES = frozenset(
     np.dtype(name)
     for name in (
-        *"bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split(),
+        *(np.bool, np.uint8, np.int8, np.int16, np.int32, np.int64),
+        *(np.float16, np.float32, np.float64, np.complex64, np.complex128),
         ml_dtypes.bfloat16,
     )
 )
@@ -72,7 +73,7 @@ class Runtime:
         except Exception as error:  # each library has its own exceptions for bad data
             frames = traceback.extract_tb(error.__traceback__)
             generated = {frame.filename for frame in frames if frame.name == "compute"}
-            lines = [f"\n  at {frame.line}" for frame in frames if frame.filename in generated]
+            lines = [f", at `{frame.line}`" for frame in frames if frame.filename in generated]
             raise ExecutionError(f"the model failed on these inputs: {error}{''.join(lines[-1:])}") from error
 
     def admitted(self, feeds: Mapping[str, Any]) -> dict[str, Any]:

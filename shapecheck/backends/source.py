@@ -101,7 +101,7 @@ def _signature(report: Report, block: Block) -> Iterator[str]:
 def _preflight(
     report: Report, trust: Trust, expressions: Expressions, parameters: dict[str, str], *, relies: bool
 ) -> Iterator[str]:
-    """Bind the symbols and test the sizes. Where the types' premises fail, a program that `relies` on them steps aside."""
+    """Bind the symbols and test the sizes. One that `relies` on the types steps aside where they may not hold."""
     formula = expressions.formula
     for symbol, (name, axis) in trust.bindings.items():
         yield f"{formula(symbol)} = {parameters[name]}.shape[{axis}]"
@@ -125,6 +125,7 @@ def _preflight(
             symbols = sorted(requirement.formula.symbols, key=lambda symbol: symbol.serial)
             sizes = ", ".join(f"{literal(symbol.name)}: {formula(symbol)}" for symbol in symbols)
             yield f"if not ({formula(requirement.formula)}):"
-            yield f"{_INDENT}raise self.unmet({literal(requirement.condition)}, {literal(requirement.reason)}, {{{sizes}}})"
+            why = f"{literal(requirement.condition)}, {literal(requirement.reason)}"
+            yield f"{_INDENT}raise self.unmet({why}, {{{sizes}}})"
     if parameters:
         yield ""

@@ -12,9 +12,11 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from shapecheck.backends.runtime import TORCH_DTYPES, Runtime, map_arrays
+from shapecheck.backends.runtime import TORCH_DTYPES, Input, Runtime, map_arrays
 from shapecheck.errors import UsageError
 from shapecheck.kernels.on_torch.products import mark_constant
+
+__all__ = ["Input", "Model"]
 
 # A tensor inside an ONNX file can start at any byte. x86 reads it where it is; elsewhere it has to be copied.
 _READS_UNALIGNED = platform.machine().lower() in ("x86_64", "amd64")

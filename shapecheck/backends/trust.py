@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from shapecheck.solver.facts import AnyFact, Fact, innermost, symbols_in
 from shapecheck.symbolic import Condition, Symbol
+from shapecheck.symbolic.conditions import Zero
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
@@ -34,8 +35,11 @@ class Trust:
         sizes = symbols_in(shapes).union(symbols_in(tuple(solution.inputs.wishes.values())))
         self.has_types = not solution.declarations.filled and sizes <= self.bindings.keys()
 
-        # An assumption about a size that the data decides cannot be tested beforehand, so nothing after it is relied on.
-        undecided = {symbol for condition in assumed for symbol in condition.symbols} - self.bindings.keys()
+        # What is assumed of a size that the data decides, or equated with it, cannot be tested beforehand.
+        equated = [c for c in solution.frame.knowledge.requirements if isinstance(c, Zero)]
+        undecided = {
+            symbol for condition in (*assumed, *equated) for symbol in condition.symbols
+        } - self.bindings.keys()
         self._doubtful = self._downstream({origins[symbol] for symbol in undecided})
         if undecided:
             self.premises += [symbol >= 1 for symbol in self.bindings if (symbol >= 1) not in self.premises]

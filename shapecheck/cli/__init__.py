@@ -22,6 +22,8 @@ DEFAULT = "check"
 COMMANDS = {
     "check": "check models (the default)",
     "explain": "trace a tensor's sizes to their origins, or explain a code",
+    "run": "execute a model on NumPy or torch",
+    "emit": "write a model as a Python package",
     "cost": "count parameters, multiply-adds and memory",
 }
 _STATUSES = "exit status: 0 passes, 1 the model has errors, 2 it could not be checked"

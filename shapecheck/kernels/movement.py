@@ -102,7 +102,8 @@ def pad(x: Array, pads: Ints, value: Array = None, axes: Ints | None = None, *, 
     if mode == "constant":
         if value is None or 0 in getattr(value, "shape", ()):
             value = "" if x.dtype == object else 0
-        grown = padded(x, [max(n, 0) for n in before], [max(n, 0) for n in after], beside(x, value).item())
+        fill = value.item() if hasattr(value, "item") else value
+        grown = padded(x, [max(n, 0) for n in before], [max(n, 0) for n in after], fill)
         return _cropped(grown, before, after)
     x = _cropped(x, before, after)
     for axis, (start, end) in enumerate(zip(before, after)):

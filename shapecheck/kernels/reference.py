@@ -42,9 +42,9 @@ def single_node_model(
     for attribute in alone.attribute:
         if attribute.HasField("t"):
             attribute.t.CopyFrom(onnx.numpy_helper.from_array(tensors[attribute.name]))
-    ends = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (alone.input, alone.output))
+    given, made = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (alone.input, alone.output))
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    graph = onnx.helper.make_graph([alone], "node", *ends)
+    graph = onnx.helper.make_graph([alone], "node", given, made)
     return onnx.helper.make_model(graph, opset_imports=imports).SerializeToString()
 
 

@@ -14,7 +14,9 @@ from shapecheck.kernels.registry import kernel
 @widened
 def dft(x: Array, length: int | None = None, axis: int | None = None, *, inverse: int = 0, onesided: int = 0) -> Array:
     xp, axis = namespace(x), normal_axis(-2 if axis is None else axis, x.ndim)
-    signal = x[..., 0] if x.shape[-1] == 1 else x[..., 0] + 1j * x[..., 1]
+    # In float32 a faint bin can cancel to exactly 0, and a model that then takes its phase as atan(0 / 0) gives NaN.
+    wide = astype(x, xp.float64)
+    signal = wide[..., 0] if x.shape[-1] == 1 else wide[..., 0] + 1j * wide[..., 1]
     if inverse and onesided:
         return astype(xp.fft.irfft(signal, n=length, axis=axis), x.dtype)[..., None]
     y = (xp.fft.ifft if inverse else xp.fft.fft)(signal, n=length, axis=axis)

@@ -1,0 +1,54 @@
+"""Run a model on NumPy or torch, with inputs from .npy or .npz files or random ones, and write its outputs as .npz."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from shapecheck.cli import options, terminal
+from shapecheck.errors import ShapeError, UsageError
+from shapecheck.report.formats import FAILED, PASSED
+from shapecheck.report.formats.escaping import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    add = parser.add_argument
+    add("--input", action="append", default=[], metavar="[NAME=]FILE", help="NAME=x.npy, or an .npz of named inputs")
+    add("--random", action="store_true", help="make up the inputs that are not given; --dim sets their sizes")
+    add("--seed", type=options.positive, default=1, metavar="N", help="for --random (default: 1)")
+    add("-o", "--output", type=Path, metavar="OUT.npz", help="write the outputs here")
+    add("--backend", choices=["numpy", "torch"], default="numpy", metavar="NAME", help="numpy (default), torch")
+    add("--device", metavar="DEVICE", help="for torch: cpu (default), cuda, ...")
+    add("--checked", action="store_true", help="hold every tensor against its inferred type")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    report = options.checked(arguments)
+
+    from shapecheck.backends import ExecutionError, TypeMismatch, compile_program, feeds
+    from shapecheck.backends.checking import described
+
+    given = feeds.read(report, arguments.input)
+    if arguments.output and arguments.output.resolve() in _sources(arguments):
+        raise UsageError(f"-o would overwrite {str(arguments.output)!r}, which this run reads")
+    program = compile_program(report, arguments.backend, arguments.device, checked=arguments.checked)
+    if arguments.random:
+        given |= feeds.random(report, given, arguments.seed)
+    elif missing := feeds.missing(report, given):
+        raise UsageError(f"no value for {', '.join(map(repr, missing))}; give --input NAME=FILE.npy, or --random")
+    try:
+        outputs = program.run(given)
+    except (ShapeError, ExecutionError, TypeMismatch) as error:
+        terminal.complain(str(error))
+        return FAILED
+    if arguments.output:
+        feeds.write(arguments.output, outputs)
+    width = max((len(printable(name)) for name in outputs), default=0)
+    terminal.write("".join(f"{printable(name):{width}}  {described(value)}\n" for name, value in outputs.items()))
+    return PASSED
+
+
+def _sources(arguments: argparse.Namespace) -> set[Path]:
+    files = [arguments.model, *arguments.input, *(text.rpartition("=")[2] for text in arguments.input)]
+    return {Path(file).resolve() for file in files}
