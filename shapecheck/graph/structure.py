@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from shapecheck.errors import UnreadableModel
@@ -17,6 +18,14 @@ class Fault(NamedTuple):
     index: int | None  # of the step at fault
 
 
+def _require_text(names: Iterable[str]) -> None:
+    """protobuf hands over a string that is not UTF-8 as bytes."""
+    try:
+        "".join(names)
+    except TypeError:
+        raise UnreadableModel("the file is damaged: a tensor's name is not UTF-8") from None
+
+
 def is_plain(graph: Graph) -> bool:
     """Whether every tensor is defined once, before its use, in this graph: the common case."""
     defined = {"", *graph.inputs, *graph.initializers}
@@ -26,8 +35,7 @@ def is_plain(graph: Graph) -> bool:
             return False
         defined.update(outputs)
         count += len(outputs)
-    if bytes in map(type, defined):
-        raise UnreadableModel("the file is damaged: a tensor's name is not UTF-8")
+    _require_text(defined)
     distinct = count == len(defined) and len(set(graph.inputs)) == len(graph.inputs)
     return distinct and defined.issuperset(graph.outputs)
 
@@ -37,8 +45,7 @@ def untangle(graph: Graph, initializers: list[str], *, nested: bool) -> None:
     sources = {"", *graph.inputs, *initializers}
     producers = {name: i for i, (_, _, outputs) in reversed(list(enumerate(graph.steps))) for name in outputs}
     used = [(name, i) for i, (_, inputs, _) in enumerate(graph.steps) for name in inputs if name not in sources]
-    if bytes in map(type, [*sources, *producers, *graph.outputs, *dict(used)]):
-        raise UnreadableModel("the file is damaged: a tensor's name is not UTF-8")
+    _require_text([*sources, *producers, *graph.outputs, *dict(used)])
     edges = [(producers[name], index) for name, index in used if name in producers]
     if any(producer >= consumer for producer, consumer in edges):
         _sort(graph, edges)

@@ -27,31 +27,22 @@ _SHAPES = (Shape, list, tuple)
 class Solver:
     """Every `what` completes the sentence "<operator> needs ...", with `{}` for each size or shape that follows it."""
 
-    __slots__ = ("captures", "frame", "fresh_count", "index", "inputs", "knowledge", "operation", "outputs")
-
     def __init__(self, frame: Frame, index: int, inputs: list[Tensor | None], outputs: list[Tensor]) -> None:
         self.frame, self.index, self.knowledge = frame, index, frame.knowledge
         self.operation: Operation = frame.graph.steps[index][0]
         explicit = len(inputs) - len(self.operation.captures)
         self.inputs, self.captures, self.outputs = inputs[:explicit], inputs[explicit:], outputs
+        self.output, self.op_type, self.attributes = (
+            outputs[0] if outputs else Tensor("", Fact()),
+            self.operation.op_type,
+            self.operation.attributes,
+        )
         self.fresh_count = 0
-
-    @property
-    def output(self) -> Tensor:
-        return self.outputs[0]
-
-    @property
-    def op_type(self) -> str:
-        return self.operation.op_type
 
     @property
     def version(self) -> int:
         """The opset that the model imports for this operator's domain."""
         return self.operation.version or 1
-
-    @property
-    def attributes(self) -> dict[str, Any]:
-        return self.operation.attributes
 
     @property
     def place(self) -> Place:
@@ -67,6 +58,8 @@ class Solver:
 
     def require(self, condition: Any, what: str = "its sizes to fit", *args: Any, code: str = "shape-mismatch") -> None:
         """Fail if the condition is false; keep it as a requirement if it cannot be decided."""
+        if condition is True:
+            return
         if isinstance(condition, Condition):
             if self.knowledge.simplify(condition) is True and self.knowledge.is_firm(condition):
                 return
@@ -98,12 +91,13 @@ class Solver:
         if type(b) is Shape and b.dims is None:
             return
         if type(a) is Shape and a.dims is None:
-            a.dims = list(b)
+            a.dims = b.dims[:] if type(b) is Shape else list(b)
         elif len(a) != len(b):
             self.fail("shapes of one rank ({} and {})", a, b, code="rank-mismatch")
         else:
             for x, y in zip(a, b):
-                self.equal(x, y, what, code)
+                if x is not y:
+                    self.equal(x, y, what, code)
 
     def equal_except(self, axis: int, a: Shape, b: Shape, what: str = "sizes") -> None:
         self.equal([*a[:axis], *a[axis + 1 :]], [*b[:axis], *b[axis + 1 :]], what)
@@ -144,12 +138,14 @@ class Solver:
 
     def same_rank(self, *tensors: Tensor) -> int:
         """The rank that these share; waits until one of them has one."""
-        rank = next((len(t.shape.dims) for t in tensors if t.shape.dims is not None), None)
-        if rank is None:
-            raise Pending
-        for tensor in tensors:
-            self.rank(tensor, rank)
-        return rank
+        for first in tensors:
+            if first.shape.dims is not None:
+                rank = len(first.shape.dims)
+                for tensor in tensors:
+                    if tensor.shape.dims is None or len(tensor.shape.dims) != rank:
+                        self.rank(tensor, rank)
+                return rank
+        raise Pending
 
     def unknown_dims(self, count: int) -> list[Any]:
         if count > MAX_RANK:
@@ -248,7 +244,9 @@ class Solver:
         """List the assumption that a size survives float32."""
         self.knowledge.assume_exact(size)
 
-    def fresh(self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA, of: Tensor | None = None) -> Symbol:
+    def fresh(
+        self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA, of: Tensor | None = None
+    ) -> Symbol:
         """A new symbol for a size that depends on the data, between these bounds.
 
         With `of`, the size is decided by that tensor's data alone, and such nodes on the same data share the symbol.

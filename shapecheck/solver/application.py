@@ -7,23 +7,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from onnx import defs
 
 from shapecheck.errors import LimitExceeded, ShapecheckError
-from shapecheck.graph import Graph, Operation, dtypes
+from shapecheck.graph import Graph, Operation
 from shapecheck.solver import origins
 from shapecheck.solver.api import Solver
+from shapecheck.solver.conclusions import conclude
 from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Phrase
-from shapecheck.solver.facts import MAX_RANK, NOTHING, Fact, map_terms
+from shapecheck.solver.facts import NOTHING, Fact
 from shapecheck.solver.registry import Rule, find_rule
 from shapecheck.solver.session import ABSENT, UNKNOWN
 from shapecheck.solver.signatures import LATEST_OPSETS, Signature, check_against_rule, find_signature
-from shapecheck.solver.tensors import Pending, Tensor, Unknown
-from shapecheck.symbolic import Expr, FormulaTooLarge, Kind, Term
+from shapecheck.solver.tensors import Pending, Tensor
+from shapecheck.symbolic import FormulaTooLarge
 
 if TYPE_CHECKING:
     from shapecheck.solver.frames import Frame
 
-MAX_FORMULA = 200  # symbols and operations; a longer size becomes a new symbol
-MAX_RUNTIME_VALUES = 8  # elements of an integer tensor that get a symbol each when only the run can tell them
-INDEX_TYPES = (dtypes.INT64, dtypes.INT32)
 _SCHEMA_ERRORS = ("bad-attribute", "bad-arity", "dtype-mismatch")
 # ONNX Runtime registers these in the default domain, from opset 1 on.
 _EARLY_IN_RUNTIME = frozenset({"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"})
@@ -63,9 +61,7 @@ def view(frame: Frame, name: str) -> Tensor | None:
     if number == ABSENT:
         return None
     fact = frame.session.facts[number]
-    if frame.knowledge.environment.rewrites and frame.session.symbolic[number]:
-        fact = map_terms(fact, frame.knowledge.simplify)
-    return Tensor(name, fact, frame.read_value)
+    return Tensor(name, frame.knowledge.simplify_fact(fact) if frame.session.symbolic[number] else fact, frame)
 
 
 def run(s: Solver) -> None:
@@ -75,21 +71,20 @@ def run(s: Solver) -> None:
     body, rule, signature, attributes = plan
     if body:
         return _call(s, body)
-    inputs = s.inputs
+    inputs, is_typed = s.inputs, True
     if signature:
-        signature.check_types(inputs, s.outputs)
+        is_typed = signature.check_types(inputs, s.outputs)
     elif rule:
         check_against_rule(rule, s.operation, inputs)
     if rule is None:
         return _skip(s)
-    untyped = signature and not all([tensor.dtype for tensor in s.outputs])
     try:
         shape = rule.function(s, *inputs, **attributes)
         if shape is not None:
             s.equal(s.outputs[0].shape, shape)
     except (Pending, FormulaTooLarge):
         pass
-    if signature and untyped:
+    if signature and not is_typed:
         signature.check_types(inputs, s.outputs)
 
 
@@ -115,20 +110,26 @@ def apply(frame: Frame, index: int, *, revisit: bool) -> tuple[tuple[int, ...], 
     """The ids of a node's output facts, and whether they follow from its input facts alone."""
     session, ids = frame.session, frame.ids
     operation, input_names, output_names = frame.graph.steps[index]
-    inputs = [view(frame, name) for name in input_names]
-    outputs = [(revisit and view(frame, name)) or Tensor(name, NOTHING) for name in output_names]
+    inputs, outputs, open_inputs = [], [], []
+    for name in input_names:
+        inputs.append(tensor := view(frame, name))
+        if tensor and not session.resolved[ids[name]]:
+            open_inputs.append(tensor)
+    for name in output_names:
+        outputs.append((revisit and view(frame, name)) or Tensor(name, NOTHING))
     s = Solver(frame, index, inputs, outputs)
     impurities = session.impurities
     try:
         run(s)
-        open_inputs = [x for x in inputs if x and not session.resolved[ids[x.name]]]
         for tensor in open_inputs:
             fact = tensor.snapshot(None)
             if isinstance(fact, Fact) and fact[:2] != frame.current(tensor.name)[:2]:
                 frame.update(tensor.name, session.intern(fact))
                 session.impurities += 1
         final = not open_inputs and index not in frame.unruled
-        result = tuple([session.intern(_conclude(s, tensor, final)) for tensor in outputs])
+        result: tuple[int, ...] = ()
+        for tensor in outputs:
+            result += (session.intern(conclude(s, tensor, final)),)
         return result, session.impurities == impurities
     except Mismatch as mismatch:
         if mismatch.code in _SCHEMA_ERRORS and s.version > LATEST_OPSETS.get(operation.domain, s.version):
@@ -145,43 +146,3 @@ def apply(frame: Frame, index: int, *, revisit: bool) -> tuple[tuple[int, ...], 
         session.crash = error
     frame.failed.add(index)
     return tuple([ids[name] if revisit and name else UNKNOWN for name in output_names]), False
-
-
-def _conclude(s: Solver, tensor: Tensor, final: bool) -> Any:
-    """An output's fact. Once every input is resolved, what is still unknown depends on the data, and gets a symbol."""
-    if tensor.container is not None or tensor.shape.dims is None:
-        return map_terms(tensor.snapshot(None), s.simplify)
-    dims = tensor.shape.current()[:]
-    if len(dims) > MAX_RANK:
-        s.unknown_dims(len(dims))
-    for axis, dim in enumerate(dims):
-        if isinstance(dim, Expr):
-            dim = dims[axis] = s.knowledge.settle(dim)
-        if isinstance(dim, int):
-            if not 0 <= dim < 2**63:
-                s.fail("a size from 0 to 2**63 - 1 on axis {} of its output, not {}", axis, dim)
-        elif type(dim) is Unknown or dim.size > MAX_FORMULA:
-            if final and type(dim) is Unknown:
-                dim.target = s.fresh(f"{s.op_type.lower()}_size")
-            dims[axis] = (dim.target if type(dim) is Unknown else s.fresh("size")) if final else None
-    value = tensor.value
-    if value is not None:
-        value = tuple([_simple(s, element) if isinstance(element, Term) else element for element in value])
-    span = tensor.span and map_terms(tensor.span, lambda x: _simple(s, x))
-    if span and value is None and span.step is not None and tensor.is_small:
-        first = span.low if span.step >= 0 else span.high
-        value, span = tuple([first + span.step * position for position in range(tensor.size)]), None
-    if final and tensor.dtype in INDEX_TYPES and len(dims) <= 1 and not span and (value is None or None in value):
-        count = dims[0] if dims else 1
-        if isinstance(count, int) and count <= MAX_RUNTIME_VALUES:
-            value = tuple([_runtime(s, tensor) if v is None else v for v in value or (None,) * count])
-    return Fact(tensor.dtype, tuple(dims), value, span)
-
-
-def _simple(s: Solver, x: Term) -> Any:
-    simple = s.knowledge.simplify(x)
-    return None if isinstance(simple, Term) and simple.size > MAX_FORMULA else simple
-
-
-def _runtime(s: Solver, tensor: Tensor) -> Any:
-    return s.fresh(tensor.name, None, None, Kind.VALUE)

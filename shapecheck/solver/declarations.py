@@ -8,7 +8,17 @@ from typing import Any
 from onnx import ValueInfoProto
 
 from shapecheck.solver.diagnostics import Diagnostic, Operand, Place
-from shapecheck.solver.facts import AnyFact, Fact, OptionalFact, describe, dim_text, fill, innermost, schema_type, symbols_in
+from shapecheck.solver.facts import (
+    AnyFact,
+    Fact,
+    OptionalFact,
+    describe,
+    dim_text,
+    fill,
+    innermost,
+    schema_type,
+    symbols_in,
+)
 from shapecheck.solver.frames import Frame
 from shapecheck.solver.protos import read_type
 from shapecheck.solver.symbols import Origin
@@ -96,6 +106,8 @@ class Declarations:
         return [self._diagnostic(*clash, sorted(cases, key=lambda case: case[0])) for clash, cases in found.items()]
 
     def _compare(self, fact: AnyFact, claim: AnyFact) -> tuple[str, str] | None:
+        if fact[:2] == claim[:2]:
+            return None
         if isinstance(claim, OptionalFact) and not isinstance(fact, OptionalFact):
             claim = claim.element
         kinds = schema_type(claim), schema_type(fact)
@@ -105,7 +117,11 @@ class Declarations:
             return None
         if len(fact.shape) != len(claim.shape):
             return FALSE, f"its rank is {len(fact.shape)}, not {len(claim.shape)}"
-        clashes = [c for pair in zip(fact.shape, claim.shape) if None not in pair and (c := self._compare_dim(*pair))]
+        clashes = [
+            c
+            for pair in zip(fact.shape, claim.shape)
+            if None not in pair and pair[0] != pair[1] and (c := self._compare_dim(*pair))
+        ]
         return min(clashes, key=lambda clash: clash[0] != FALSE, default=None)
 
     def _compare_dim(self, size: Any, claim: Any) -> tuple[str, str] | None:
@@ -114,7 +130,11 @@ class Declarations:
             if isinstance(size, Symbol) and not size.is_input and not _MACHINE_MADE.search(claim):
                 self.names.setdefault(size, claim)
             first = self._made_up.setdefault(claim, size)
-            if first == size or any(not s.is_input for s in symbols_in((first, size))) or knowledge.environment.decide(eq(first, size)):
+            if (
+                first == size
+                or any(not s.is_input for s in symbols_in((first, size)))
+                or knowledge.environment.decide(eq(first, size))
+            ):
                 return None
             return NARROW, f"{claim!r} names both {dim_text(first)} and {self._text(size)}"
         same = knowledge.simplify(eq(size, claim))

@@ -62,19 +62,18 @@ def is_resolved(fact: AnyFact) -> bool:
     return bool(innermost(fact).dtype)
 
 
+def is_plain(items: tuple[Any, ...] | None) -> bool:
+    """Whether a shape or value holds no formula."""
+    return not items or _PLAIN.issuperset(map(type, items))
+
+
 def is_concrete(fact: AnyFact) -> bool:
     """Whether a fact is sure to hold no formula."""
-    if type(fact) is not Fact or fact.span:
-        return False
-    return _PLAIN.issuperset(map(type, fact.shape or ())) and _PLAIN.issuperset(map(type, fact.value or ()))
+    return type(fact) is Fact and not fact.span and is_plain(fact.shape) and is_plain(fact.value)
 
 
 def innermost(fact: AnyFact) -> Fact:
     return fact if isinstance(fact, Fact) else innermost(fact.element)
-
-
-def type_only(fact: AnyFact) -> AnyFact:
-    return Fact(fact.dtype, fact.shape) if isinstance(fact, Fact) else fact
 
 
 def map_terms(fact: Any, change: Callable[[Any], Any]) -> Any:
@@ -83,7 +82,7 @@ def map_terms(fact: Any, change: Callable[[Any], Any]) -> Any:
         return change(fact)
     if not isinstance(fact, tuple):
         return fact
-    parts = [part if type(part) is int else map_terms(part, change) for part in fact]
+    parts = [part if type(part) in _PLAIN else map_terms(part, change) for part in fact]
     if type(fact) is Span and (parts[0] is None or parts[1] is None):
         return None
     return tuple.__new__(type(fact), parts)

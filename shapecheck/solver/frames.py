@@ -14,7 +14,7 @@ from shapecheck.graph.weights import Weight
 from shapecheck.graph.wire import LARGE
 from shapecheck.solver import application, constants
 from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Place
-from shapecheck.solver.facts import AnyFact, map_terms
+from shapecheck.solver.facts import AnyFact
 from shapecheck.solver.knowledge import Knowledge
 from shapecheck.solver.session import ABSENT, UNKNOWN, Session
 from shapecheck.symbolic import Symbol
@@ -50,7 +50,7 @@ class Frame:
         fact: Any = self.fact(name)
         if getattr(fact, "value", None) is constants.UNREAD:
             return fact._replace(value=self.read_value(name))
-        return map_terms(fact, self.knowledge.simplify)
+        return self.knowledge.simplify_fact(fact)
 
     def weight(self, name: str) -> Weight | None:
         """The data behind an initializer or a Constant node."""

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from shapecheck.solver.diagnostics import Phrase, Place
+from shapecheck.solver.facts import AnyFact, map_terms
 from shapecheck.symbolic import Condition, Dim, Environment, Expr, Symbol, Term, Truth, conditions
 from shapecheck.symbolic.arithmetic import Extremum, Select
 from shapecheck.symbolic.expr import CACHE_SIZE, walk
@@ -37,7 +38,8 @@ class Knowledge:
         self.broadcasts: dict[Dim, frozenset[Dim]] = {}  # a broadcast size, and the sizes that went into it
         self.memo: dict[tuple[Any, ...], Any] = {}  # rule results, which may rest on anything known here
         self._shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
-        self._useless: dict[Term, int] = {}
+        self._settled: dict[Any, Any] = {}  # formulas and facts, for as long as nothing new is learnt
+        self._facts: dict[AnyFact, AnyFact] = {}
 
     def branch(self, guard: Truth) -> Knowledge | None:
         """What is known where `guard` holds too; None if it never does."""
@@ -45,31 +47,45 @@ class Knowledge:
         inner.broadcasts = self.broadcasts.copy()
         return inner if inner.environment.learn(guard) else None
 
+    def simplify_fact(self, fact: AnyFact) -> AnyFact:
+        simple = self._facts.get(fact)
+        if simple is None:
+            simple = self._facts[fact] = map_terms(fact, self.simplify)
+        return simple
+
     def settle(self, x: Any) -> Any:
         """x simplified, assuming that input sizes are not 0 only where that simplifies it further."""
-        x = self.simplify(x)
+        if not isinstance(x, Term):
+            return x
+        found = self._settled.get(x)
+        if found is None:
+            found = self._settle(self.simplify(x))
+            self._settled[x] = found
+        return found
+
+    def _settle(self, x: Any) -> Any:
         if not isinstance(x, Term) or self.presumable.isdisjoint(x.symbols):
             return x
-        if (isinstance(x, Expr) and not _has_cases(x)) or self._useless.get(x) == self.environment.version:
+        if isinstance(x, Expr) and not _has_cases(x):
             return x
         needed = sorted(self.presumable & x.symbols, key=lambda symbol: symbol.serial)
-        best = self._presuming(needed, x)
-        if best is x:
-            self._useless[x] = self.environment.version
-        if best is x or best is False:
+        trial = self.environment.with_positive(needed)
+        best = trial.simplify(x) if trial else x
+        if not trial or best is x or best is False:
             return best
         for symbol in needed[::-1]:
             rest = [other for other in needed if other is not symbol]
-            if rest and self._presuming(rest, x) == best:
-                needed = rest
-        for symbol in needed:
-            self.presumable.discard(symbol)
-            self.assume(symbol >= 1)
-        return self.simplify(x)
+            if rest and (weaker := self.environment.with_positive(rest)) and weaker.simplify(x) == best:
+                needed, trial = rest, weaker
+        self.presumable.difference_update(needed)
+        nonzero = [symbol >= 1 for symbol in needed]
+        self.assumptions |= {c: None for c in nonzero if isinstance(c, Condition) and self.simplify(c) is not True}
+        self._become(trial)
+        return best
 
-    def _presuming(self, symbols: list[Symbol], x: Term) -> Any:
-        trial = self.environment.fork()
-        return trial.simplify(x) if all([trial.learn(symbol >= 1) for symbol in symbols]) else x
+    def _become(self, trial: Environment) -> None:
+        self.environment.become(trial)
+        self._settled, self._facts = {}, {}
 
     def assume(self, condition: Truth) -> bool:
         """Take a condition as true, and list it. False, and nothing done, if it cannot hold."""
@@ -125,12 +141,12 @@ class Knowledge:
             for part in conditions.conjuncts(simple):
                 self.requirements.setdefault(part, demand)  # type: ignore[arg-type]
             if self.learns:
-                self.environment.become(trial)
+                self._become(trial)
         return True
 
     def _learn(self, condition: Truth) -> bool:
         trial = self.environment.fork()
         consistent = trial.learn(condition)
         if consistent:
-            self.environment.become(trial)
+            self._become(trial)
         return consistent

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from onnx import AttributeProto, defs
 
@@ -14,6 +14,7 @@ from shapecheck.solver.facts import schema_type
 from shapecheck.solver.registry import Rule
 from shapecheck.solver.tensors import Tensor
 
+MAX_REMEMBERED = 64  # combinations of types, for one operator
 LATEST_OPSETS = {"": defs.onnx_opset_version(), "ai.onnx.ml": defs.onnx_ml_opset_version()}
 
 defs.has("Abs")  # onnx builds its table of schemas at the first look-up; do that once, with the import
@@ -34,6 +35,7 @@ class Formal(NamedTuple):
 class Signature:
     def __init__(self, schema: defs.OpSchema) -> None:
         self.schema = schema
+        self._output_types: dict[tuple[Any, ...], list[int]] = {}
         allowed: dict[str, set[str]] = {}
         self.inputs = [_formal(parameter, allowed) for parameter in schema.inputs]
         self.outputs = [_formal(parameter, allowed) for parameter in schema.outputs]
@@ -53,8 +55,22 @@ class Signature:
                 _fail("bad-attribute", "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
         _check_present(self.required, operation)
 
-    def check_types(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> None:
-        """Check the dtypes that are known, and fill in those that follow."""
+    def check_types(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> bool:
+        """Check the dtypes that are known, fill in those that follow, and say whether every output has one."""
+        key: list[Any] = [len(inputs)]
+        for tensor in (*inputs, *outputs):
+            key.append(tensor and (tensor.dtype or (tensor.container and schema_type(tensor.container)) or 0))
+        known = self._output_types.get(tuple(key))
+        if known is None:
+            self._unify(inputs, outputs)
+            known = [tensor.dtype for tensor in outputs]
+            if 0 not in key[1 : len(inputs) + 1] and len(key) < 12 and len(self._output_types) < MAX_REMEMBERED:
+                self._output_types[tuple(key)] = known
+        for tensor, dtype in zip(outputs, known):
+            tensor.dtype = dtype
+        return 0 not in known
+
+    def _unify(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> None:
         if len(inputs) not in self.input_counts or len(outputs) not in self.output_counts:
             _check_count("inputs", len(inputs), self.input_counts)
             _check_count("outputs", len(outputs), self.output_counts)

@@ -6,10 +6,10 @@ import attrs
 
 from shapecheck.errors import UsageError
 from shapecheck.graph import Model
-from shapecheck.solver import application
+from shapecheck.solver.conclusions import runtime_value_count
 from shapecheck.solver.declarations import Declarations
 from shapecheck.solver.diagnostics import Diagnostic, Operand, Phrase
-from shapecheck.solver.facts import Fact, describe, fill
+from shapecheck.solver.facts import AnyFact, Fact, describe, fill
 from shapecheck.solver.frames import Frame
 from shapecheck.solver.inputs import Given, Inputs
 from shapecheck.solver.knowledge import Demand, Knowledge
@@ -54,15 +54,13 @@ def solve(model: Model, given: Given, *, learns: bool = True) -> Solution:
     return Solution(frame, inputs, declarations, [*session.diagnostics, *declarations.check(), *_coverage(session)])
 
 
-def _with_values(frame: Frame, name: str, fact: object) -> Fact:
+def _with_values(frame: Frame, name: str, fact: AnyFact) -> AnyFact:
     """A small integer input, such as TopK's k, has a symbol for each element."""
-    if isinstance(fact, Fact) and fact.dtype in application.INDEX_TYPES and fact.shape is not None:
-        count = fact.shape[0] if len(fact.shape) == 1 else 1 if not fact.shape else None
-        if isinstance(count, int) and count <= application.MAX_RUNTIME_VALUES:
-            hints = [name] if count == 1 else [f"{name}_{position}" for position in range(count)]
-            fresh = frame.session.symbols.fresh
-            return fact._replace(value=tuple([fresh(h, Kind.VALUE, Origin(name, i)) for i, h in enumerate(hints)]))
-    return fact  # type: ignore[return-value]
+    if not isinstance(fact, Fact) or not (count := runtime_value_count(fact.dtype, fact.shape)):
+        return fact
+    hints = [name] if count == 1 else [f"{name}_{position}" for position in range(count)]
+    fresh = frame.session.symbols.fresh
+    return fact._replace(value=tuple([fresh(hint, Kind.VALUE, Origin(name, i)) for i, hint in enumerate(hints)]))
 
 
 def _match(frame: Frame, name: str, fact: object, wish: Fact) -> bool:

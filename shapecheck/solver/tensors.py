@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shapecheck.solver.facts import MAX_VALUES, AnyFact, Container, Fact, Span
+
+if TYPE_CHECKING:
+    from shapecheck.solver.frames import Frame
 
 UNREAD: Any = "unread"  # in place of a value: a small weight that no rule has asked for yet
 
@@ -71,7 +74,12 @@ class Shape:
         return len(self.dims)
 
     def __getitem__(self, index: int | slice) -> Any:
-        return self.current()[index]
+        if self.dims is None:
+            raise Pending
+        found = self.dims[index]
+        if type(found) is Unknown or (type(found) is list and Unknown in map(type, found)):
+            return self.current()[index]
+        return found
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.current())
@@ -80,20 +88,22 @@ class Shape:
 class Tensor:
     """One input or output. A sequence, optional or map has its fact in `container`."""
 
-    __slots__ = ("_read", "_value", "container", "dtype", "name", "shape", "span")
+    __slots__ = ("_frame", "_value", "container", "dtype", "name", "shape", "span")
     container: Container | None
     dtype: int
     span: Span | None
 
-    def __init__(self, name: str, fact: AnyFact, read: Callable[[str], Any] | None = None) -> None:
-        self.name, self._read = name, read
-        self.container = None
-        if type(fact) is not Fact:
-            self.container, fact = fact, Fact()  # type: ignore[assignment]
-        self.dtype, dims, self._value, self.span = fact  # type: ignore[assignment,misc]
+    def __init__(self, name: str, fact: AnyFact, frame: Frame | None = None) -> None:
+        self.name, self._frame = name, frame
+        dims: Any
+        if isinstance(fact, Fact):
+            self.container = None
+            self.dtype, dims, self._value, self.span = fact
+        else:
+            self.container, self.dtype, dims, self._value, self.span = fact, 0, None, None, None
         if dims is not None:
-            dims = [Unknown() if dim is None else dim for dim in dims] if None in dims else list(dims)  # type: ignore
-        self.shape = Shape(dims)  # type: ignore[arg-type]
+            dims = [Unknown() if dim is None else dim for dim in dims] if None in dims else [*dims]
+        self.shape = Shape(dims)
 
     @property
     def rank(self) -> int:
@@ -113,14 +123,18 @@ class Tensor:
         """Whether its shape is concrete and small enough for its values to be carried."""
         if self.shape.dims is None:
             return False
-        dims = self.shape.current()
-        return all([isinstance(dim, int) and 0 <= dim <= MAX_VALUES for dim in dims]) and prod(dims) <= MAX_VALUES
+        count = 1
+        for dim in self.shape.current():
+            if not isinstance(dim, int) or not 0 <= dim <= MAX_VALUES:
+                return False
+            count *= dim
+        return count <= MAX_VALUES
 
     @property
     def value(self) -> tuple[Any, ...] | None:
         """The elements in row-major order, if known; one that is not is None. Set it from any iterable or array."""
         if self._value is UNREAD:
-            self._value = self._read and self._read(self.name)
+            self._value = self._frame.read_value(self.name) if self._frame else None
         return self._value
 
     @value.setter

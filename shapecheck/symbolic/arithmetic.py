@@ -110,9 +110,11 @@ def _cancel(a: Dim, factor: Dim) -> Dim:
 @lru_cache(CACHE_SIZE)
 def floor_divide(a: Dim, b: Dim) -> Dim:
     """a // b, wherever b is not 0."""
+    if b == 0:
+        raise ZeroDivisionError
     if isinstance(b, int):
-        if isinstance(a, int) or b == 0:
-            return 0 // b if isinstance(a, Expr) else a // b
+        if isinstance(a, int) or b == 1:
+            return a if b == 1 else a // b
         return _divide_by_constant(a, b) if b > 0 else floor_divide(-a, -b)
     if a == 0:
         return 0

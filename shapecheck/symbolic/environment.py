@@ -22,7 +22,7 @@ from shapecheck.symbolic.conditions import (
     negate,
 )
 from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Symbol, Term, substitute, terms_of, walk
-from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
+from shapecheck.symbolic.integer_sets import POSITIVE, IntegerSet, Unsolvable, solutions
 from shapecheck.symbolic.intervals import EVERYTHING, Interval
 from shapecheck.symbolic.prover import Prover, primitive
 
@@ -59,10 +59,16 @@ class Environment:
         fork.version += self.version
         vars(self).update(vars(fork))
 
-    @property
-    def rewrites(self) -> bool:
-        """Whether anything has been learnt that could simplify a formula."""
-        return bool(self.prover.domains or self.facts or self._equal)
+    def with_positive(self, symbols: Iterable[Symbol]) -> Environment | None:
+        """A fork in which these are at least 1, if they can be."""
+        trial = self.fork()
+        for symbol in symbols:
+            is_free = symbol not in trial._equal
+            if not (
+                trial._narrow(symbol, trial.prover.domain(symbol) & POSITIVE) if is_free else trial.learn(symbol >= 1)
+            ):
+                return None
+        return trial
 
     def bounds(self, x: Any) -> Interval:
         return self.prover.bounds(self.simplify(x))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
@@ -54,7 +54,8 @@ class Term:
 T = TypeVar("T", bound=Term)
 _interned: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _interning = threading.Lock()
-by_order = attrgetter("order")
+by_order, _rank = attrgetter("order"), itemgetter(0)
+_NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
 def intern(key: Hashable, term: T) -> T:
@@ -81,13 +82,6 @@ def compound(cls: type[T], *args: Any) -> T:
     if isinstance(term, Atom):
         term.terms = {(term,): 1}
     return intern(key, term)
-
-
-def _operator(function: Callable[[Dim, Dim], Any]) -> Callable[[Expr, Dim], Any]:
-    def method(self: Expr, other: Dim) -> Any:
-        return function(self, other) if isinstance(other, (int, Expr)) else NotImplemented
-
-    return method
 
 
 class Expr(Term):
@@ -131,14 +125,31 @@ class Expr(Term):
                 rest[monomial] = coefficient
         return polynomial(factor), polynomial(rest)
 
-    __add__ = __radd__ = _operator(lambda a, b: _add(a, b, 1))
-    __sub__ = _operator(lambda a, b: _add(a, b, -1))
-    __rsub__ = _operator(lambda a, b: _add(b, a, -1))
-    __mul__ = __rmul__ = _operator(lambda a, b: _multiply(a, b))
-    __floordiv__ = _operator(lambda a, b: arithmetic.floor_divide(a, b))
-    __rfloordiv__ = _operator(lambda a, b: arithmetic.floor_divide(b, a))
-    __mod__ = _operator(lambda a, b: a - b * arithmetic.floor_divide(a, b))
-    __rmod__ = _operator(lambda a, b: b - a * arithmetic.floor_divide(b, a))
+    def __add__(self, other: Dim) -> Dim:
+        return _add(self, other, 1) if isinstance(other, (int, Expr)) else NotImplemented
+
+    def __sub__(self, other: Dim) -> Dim:
+        return _add(self, other, -1) if isinstance(other, (int, Expr)) else NotImplemented
+
+    def __rsub__(self, other: int) -> Dim:
+        return _add(other, self, -1) if isinstance(other, int) else NotImplemented
+
+    def __mul__(self, other: Dim) -> Dim:
+        return _multiply(self, other) if isinstance(other, (int, Expr)) else NotImplemented
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return arithmetic.floor_divide(self, other) if isinstance(other, (int, Expr)) else NotImplemented
+
+    def __rfloordiv__(self, other: int) -> Dim:
+        return arithmetic.floor_divide(other, self) if isinstance(other, int) else NotImplemented
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - self // other * other
+
+    def __rmod__(self, other: int) -> Dim:
+        return other - other // self * self
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> Dim:
         return _multiply(self, -1)
@@ -200,11 +211,6 @@ def terms_of(x: Dim) -> Terms:
     return x.terms if isinstance(x, Expr) else {(): x} if x else {}
 
 
-def monomial_order(monomial: Monomial) -> tuple[Any, ...]:
-    """Highest degree first; compatible with multiplication, as long division needs."""
-    return -len(monomial), [atom.order for atom in monomial]
-
-
 def polynomial(terms: Terms) -> Dim:
     """The normal form of a sum of terms."""
     items = [item for item in terms.items() if item[1]]
@@ -218,13 +224,17 @@ def polynomial(terms: Terms) -> Dim:
     found = _interned.get(key)
     if found is not None:
         return found
-    ordered = sorted([(monomial_order(m), m, c) for m, c in items])
-    atoms = [atom for monomial, _ in items for atom in monomial]
+    ordered, size, symbols = [], 1, _NO_SYMBOLS
+    for monomial, coefficient in items:
+        # Highest degree first: an order that multiplication keeps, as long division needs.
+        ordered.append(((-len(monomial), *map(by_order, monomial)), coefficient, monomial))
+        for atom in monomial:
+            size += atom.size
+            symbols = symbols | atom.symbols if symbols else atom.symbols
+    ordered.sort(key=_rank)
     result = Expr()
-    result.terms = {monomial: coefficient for _, monomial, coefficient in ordered}
-    result.size = 1 + sum([atom.size for atom in atoms])
-    result.symbols = atoms[0].symbols.union(*[atom.symbols for atom in atoms[1:]])
-    result.order = (result.size, "+", [(rank, coefficient) for rank, _, coefficient in ordered])
+    result.terms = {monomial: coefficient for _, coefficient, monomial in ordered}
+    result.size, result.symbols, result.order = size, symbols, (size, "+", [entry[:2] for entry in ordered])
     return intern(key, result)
 
 
@@ -253,7 +263,7 @@ def _multiply(a: Expr, b: Dim) -> Dim:
 
 
 def symbols_of(x: Any) -> frozenset[Symbol]:
-    return x.symbols if isinstance(x, Term) else frozenset()
+    return x.symbols if isinstance(x, Term) else _NO_SYMBOLS
 
 
 def walk(x: Any) -> Iterator[Term]:

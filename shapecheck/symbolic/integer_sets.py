@@ -42,7 +42,7 @@ def _shortest(piece: Piece) -> Piece:
 
 
 class IntegerSet:
-    __slots__ = ("high", "low", "pieces")
+    __slots__ = ("high", "is_interval", "low", "pieces")
 
     def __init__(self, pieces: list[Piece]) -> None:
         self.pieces: list[Piece] = []
@@ -51,12 +51,16 @@ class IntegerSet:
                 self.pieces.append(piece)
         spans = list(self._spans())
         self.low, self.high = (spans[0][0], spans[-1][1]) if spans else (inf, -inf)
+        self.is_interval = len(spans) == 1 and spans[0][2].period == 1
 
-    @classmethod
-    def between(cls, low: Any, high: Any, period: int = 1, mask: int = 1) -> IntegerSet:
+    @staticmethod
+    @lru_cache(CACHE_SIZE)
+    def between(low: Any, high: Any, period: int = 1, mask: int = 1) -> IntegerSet:
+        if low > high:
+            return IntegerSet([Piece(-inf, 1, 0)])
         before = [Piece(-inf, 1, 0)] if low > -inf else []
         after = [Piece(high + 1, 1, 0)] if high < inf else []
-        return cls([*before, Piece(low, period, mask), *after])
+        return IntegerSet([*before, Piece(low, period, mask), *after])
 
     def _spans(self) -> Iterator[tuple[Any, Any, Piece]]:
         """The first and last member of each piece that has one."""
@@ -75,6 +79,8 @@ class IntegerSet:
         return self.low <= self.high
 
     def __contains__(self, x: int) -> bool:
+        if self.is_interval:
+            return self.low <= x <= self.high
         piece = next(p for p in reversed(self.pieces) if p.start <= x)
         return bool(piece.mask >> x % piece.period & 1)
 
@@ -91,7 +97,13 @@ class IntegerSet:
         return IntegerSet(pieces)
 
     def __and__(self, other: IntegerSet) -> IntegerSet:
-        return self._combine(other, operator.and_)
+        if self.is_interval and other.is_interval:
+            return IntegerSet.between(max(self.low, other.low), min(self.high, other.high))
+        return (
+            other
+            if other.low >= self.low and other.high <= self.high and self.is_interval
+            else self._combine(other, operator.and_)
+        )
 
     def __or__(self, other: IntegerSet) -> IntegerSet:
         return self._combine(other, operator.or_)
@@ -100,16 +112,22 @@ class IntegerSet:
         return self._combine(other, lambda a, b: a & ~b)
 
     def __le__(self, other: IntegerSet) -> bool:
-        return not self - other
+        if self.low < other.low or self.high > other.high:
+            return False
+        return other.is_interval or not self - other
 
     def residue(self) -> tuple[int, int]:
         """(m, r) with every member equal to r modulo m; (1, 0) where the pieces show no such pattern."""
+        if self.is_interval:
+            return 1, 0
         patterns = {piece[1:] for _, _, piece in self._spans()}
         period, mask = patterns.pop()
         return (period, mask.bit_length() - 1) if not patterns and mask.bit_count() == 1 else (1, 0)
 
     def conditions(self, x: Dim) -> list[Truth]:
         """Conditions that together say that x is a member, as a person would write them."""
+        if self.is_interval:
+            return _span_conditions(x, self.low, self.high, 1, 1)
         spans = list(self._spans())
         for period, mask in sorted({piece[1:] for _, _, piece in spans}):
             cover = IntegerSet.between(self.low, self.high, period, mask)
@@ -142,6 +160,7 @@ def _residue_run(remainder: Dim, first: int, last: int, period: int) -> Truth:
 
 INTEGERS = IntegerSet.between(-inf, inf)
 NATURALS = IntegerSet.between(0, inf)
+POSITIVE = IntegerSet.between(1, inf)
 
 
 @lru_cache(CACHE_SIZE)
@@ -210,6 +229,10 @@ def _solve_periodic(x: Expr, inequality: bool) -> IntegerSet:
         return IntegerSet.between(-inf, inf, period, mask)
     if not inequality:
         return _solve_periodic(x, True) - _solve_periodic(x - 1, True)
+    if period == 1:
+        return (
+            IntegerSet.between(-(values[0] // step), inf) if step > 0 else IntegerSet.between(-inf, values[0] // -step)
+        )
     if step < 0:
         return INTEGERS - _solve_periodic(-1 - x, True)
     pieces, mask = [Piece(-inf, 1, 0)], 0

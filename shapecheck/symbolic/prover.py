@@ -106,7 +106,8 @@ class Prover:
             return low >= 0
         if x in self._proved:
             return self._proved[x]
-        if self._is_refuted(x):
+        bounds_are_exact = x.size <= 2 and not self.limits and isinstance(x.atoms[0], Symbol)
+        if bounds_are_exact or self._is_refuted(x):
             return False
         self._steps -= 1
         if depth <= 0 or self._steps < 0:
