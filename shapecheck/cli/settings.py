@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapecheck.errors import UsageError
+from shapecheck.report.formats import INTERNAL
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
@@ -20,16 +21,19 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return "".join(f"; did you mean {close!r}?" for close in get_close_matches(word, list(known), 1))
 
 
-def ignorable(code: str) -> str:
+def known_code(code: str) -> str:
     from shapecheck.report.codes import CODES
-    from shapecheck.report.formats.outcome import INTERNAL
 
-    if code == INTERNAL:
-        raise UsageError(f"{INTERNAL} cannot be ignored: it means that part of the model was not checked")
     if code not in CODES:
         hint = suggestion(code, CODES) or "; `shapecheck explain` lists them"
         raise UsageError(f"there is no diagnostic code {code!r}{hint}")
     return code
+
+
+def ignorable(code: str) -> str:
+    if code == INTERNAL:
+        raise UsageError(f"{INTERNAL} cannot be ignored: it means that part of the model was not checked")
+    return known_code(code)
 
 
 class Settings(NamedTuple):

@@ -50,6 +50,16 @@ class Report:
         self.facts: Mapping[str, AnyFact] = ByName(self._ids, self._fact)
         self.types: Mapping[str, Type] = ByName(self._ids, self._type)
 
+    def __repr__(self) -> str:
+        from shapecheck.report.formats import View, outcome, text
+
+        return text.render(outcome.Outcome(self.name, self), View()).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        from shapecheck.report.formats.html import fragment
+
+        return fragment(self)
+
     @property
     def ok(self) -> bool:
         return not self.errors

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 FORMATS = ("text", "json", "github", "sarif", "html")
 PASSED, FAILED, UNCHECKED = 0, 1, 2  # the exit statuses
+INTERNAL = "internal-error"  # the code of a fault of our own
 
 
 class View(NamedTuple):

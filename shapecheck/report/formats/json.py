@@ -11,7 +11,6 @@ import attrs
 from shapecheck.graph.operations import text
 from shapecheck.report.formats import PASSED, Part, View
 from shapecheck.report.formats.outcome import Outcome, matching
-from shapecheck.report.formats.text import supported
 from shapecheck.report.types import Type
 from shapecheck.solver.diagnostics import Diagnostic
 from shapecheck.solver.facts import AnyFact, Fact, SequenceFact
@@ -53,7 +52,7 @@ def to_json(outcome: Outcome, view: View) -> dict[str, Any]:
             for r in (report.requirements if report else ())
         ],
         "assumptions": [{"condition": a.condition} for a in (report.assumptions if report else ())],
-        "supported": {name: list(limits) for name, limits in supported(report).items()} if report else {},
+        "supported": {name: list(limits) for name, limits in report.supported.items()} if report else {},
         "diagnostics": [_diagnostic(d, outcome.level(d) == "repaired") for d in outcome.diagnostics],
     }
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 
 from shapecheck.report.formats import View
 from shapecheck.report.formats.escaping import printable
 
-_STYLES = {"bold": "1", "dim": "2", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36"}
+_STYLES = {"bold": "1", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36"}
+_SHORT_BRACKETS = re.compile(r"\[[^][]{,40}\]")  # a shape reads best on one line
+_GLUE = "\0"  # printable text has none
 _LABEL = 10  # columns before a section's rows
 _WIDEST_COLUMN = 60
+_WIDEST_TABLE = 120  # where lines are not wrapped
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,24 +64,21 @@ class Page:
         limit = min(_WIDEST_COLUMN, (self.view.width - _LABEL) // 2) if self.view.width else _WIDEST_COLUMN
         return max([length for name in names if (length := len(printable(name))) <= limit], default=min(limit, 12))
 
-    def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = (), heading: bool = False) -> None:
+    def table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
         """Indented columns, those in `right` flush right. If too wide, each last cell goes under its row."""
         cells = [[printable(cell) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells)]
-        stacked = not self._fits(sum(widths) + 2 * len(widths))
+        stacked = sum(widths) + 2 * len(widths) > (self.view.width or _WIDEST_TABLE)
         if not self._fits(sum(widths[:-1]) + 2 * len(widths[:-1])):
             widths[1:] = [0] * len(widths[1:])
-        for index, (*front, last) in enumerate(cells):
+        for *front, last in cells:
             padded = [cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(front)]
             line = "  ".join([*padded, "" if stacked else last]).rstrip()
-            if heading and not index:
-                self.paragraph(f"  {line}", "", "dim")
-                continue
-            self._indented(line, 2)
+            self.indented(line, 2)
             if stacked and last:
-                self._indented(last, widths[0] + 4)
+                self.indented(last, widths[0] + 4)
 
-    def _indented(self, text: str, indent: int) -> None:
+    def indented(self, text: str, indent: int) -> None:
         first, *rest = self._wrap(text, indent, indent + 4)
         self.lines += [" " * indent + first, *rest]
 
@@ -89,14 +90,14 @@ class Page:
         if not text.strip() or self._fits(start + len(text)):
             return [text]
         first, *rest = textwrap.wrap(
-            text,
+            _SHORT_BRACKETS.sub(lambda match: match[0].replace(" ", _GLUE), text),
             self.view.width or 0,
             initial_indent=" " * start,
             subsequent_indent=" " * hang,
             break_long_words=False,
             break_on_hyphens=False,
         )
-        return [first[start:], *rest]
+        return [line.replace(_GLUE, " ") for line in (first[start:], *rest)]
 
     def _paint(self, text: str, style: str) -> str:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.view.colour and style and text else text

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.report.formats import FAILED, PASSED, UNCHECKED
+from shapecheck.report.formats import FAILED, INTERNAL, PASSED, UNCHECKED
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.layout import counted
 from shapecheck.solver.declarations import FALSE, NARROW
@@ -17,8 +18,6 @@ from shapecheck.solver.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
-
-INTERNAL = "internal-error"
 
 
 @attrs.frozen(slots=False)
@@ -36,6 +35,12 @@ class Outcome:
     def written(self) -> str | None:
         return self.output if self.report and self.report.runs else None
 
+    @property
+    def path(self) -> Path:
+        """Relative to the working folder where it lies inside, which is how CI services find a file."""
+        path, here = Path(self.model), Path.cwd()
+        return path.relative_to(here) if path.is_relative_to(here) else path
+
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
         """Those that are not ignored."""
@@ -46,8 +51,10 @@ class Outcome:
         """Its severity, or "repaired"."""
         return "repaired" if self.written and diagnostic.code in (FALSE, NARROW) else diagnostic.severity
 
-    def fails_on(self, diagnostic: Diagnostic) -> bool:
-        return self.level(diagnostic) == "error" or (self.strict and self.level(diagnostic) == "warning")
+    def ci_level(self, diagnostic: Diagnostic) -> str | None:
+        """An "error" if it fails the check, else a "warning"; None if it is repaired."""
+        level = self.level(diagnostic)
+        return None if level == "repaired" else "error" if self.strict else level
 
     @property
     def failure(self) -> str | None:
@@ -59,7 +66,7 @@ class Outcome:
     def status(self) -> int:
         if self.failure:
             return UNCHECKED
-        return FAILED if any(map(self.fails_on, self.diagnostics)) or self.output != self.written else PASSED
+        return FAILED if "error" in map(self.ci_level, self.diagnostics) or self.output != self.written else PASSED
 
     @property
     def verdict(self) -> str:

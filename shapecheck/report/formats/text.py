@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from shapecheck.graph import dtypes
 from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View
+from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.layout import Page, counted
 from shapecheck.report.formats.outcome import Outcome, matching
 from shapecheck.solver.diagnostics import Diagnostic
-from shapecheck.solver.facts import AnyFact, Fact, describe
+from shapecheck.solver.facts import AnyFact, Fact, describe, symbols_in, type_only
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
 
 SMALL_GRAPH = 20  # nodes, up to which every tensor is listed unasked
+_ROWS_UNGROUPED = 16
+_NUMBERED = re.compile(r"(\D*)([0-9]{1,9})(.*)")
 _VALUES_SHOWN = 8
 _ASSUMPTIONS_SHOWN = 8
 
@@ -40,9 +44,13 @@ def render(outcome: Outcome, view: View) -> str:
         add_diagnostic(page, diagnostic, outcome.level(diagnostic))
     if outcome.diagnostics and not view.brief:
         page.gap()
-    named = f"{outcome.model}: " * (view.several or outcome.status != PASSED)
-    page.paragraph(f"{outcome.verdict}:", f" {named}{outcome.summary}", "error" if outcome.status else "ok")
+    add_verdict(page, outcome)
     return str(page)
+
+
+def add_verdict(page: Page, outcome: Outcome) -> None:
+    named = f"{outcome.model}: " * (page.view.several or outcome.status != PASSED)
+    page.paragraph(f"{outcome.verdict}:", f" {named}{outcome.summary}", "error" if outcome.status else "ok")
 
 
 def document(parts: Iterable[Part], view: View) -> Iterator[str]:
@@ -91,29 +99,65 @@ def whole_message(diagnostic: Diagnostic) -> str:
     return str(page).rstrip("\n")
 
 
-def sections_of(report: Report, view: View) -> dict[str, Rows]:
+def sections_of(report: Report, view: View, *, with_inner: bool = True) -> dict[str, Rows]:
     """The interface, the tensors that `view` asks for, and the conditions."""
     interface = {*report.inputs, *report.outputs}
     weights: list[str] = []
     inner: list[str] = []
     if view.filters:
         weights, inner = (matching(n, view.filters) for n in (report.model.graph.initializers, report.computed))
-    elif view.all_tensors or len(report.model.graph.steps) <= SMALL_GRAPH:
+    elif with_inner and (view.all_tensors or len(report.model.graph.steps) <= SMALL_GRAPH):
         weights, inner = list(report.model.graph.initializers), report.computed
     texts = TypeTexts(report)
+    inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (report.inputs, report.outputs))
+    if not view.all_tensors and not view.filters:
+        inputs, outputs = _grouped(inputs), _grouped(outputs)
     return {
-        "inputs": [(name, texts.plain(name)) for name in report.inputs],
+        "inputs": inputs,
         "weights": [(name, texts.with_value(name)) for name in weights if name not in interface],
         "tensors": [(name, texts.with_value(name)) for name in inner if name not in interface],
-        "outputs": [(name, texts.plain(name)) for name in report.outputs],
+        "outputs": outputs,
+        "where": _data_sizes(report, [*inner, *report.outputs]),
+        "unknown": _unresolved(report),
         "requires": [(requirement.condition, requirement.reason) for requirement in report.requirements],
-        "supports": [(f"{name} = {low}..{high}", "proved") for name, (low, high) in supported(report).items()],
+        "supports": [(f"{name} = {low}..{high}", "proved") for name, (low, high) in report.supported.items()],
         "assumes": _assumptions(report, view),
     }
 
 
-def supported(report: Report) -> dict[str, tuple[int, int]]:
-    return getattr(report, "supported", {})
+def _grouped(rows: Rows) -> Rows:
+    """A long run of names that differ only in a number, like a cache's layers, becomes `past.{0..31}.key`."""
+    if len(rows) <= _ROWS_UNGROUPED:
+        return rows
+    families: dict[tuple[str, ...], list[str]] = {}
+    for name, description in rows:
+        stem, number, tail = match.groups() if (match := _NUMBERED.fullmatch(printable(name))) else (name, "", "")
+        families.setdefault((stem, tail, description), []).append(number)
+    grouped = []
+    for (stem, tail, description), numbers in families.items():
+        first = int(numbers[0] or 0)
+        if len(numbers) > 2 and numbers == [str(first + offset) for offset in range(len(numbers))]:
+            numbers = [f"{{{first}..{numbers[-1]}}}"]
+        grouped += [(f"{stem}{number}{tail}", description) for number in numbers]
+    return grouped
+
+
+def _data_sizes(report: Report, tensors: list[str]) -> Rows:
+    """The symbols in these tensors' shapes that no input's shape fixes."""
+    symbols = symbols_in(tuple({type_only(report.facts.get(name, Fact())) for name in tensors}))
+    rows = []
+    for symbol in sorted(symbols, key=lambda symbol: symbol.serial):
+        tensor, _, place = report.solution.inputs.symbols.origins[symbol]
+        if not symbol.is_input:
+            rows.append((symbol.name, f"is known only once {place} has run" if place else f"is a value in {tensor!r}"))
+    return rows
+
+
+def _unresolved(report: Report) -> Rows:
+    """After an error, it goes without saying."""
+    names = report.unresolved if report.runs else []
+    others = f"and {len(names) - 1:,} more; " * (len(names) > 1)
+    return [(name, f"{others}`shapecheck explain MODEL TENSOR` says why") for name in names[:1]]
 
 
 def _assumptions(report: Report, view: View) -> Rows:

@@ -1,0 +1,42 @@
+"""Trace each size of a tensor to its origin, or say what a diagnostic's code means."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from shapecheck.cli import options, terminal
+from shapecheck.cli.settings import known_code
+from shapecheck.errors import UsageError
+from shapecheck.report.formats import PASSED
+from shapecheck.report.formats.layout import Page
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL TENSOR [options]\n       %(prog)s [CODE]"
+    parser.add_argument("model", nargs="?", metavar="MODEL | CODE", help="with neither, list the codes")
+    parser.add_argument("tensor", nargs="?", metavar="TENSOR", help="a tensor of the model's main graph")
+    options.add_sizes(parser)
+    options.add_setup(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from shapecheck.report.codes import CODES
+
+    page = Page(terminal.view())
+    if arguments.tensor is not None:
+        from shapecheck.report.explanation import explain
+
+        for line in explain(options.checked(arguments, must_run=False), arguments.tensor):
+            page.indented(line.lstrip(" "), len(line) - len(line.lstrip(" ")))
+    elif arguments.model is None:
+        page.table([(name, code.severity, code.summary) for name, code in sorted(CODES.items())])
+    elif arguments.model not in CODES and os.path.splitext(arguments.model)[1]:
+        raise UsageError(f"name a tensor too; `shapecheck {arguments.model} --all` lists them")
+    else:
+        code = CODES[known_code(arguments.model)]
+        page.paragraph(f"{code.severity}[{arguments.model}]", f" {code.summary}", code.severity)
+        page.gap()
+        page.paragraph("", code.explanation, hang=0)
+    terminal.write(str(page))
+    return PASSED

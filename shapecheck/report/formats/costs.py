@@ -1,0 +1,104 @@
+"""A model's cost as text and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from shapecheck.graph import Node
+from shapecheck.report.cost import Cost
+from shapecheck.report.formats import View
+from shapecheck.report.formats.amounts import bytes_text, count_text
+from shapecheck.report.formats.json import SCHEMA_VERSION
+from shapecheck.report.formats.layout import Page, counted
+from shapecheck.report.refusals import sizes_text
+from shapecheck.symbolic import to_text
+
+_PEAKS_SHOWN = 3
+_LABELS = 16  # columns
+
+
+def _amount(formula: Any, rounded: Callable[[int], str]) -> str:
+    if not isinstance(formula, int):
+        return to_text(formula) + " bytes" * (rounded is bytes_text)
+    exact = f"{formula:,}" + " bytes" * (rounded is bytes_text)
+    return f"{rounded(formula)} ({exact})" if formula >= 1024 else exact
+
+
+def totals(cost: Cost) -> list[tuple[str, str]]:
+    """Rows of a label, empty where the one before goes on, and its text."""
+    peaks = [
+        _amount(size, bytes_text) + (f" at {node.name}" if node else "") for size, node in cost.peaks[:_PEAKS_SHOWN]
+    ]
+    if hidden := len(cost.peaks[_PEAKS_SHOWN:]):
+        peaks.append(f"and {hidden} more, which --format json lists")
+    if peaks[1:]:
+        peaks.insert(0, "the greatest of")
+    rows = [
+        ("parameters", f"{_amount(cost.parameters, count_text)}, stored in {bytes_text(cost.weight_bytes)}"),
+        ("multiply-adds", _amount(cost.multiply_adds, count_text)),
+        *[("" if index else "peak memory", text) for index, text in enumerate(peaks)],
+    ]
+    if cost.example:
+        work, memory = (
+            cost.at_example(cost.multiply_adds),
+            max(cost.profile(), default=cost.at_example(cost.peak_bytes)),
+        )
+        numbers = f"{count_text(work)} multiply-adds and {bytes_text(memory)}"
+        rows.append(("for example", f"{numbers} at {sizes_text(cost.example)}"))
+    for index, (what, places) in enumerate(cost.uncounted.items()):
+        where = f": {counted(len(places), 'node')}, first {places[0]}" if places[0].nodes else ", among the inputs"
+        rows.append(("" if index else "not counted", what + where))
+    return rows
+
+
+def add_row(page: Page, label: str, text: str) -> None:
+    page.paragraph(label.ljust(_LABELS), text, "label", _LABELS + 2)
+
+
+def as_page(cost: Cost, top: int, view: View) -> Page:
+    page = Page(view)
+    for label, text in totals(cost):
+        add_row(page, label, text)
+    work = cost.at_example(cost.multiply_adds)
+    in_example = " in the example" * bool(cost.example)
+    if heaviest := cost.heaviest(top):
+        page.gap()
+        page.paragraph(f"most multiply-adds{in_example}", "", "bold")
+        shares = [f"{cost.at_example(amount) / max(work, 1):.1%}" for amount, _ in heaviest]
+        page.table([_row(share, *item, count_text) for share, item in zip(shares, heaviest)], right=[0])
+    if largest := cost.largest(top):
+        page.gap()
+        page.paragraph(f"largest outputs{in_example}", "", "bold")
+        page.table([_row(bytes_text(cost.at_example(size)), size, node, None) for size, node in largest], right=[0])
+    return page
+
+
+def _row(lead: str, amount: Any, node: Node, rounded: Callable[[int], str] | None) -> tuple[str, ...]:
+    last = to_text(amount) if not isinstance(amount, int) else rounded(amount) if rounded else ""
+    return lead, node.operation.op_type, node.name, last
+
+
+def as_json(cost: Cost, top: int) -> dict[str, Any]:
+    def amount(formula: Any) -> int | str:
+        return formula if isinstance(formula, int) else to_text(formula)
+
+    def nodes(items: list[tuple[Any, Node]], key: str) -> list[dict[str, Any]]:
+        return [{"node": node.name, "op_type": node.operation.op_type, key: amount(x)} for x, node in items]
+
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "model": cost.report.name,
+        "parameters": cost.parameters,
+        "weight_bytes": cost.weight_bytes,
+        "multiply_adds": amount(cost.multiply_adds),
+        "peak_bytes": amount(cost.peak_bytes),
+        "peaks": nodes([(formula, node) for formula, node in cost.peaks if node], "bytes"),
+        "heaviest": nodes(cost.heaviest(top), "multiply_adds"),
+        "largest": nodes(cost.largest(top), "bytes"),
+        "ranked_at": {symbol.name: size for symbol, size in cost.example.items()},
+        "uncounted": [
+            {"what": what, "nodes": [str(place) for place in places if place.nodes]}
+            for what, places in cost.uncounted.items()
+        ],
+    }

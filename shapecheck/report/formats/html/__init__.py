@@ -1,0 +1,148 @@
+"""One self-contained page for all models."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element
+
+from shapecheck import __version__
+from shapecheck.errors import LimitExceeded
+from shapecheck.report.codes import CODES
+from shapecheck.report.cost import Cost
+from shapecheck.report.formats import PASSED, Part, View, costs, text
+from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.html.drawing import drawing
+from shapecheck.report.formats.html.markup import data_block, serialise, tag
+from shapecheck.report.formats.html.plot import plot
+from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.solver.diagnostics import Diagnostic
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+_MAX_DRAWINGS = 100
+_STYLES = ("ok", "error", "error")  # by status
+
+
+def render(outcome: Outcome, view: View) -> str:
+    badge = tag(f"span.badge.{_STYLES[outcome.status]}", outcome.verdict)
+    heading = tag("summary", badge, tag("h1", outcome.model), tag("span.muted", outcome.summary))
+    article = tag("details.model", heading, **({} if view.several and outcome.status == PASSED else {"open": ""}))
+    if report := outcome.report:
+        article.append(tag("section", tag("h2", "Interface and requirements"), _interface(report)))
+        if outcome.diagnostics:
+            cards = [
+                _diagnostic(report, diagnostic, outcome.level(diagnostic), drawn=index < _MAX_DRAWINGS)
+                for index, diagnostic in enumerate(outcome.diagnostics)
+            ]
+            article.append(tag("section", tag("h2", "Diagnostics"), *cards))
+        article.append(tag("section", tag("h2", "Cost and live memory"), *_cost(report)))
+        article.append(tag("section.tensors", tag("h2", "Tensors"), *_tensors(report, view)))
+    return serialise(article)
+
+
+def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+    done = list(parts)
+    style, script = (Path(__file__).with_name(name).read_text("ascii") for name in ("page.css", "page.js"))
+    # Should text ever get through as markup, it could still neither run nor fetch anything.
+    policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
+    title = done[0].model if len(done) == 1 else text.tally(Counter(part.status for part in done))
+    head = [
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{title} - shapecheck"),
+    ]
+    header = tag("header", tag("b", "shapecheck"), f" {__version__}", tag("span", title) if done[1:] else None)
+    yield f'<!doctype html>\n<html lang="en"><head>{"".join(map(serialise, head))}<style>{style}</style></head>\n'
+    yield f"<body>{serialise(header)}<main>\n"
+    yield from (f"{part.body}\n" for part in done)
+    yield f"</main><script>{script}</script></body></html>\n"
+
+
+def fragment(report: Report) -> str:
+    """For a notebook, which brings its own style and may run no script."""
+    outcome, cell = Outcome(report.name, report), {"style": "text-align: left; vertical-align: top"}
+    rows = [
+        tag("tr", tag("th", label, **cell), *[tag("td", tag("code", x), **cell) for x in row])
+        for label, *row in _labelled(text.sections_of(report, View()))
+    ]
+    verdict = tag("pre")
+    verdict.text = text.render(outcome, View(brief=True))
+    return serialise(tag("div", tag("table", *rows), verdict))
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _labelled(sections: dict[str, text.Rows]) -> Iterator[tuple[str, str, str]]:
+    return ((label * (not i), *row) for label, rows in sections.items() for i, row in enumerate(rows))
+
+
+def _interface(report: Report) -> Element:
+    sections = text.sections_of(report, View(), with_inner=False)
+    rows = [
+        tag("tr" + ".first" * bool(label), tag("th", label), *_cells(name, description))
+        for label, name, description in _labelled(sections)
+    ]
+    return tag("table.facts", *rows)
+
+
+def _cells(name: str, description: str) -> list[Element]:
+    return [tag("td", name), tag("td.type", description)] if description else [tag("td", name, colspan=2)]
+
+
+def _diagnostic(report: Report, diagnostic: Diagnostic, level: str, *, drawn: bool) -> Element:
+    place, code = diagnostic.place, CODES.get(diagnostic.code)
+    operands = [
+        tag("tr", tag("th", o.role), tag("td", o.tensor, tag("span.type", o.type), tag("div.muted", o.origin)))
+        for o in diagnostic.operands
+    ]
+    source = place and place.node.source
+    return tag(
+        f"div.diagnostic.{level}",
+        tag("h3", tag(f"span.badge.{level}", level), tag("code", diagnostic.code), tag("span.muted", str(place or ""))),
+        tag("p.message", diagnostic.message),
+        drawing(report, diagnostic, place) if place and drawn else None,
+        tag("table.facts", *operands) if operands else None,
+        tag("p", tag("b", "Source: "), tag("code", source)) if source else None,
+        *[tag("p", tag("b", "Note: "), note) for note in diagnostic.notes],
+        tag("p.muted", code.explanation) if code else None,
+    )
+
+
+def _cost(report: Report) -> list[Element]:
+    try:
+        cost = Cost(report)
+    except LimitExceeded as error:
+        return [tag("p.muted", f"Not counted: {error}")]
+    rows = [tag("tr", tag("th", label), tag("td", amount)) for label, amount in costs.totals(cost)]
+    profile = cost.profile()
+    return [tag("table.facts", *rows), *([plot(report.model.graph, profile)] if any(profile) else [])]
+
+
+def _tensors(report: Report, view: View) -> list[Element]:
+    """The script draws only the rows in sight. A row is a name, a type, an operator and a node."""
+    graph, texts = report.model.graph, text.TypeTexts(report)
+    makers = dict.fromkeys(graph.initializers, ("weight", "")) | dict.fromkeys(report.inputs, ("input", ""))
+    for node in graph.nodes:
+        makers.update(dict.fromkeys(filter(None, node.outputs), (node.operation.op_type, node.name)))
+    names = list(dict.fromkeys([*report.inputs, *report.computed, *graph.initializers]))
+    if view.filters:
+        names = matching(names, view.filters)
+    rows = [[printable(cell) for cell in (name, texts.with_value(name), *makers[name])] for name in names]
+    search = tag("input", type="search", placeholder="Search by name, type or operator", aria_label="Search tensors")
+    headings = [tag("span", label, role="columnheader") for label in ("Tensor", "Type", "Operator", "Node")]
+    window = tag("div.window", tag("div.track", tag("div.rows", role="rowgroup")), tabindex=0)
+    return [
+        tag("p.search", search, tag("output.muted", "The table needs JavaScript")),
+        tag("div.grid", tag("div.row.headings", *headings, role="row"), window, role="table"),
+        data_block("data", json.dumps(rows, separators=(",", ":"))),
+    ]

@@ -1,0 +1,81 @@
+"""One SARIF 2.1.0 log for all models."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote
+
+from shapecheck import __version__
+from shapecheck.report.codes import CODES
+from shapecheck.report.formats import PASSED, Part, View
+from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.json import dumps
+from shapecheck.report.formats.outcome import Outcome
+from shapecheck.report.formats.text import whole_message
+from shapecheck.solver.diagnostics import Diagnostic
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+
+def render(outcome: Outcome, view: View) -> dict[str, list[Any]]:
+    path = outcome.path
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    # GitHub shows a result only if it has a line, even in a binary file.
+    location = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
+    failures = [printable(outcome.failure)] if outcome.failure else []
+    return {
+        "results": [_result(d, outcome.ci_level(d) or "note", location, uri) for d in outcome.diagnostics],
+        "failures": [{"level": "error", "message": _message(text), "locations": [location]} for text in failures],
+    }
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF, `{0}` is a placeholder and `[text](target)` a link."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
+
+
+def _result(diagnostic: Diagnostic, level: str, location: dict[str, Any], uri: str) -> dict[str, Any]:
+    if place := diagnostic.place:
+        node = {"name": printable(place.node.name), "fullyQualifiedName": printable(str(place)), "kind": "node"}
+        location = location | {"logicalLocations": [node]}
+    identity = ascii((uri, diagnostic.code, str(place), diagnostic.tensor))
+    return {
+        "ruleId": diagnostic.code,
+        "level": level,
+        "message": _message(whole_message(diagnostic)),
+        "locations": [location],
+        "partialFingerprints": {"primaryLocationLineHash": hashlib.sha256(identity.encode()).hexdigest()[:32]},
+    }
+
+
+def _rule(name: str) -> dict[str, Any]:
+    if name not in CODES:  # from a user's rule
+        return {"id": name}
+    code = CODES[name]
+    return {
+        "id": name,
+        "shortDescription": _message(code.summary),
+        "fullDescription": _message(code.explanation),
+        "help": _message(code.explanation),
+        "defaultConfiguration": {"level": code.severity},
+    }
+
+
+def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+    done = list(parts)
+    results, failures = ([item for part in done for item in part.body[key]] for key in ("results", "failures"))
+    rules = [_rule(name) for name in sorted({result["ruleId"] for result in results})]
+    invocation = {
+        "executionSuccessful": not failures,
+        "exitCode": max((part.status for part in done), default=PASSED),
+        "toolExecutionNotifications": failures,
+    }
+    run = {
+        "tool": {"driver": {"name": "shapecheck", "version": __version__, "rules": rules}},
+        "invocations": [invocation],
+        "results": results,
+    }
+    yield dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
