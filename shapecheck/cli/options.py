@@ -39,7 +39,8 @@ class Assign(argparse.Action):
     """Collects a repeated `NAME=VALUE` flag into a dict. It is split at the last `=`, since names may hold one."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **{"default": {}} | options)
+        options.setdefault("default", {})
+        super().__init__(*args, **options)
 
     def __call__(self, parser: Any, namespace: argparse.Namespace, text: Any, flag: str | None = None) -> None:
         name, _, value = text.rpartition("=") if isinstance(text, str) else ("", "", "")

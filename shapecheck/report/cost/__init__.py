@@ -60,8 +60,7 @@ class Cost:
         formulas = {*self._tally.live, *self._tally.multiply_adds, self._tally.held}
         used = symbols_in(tuple(formulas))
         wishes = {symbol: 1 if self._is_batch(symbol) else _EXAMPLE_SIZE for symbol in used}
-        conditions = [requirement.formula for requirement in self.report.requirements]
-        conditions += self.report.solution.frame.knowledge.definitions
+        conditions = [*self.report.solution.frame.knowledge.definitions, *[r.formula for r in self.report.requirements]]
         found = wishes and (find_sizes([c for c in conditions if symbols_of(c) <= used], wishes) or wishes)
         return {symbol: found[symbol] for symbol in sorted(used, key=lambda symbol: symbol.serial)}
 

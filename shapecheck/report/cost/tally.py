@@ -138,7 +138,7 @@ class Tally:
         if operation.qualified_name != "If":
             self._miss(f"the body of {operation.qualified_name}", index)
             return 0, None
-        (truth,) = getattr(self._frame.current(inputs[0]), "value", None) or (None,)
+        truth: Any = (getattr(self._frame.current(inputs[0]), "value", None) or [None])[0]
         is_decided = isinstance(truth, bool) or (
             isinstance(truth, Condition) and all(s.is_input for s in truth.symbols)
         )

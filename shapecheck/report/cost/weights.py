@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
+from typing import Any
 
 from onnx import SparseTensorProto
 
@@ -30,7 +31,7 @@ def _stored(graph: Graph) -> Iterator[tuple[str, Weight]]:
     yield from graph.initializers.items()
     for operation, _, outputs in graph.steps:
         if operation.op_type == "Constant" and outputs:
-            tensor = operation.attributes.get("value", operation.attributes.get("sparse_value"))
+            tensor: Any = operation.attributes.get("value", operation.attributes.get("sparse_value"))
             if hasattr(tensor, "dims") and prod(tensor.dims) > MAX_VALUES:
                 yield outputs[0], tensor
 

@@ -13,7 +13,7 @@ from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.layout import Page, counted
 from shapecheck.report.formats.outcome import Outcome, matching
 from shapecheck.solver.diagnostics import Diagnostic
-from shapecheck.solver.facts import AnyFact, Fact, describe, symbols_in, type_only
+from shapecheck.solver.facts import AnyFact, Fact, describe, symbols_in
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
@@ -144,7 +144,8 @@ def _grouped(rows: Rows) -> Rows:
 
 def _data_sizes(report: Report, tensors: list[str]) -> Rows:
     """The symbols in these tensors' shapes that no input's shape fixes."""
-    symbols = symbols_in(tuple({type_only(report.facts.get(name, Fact())) for name in tensors}))
+    facts = {report.facts.get(name) for name in tensors}
+    symbols = symbols_in(tuple([fact.shape if isinstance(fact, Fact) else fact for fact in facts]))
     rows = []
     for symbol in sorted(symbols, key=lambda symbol: symbol.serial):
         tensor, _, place = report.solution.inputs.symbols.origins[symbol]
