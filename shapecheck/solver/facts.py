@@ -76,6 +76,10 @@ def innermost(fact: AnyFact) -> Fact:
     return fact if isinstance(fact, Fact) else innermost(fact.element)
 
 
+def type_only(fact: AnyFact) -> AnyFact:
+    return Fact(fact.dtype, fact.shape) if isinstance(fact, Fact) else fact
+
+
 def map_terms(fact: Any, change: Callable[[Any], Any]) -> Any:
     """A fact with each formula changed. Where `change` gives None, that part becomes unknown."""
     if isinstance(fact, Term):
