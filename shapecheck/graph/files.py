@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import stat
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -124,18 +126,16 @@ def _read_binary(file: BinaryIO, size: int) -> onnx.ModelProto:
 
 
 def _read_text(data: bytes, text_format: str) -> onnx.ModelProto:
-    import re
-    import warnings
-    from itertools import accumulate
-
     _reject_other_formats(data[:64])
     brackets = re.findall(rb"[(){}]", re.sub(rb'"(?:[^"\\]|\\.)*+"|#.*', b"", data))
     if max(accumulate(1 if bracket in b"({" else -1 for bracket in brackets), default=0) > MAX_TEXT_NESTING:
         raise LimitExceeded(f"the text nests brackets more than {MAX_TEXT_NESTING} deep")
     try:
-        with warnings.catch_warnings(action="ignore"):  # onnx calls its text format experimental
-            serializer = onnx.serialization.registry.get(text_format)
-            proto = serializer.deserialize_proto(data.decode("utf-8-sig"), onnx.ModelProto())
+        text = data.decode("utf-8-sig")
+        if text_format == "onnxtxt":  # the registry's reader warns on every call
+            proto = onnx.parser.parse_model(text)
+        else:
+            proto = onnx.serialization.registry.get(text_format).deserialize_proto(text, onnx.ModelProto())
     except UnicodeDecodeError:
         raise UnreadableModel(f"the file is not UTF-8 text, as a {text_format} model must be") from None
     except Exception as error:  # the three parsers share no error class

@@ -5,7 +5,6 @@ from __future__ import annotations
 import filecmp
 import os
 import shutil
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,9 +61,8 @@ def save(source: ModelFile, declarations: onnx.GraphProto, path: Path) -> None:
             with source.open() as original:
                 _splice(original, declarations.SerializeToString(), file)
         else:
-            with warnings.catch_warnings(action="ignore"):  # onnx calls its text format experimental
-                serializer = onnx.serialization.registry.get(text_format or "protobuf")
-                file.write(serializer.serialize_proto(with_declarations(source, declarations)))
+            serializer = onnx.serialization.registry.get(text_format or "protobuf")
+            file.write(serializer.serialize_proto(with_declarations(source, declarations)))
         for origin, destination in copies:
             destination.parent.mkdir(parents=True, exist_ok=True)
             with origin.open("rb") as data, replacing(destination) as copy:
@@ -91,7 +89,7 @@ def _splice(original: BinaryIO, declarations: bytes, out: BinaryIO) -> None:
         declarations = b""
 
 
-def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     nodes = all_nodes([*model.graph.node, *[node for function in model.functions for node in function.node]])
     attributes = [attribute for node in nodes for attribute in node.attribute]
     graphs = [model.graph, *[a.g for a in attributes if a.type == a.GRAPH]]
@@ -105,7 +103,7 @@ def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 def _data_to_copy(source: ModelFile, path: Path) -> list[tuple[Path, Path]]:
     if source.path is None:
         return []
-    external = [tensor for tensor in _tensors(source.proto) if tensor.data_location == tensor.EXTERNAL]
+    external = [tensor for tensor in all_tensors(source.proto) if tensor.data_location == tensor.EXTERNAL]
     by_location = {e.value: tensor for tensor in external for e in tensor.external_data if e.key == "location"}
     copies = []
     for origin in {external_path(source, tensor) for tensor in by_location.values()}:

@@ -46,7 +46,7 @@ def without_shapes(fact: AnyFact) -> AnyFact:
 
 
 def write_type(fact: AnyFact, proto: TypeProto, spell: Callable[[Any], str]) -> None:
-    """Make `proto` say what the fact says, keeping its denotations."""
+    """Make `proto` say what the fact says, keeping its denotations and whatever the fact leaves open."""
     if isinstance(fact, SequenceFact):
         write_type(fact.element, proto.sequence_type.elem_type, spell)
     elif isinstance(fact, OptionalFact):
@@ -57,14 +57,12 @@ def write_type(fact: AnyFact, proto: TypeProto, spell: Callable[[Any], str]) -> 
     elif fact != NOTHING:
         tensor = proto.sparse_tensor_type if proto.HasField("sparse_tensor_type") else proto.tensor_type
         tensor.elem_type = fact.dtype or tensor.elem_type
-        if fact.shape is None or len(fact.shape) != len(tensor.shape.dim):
-            tensor.ClearField("shape")
         if fact.shape is not None:
+            if len(fact.shape) != len(tensor.shape.dim):
+                tensor.ClearField("shape")
             tensor.shape.SetInParent()
             for dim, size in zip(tensor.shape.dim or [tensor.shape.dim.add() for _ in fact.shape], fact.shape):
-                if size is None:
-                    dim.ClearField("value")  # type: ignore[arg-type]
-                elif isinstance(size, int):
+                if isinstance(size, int):
                     dim.dim_value = size
-                else:
+                elif size is not None:
                     dim.dim_param = spell(size)

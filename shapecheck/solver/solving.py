@@ -32,8 +32,18 @@ class Solution:
 
 def solve(model: Model, given: Given, *, learns: bool = True) -> Solution:
     """Without `learns`, requirements are collected but not used, so that each can be seen as it arises."""
+    solution = _solve(model, given, learns, {})
+    # A data-dependent size takes the name that the model declares for it, which may be many nodes later.
+    names = {
+        s.serial: name for s, name in solution.declarations.names.items() if not solution.inputs.symbols.find(name)
+    }
+    return _solve(model, given, learns, names) if names else solution
+
+
+def _solve(model: Model, given: Given, learns: bool, names: dict[int, str]) -> Solution:
     load_built_in()
     inputs = Inputs(model.graph, given)
+    inputs.symbols.preferred = names
     session = Session(model, inputs.symbols)
     knowledge = Knowledge(Environment(), inputs.presumable(), learns=learns)
     frame = Frame(session, model.graph, knowledge)

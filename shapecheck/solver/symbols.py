@@ -25,6 +25,7 @@ class SymbolTable:
         self.by_label: dict[str, Symbol] = {}
         self.by_name: dict[str, Symbol] = {}
         self.origins: dict[Symbol, Origin] = {}
+        self.preferred: dict[int, str] = {}  # names for the symbols with these serials
         self._reserved = set(reserved)
         self._suffixes: dict[str, int] = {}
 
@@ -44,6 +45,7 @@ class SymbolTable:
         return self.by_label[label]
 
     def fresh(self, hint: str, kind: Kind, origin: Origin) -> Symbol:
+        hint = self.preferred.get(len(self.origins), hint)
         stem = hint.rpartition("/")[2].removesuffix("_output_0")  # of "/layer/ReduceMax_output_0", the operator
         name = self._unused(identifier(identifier(stem)[-MAX_NAME:].strip("_") or "size"))
         return self._add(name, kind, name, origin)

@@ -26,7 +26,7 @@ from shapecheck.symbolic.integer_sets import POSITIVE, IntegerSet, Unsolvable, s
 from shapecheck.symbolic.intervals import EVERYTHING, Interval
 from shapecheck.symbolic.prover import Prover, primitive
 
-MAX_LIMITS = 64  # further inequalities are still recognised, but not combined
+MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
 
 
 class Environment:
@@ -158,11 +158,20 @@ class Environment:
             return all(map(self.learn, condition.args))
         if isinstance(condition, Zero) and (solved := _isolate(condition.args[0])):
             return self._identify(*solved)
+        if len(self.facts) >= MAX_FACTS:
+            self._forget(
+                next((f for f in self.facts if not all([s.is_input for s in f.symbols])), next(iter(self.facts)))
+            )
         self.facts[condition] = None
         if not isinstance(condition, Or):
             return self._limit(condition)
         self._changed()
         return True
+
+    def _forget(self, fact: Condition) -> None:
+        del self.facts[fact]
+        if not isinstance(fact, Or):
+            self.prover.limits.pop(primitive(fact.args[0])[0], None)
 
     def _changed(self) -> None:
         self.version += 1
@@ -190,12 +199,9 @@ class Environment:
 
     def _relearn(self, symbols: frozenset[Symbol]) -> bool:
         """Facts about these symbols may now be simpler, or false."""
-        stale: list[Truth] = [fact for fact in self.facts if not symbols.isdisjoint(fact.symbols)]
+        stale = [fact for fact in self.facts if not symbols.isdisjoint(fact.symbols)]
         for fact in stale:
-            del self.facts[fact]  # type: ignore[arg-type]
-        limits = self.prover.limits
-        for part in [part for part in limits if not symbols.isdisjoint(part.symbols)]:
-            del limits[part]
+            self._forget(fact)
         self._changed()
         return all(map(self.learn, stale))
 
@@ -208,9 +214,7 @@ class Environment:
         part, scale = primitive(x)
         edge = -x.constant * scale  # a comparison in normal form has a scale of 1 or -1
         limit = (edge, edge) if isinstance(comparison, Zero) else (edge, inf) if scale > 0 else (-inf, edge)
-        limits = self.prover.limits
-        if part in limits or len(limits) < MAX_LIMITS:
-            limit = limits[part] = intervals.intersect(limit, limits.get(part, EVERYTHING))
+        limit = self.prover.limits[part] = intervals.intersect(limit, self.prover.limits.get(part, EVERYTHING))
         for atom in x.atoms:
             if isinstance(atom, FloorDiv) and eq(atom.args[0], atom * atom.args[1]) is comparison:
                 self._exact[atom] = None

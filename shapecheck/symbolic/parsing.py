@@ -6,8 +6,8 @@ import ast
 import keyword
 import operator
 import re
+import threading
 import unicodedata
-import warnings
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -28,6 +28,9 @@ _INTEGER |= {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
 _REAL = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {ast.Eq: eq, ast.NotEq: ne, ast.Lt: operator.lt}
 _COMPARISONS |= {ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+
+_NEVER_VALID = re.compile(r"""["'\\]|\b[0-9][\w.]*?(?:if|else|or|and|in|is|not)""")  # Python would warn of these
+_parsing = threading.Lock()  # CPython 3.11 keeps one recursion counter for all parses
 
 Resolve = Callable[[str], Symbol]
 
@@ -58,7 +61,9 @@ def _parse(text: str, resolve: Resolve, expected: Callable[[_Parser, ast.expr], 
     try:
         if len(text) > MAX_LENGTH:
             raise FormulaTooLarge
-        with warnings.catch_warnings(action="ignore"):
+        if _NEVER_VALID.search(text):
+            raise SyntaxError
+        with _parsing:
             tree = ast.parse(text.strip(), mode="eval")
         return expected(_Parser(resolve), tree.body)
     except FormulaError as error:
