@@ -23,8 +23,8 @@ def fuse_epilogues(block: Block) -> None:
                 continue
             if readers[value] == 1 and "activation" not in product.attributes and _absorb(product, step, position):
                 # The product moves down to this step's place, where a residual has been computed.
-                step.op, step.kernel, step.node = product.op, product.kernel, product.node
-                step.inputs, step.attributes = product.inputs, product.attributes
+                step.become(value)
+                step.node = product.node
                 break
 
 

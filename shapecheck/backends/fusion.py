@@ -31,17 +31,11 @@ def fuse(block: Block) -> None:
     for step in block.walk():
         for rule in _RULES.get(step.op, ()):
             if better := next(rule(step.outputs[0]), None):
-                _replace(step, better)
+                step.become(better)
                 break
     tidy(block)
     fuse_epilogues(block)
     tidy(block)
-
-
-def _replace(step: Step, better: Value) -> None:
-    new = better.producer
-    assert new
-    step.op, step.kernel, step.inputs, step.attributes = new.op, new.kernel, new.inputs, new.attributes
 
 
 def _call(op: str, kernel: Kernel, inputs: list[Value | None], **attributes: Any) -> Value:
@@ -137,14 +131,15 @@ def _attention(y: Value) -> Iterator[Value]:
         for operands in matches(Op("MatMul", "query", "key"), product, {}):
             (query, query_scale), (key, key_scale) = unscaled(operands["query"]), unscaled(operands["key"])
             if query.rank == key.rank == value.rank == weights.rank == 4 and axis in (-1, 3):
-                key, key_scale_inside = unscaled(_swap_last_axes(key))
+                key, key_scale_inside = unscaled(_transposed(key, (0, 1, 3, 2)))
                 scale *= query_scale * key_scale * key_scale_inside
                 (key, value), groups = _shared_heads(query, key, value)
                 yield _call("attend", _ATTEND, [query, key, value, found.get("bias")], scale=scale, groups=groups)
 
 
-def _swap_last_axes(x: Value) -> Value:
-    swapped = derive("Transpose", [x], perm=(0, 1, 3, 2))
+def _transposed(x: Value, perm: tuple[int, ...]) -> Value:
+    swapped = derive("Transpose", [x], perm=perm)
+    swapped.shape = x.shape and tuple(x.shape[axis] for axis in perm)
     assert swapped.producer
     return (simplified(swapped.producer) or [swapped])[0]
 
@@ -173,8 +168,7 @@ def _dense(y: Value) -> Iterator[Value]:
     if not weight or weight.rank != 2 or not _is_real(weight) or attributes.get("transA"):
         return
     if attributes.get("transB"):
-        shape, weight = weight.shape, derive("Transpose", [weight], perm=(1, 0))
-        weight.shape = shape and shape[::-1]
+        weight = _transposed(weight, (1, 0))
     if attributes.get("alpha", 1) == attributes.get("beta", 1) == 1 and (not bias or is_bias(bias, weight)):
         yield _call("dense", _DENSE, [x, weight, bias])
 

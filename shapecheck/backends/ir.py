@@ -60,6 +60,12 @@ class Step:
     blocks: dict[str, Block] = field(default_factory=dict)
     node: str = ""
 
+    def become(self, model: Value) -> None:
+        """Compute this step's result as that value is computed."""
+        other = model.producer
+        assert other
+        self.op, self.kernel, self.inputs, self.attributes = other.op, other.kernel, other.inputs, other.attributes
+
     def reads(self) -> Iterator[Value]:
         """Its inputs, and what its blocks use from outside."""
         yield from filter(None, self.inputs)

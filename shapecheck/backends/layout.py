@@ -1,12 +1,51 @@
-"""How weights lie in memory, for NumPy."""
+"""How weights lie in memory. They stay mapped from the file, but for the two cases here."""
 
 from __future__ import annotations
 
-from shapecheck.backends.ir import Block
+import collections
+import itertools
+from typing import Any
+
+import numpy as np
+
+from shapecheck.backends.ir import Block, Step, Value, derive, tidy
+
+# OpenBLAS multiplies a vector by a smaller matrix than this on one thread, and oneDNN's set-up outweighs the product.
+_SMALL_MATRIX = 460_800
+
+
+def join_projections(block: Block) -> None:
+    """Multiply a tensor by several small matrices, such as those for queries, keys and values, in one product."""
+    siblings: dict[Any, list[Step]] = collections.defaultdict(list)
+    for step in block.steps:
+        if step.op == "dense" and not step.attributes:
+            x, weight, bias, residual = [*step.inputs, None, None][:4]
+            stored = all(value.constant is not None for value in (weight, bias) if value)
+            if x and x.rank and weight and stored and not residual and _is_small(weight):
+                siblings[x, bias is None].append(step)
+    for (x, unbiased), steps in siblings.items():
+        if len(steps) > 1:
+            _join(x, steps, unbiased)
+    tidy(block)
+
+
+def _is_small(weight: Value) -> bool:
+    return weight.constant is not None and weight.constant.size < _SMALL_MATRIX
+
+
+def _join(x: Value, steps: list[Step], unbiased: bool) -> None:
+    weights: list[list[Any]] = [[value and value.constant for value in step.inputs[1:3]] for step in steps]
+    parts = list(zip(*weights))[: 1 if unbiased else 2]
+    edges = list(itertools.accumulate((matrix.shape[1] for matrix in parts[0]), initial=0))
+    joined = Value(dtype=x.dtype, shape=(*(x.shape or ())[:-1], edges[-1]))
+    operands = (Value.of(np.concatenate(part, axis=-1), name) for part, name in zip(parts, ("joined", "joined_bias")))
+    joined.producer = Step("dense", steps[0].kernel, [x, *operands], [joined])
+    for step, (start, end) in zip(steps, itertools.pairwise(edges)):
+        step.become(derive("Slice", [joined, *(Value.of(np.array([n])) for n in (start, end, -1))]))
 
 
 def align_operands(block: Block) -> None:
-    """Copy the weights that start at an odd byte of the file, but for tables that are only looked up.
+    """For NumPy, copy the weights that start at an odd byte of the file, but for tables that are only looked up.
 
     NumPy hands BLAS nothing unaligned: it would make this copy itself, in every run.
     """

@@ -46,7 +46,9 @@ def lower(model: Model, facts: Facts, inputs: Sequence[str], *, optimize: bool =
 
 
 def _value(name: str, fact: AnyFact) -> Value:
-    value = Value(name, numpy_dtype(innermost(fact).dtype), label=describe(fact) if fact != Fact() else "")
+    value = Value(
+        name, numpy_dtype(innermost(fact).dtype), label=describe(fact) if fact != Fact(innermost(fact).dtype) else ""
+    )
     if isinstance(fact, Fact):
         value.shape = fact.shape
     return value

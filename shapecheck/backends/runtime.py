@@ -26,6 +26,7 @@ TORCH_DTYPES = frozenset(
         ml_dtypes.bfloat16,
     )
 )
+_MALLOC_KEEPS = 31 << 20  # bytes; mallopt(3) caps the dynamic M_MMAP_THRESHOLD at 32 MiB
 
 
 class Input(NamedTuple):
@@ -134,6 +135,9 @@ class Model(Runtime):
         arrays = self.stored_weights() if weights is None else weights
         self.weights = SimpleNamespace(**{name: _read_only(array) for name, array in arrays.items()})
         self._general: Runtime | None = None
+        # glibc hands freed memory back to the system, and faults it in again for the next tensor, until it has seen a
+        # large block freed. This one is never touched, so it costs nothing.
+        np.empty(_MALLOC_KEEPS, np.uint8)
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         return self.call(inputs, named)

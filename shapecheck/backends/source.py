@@ -11,7 +11,7 @@ import numpy as np
 from shapecheck.backends.expressions import Expressions
 from shapecheck.backends.fusion import fuse
 from shapecheck.backends.ir import Block, numpy_dtype
-from shapecheck.backends.layout import align_operands
+from shapecheck.backends.layout import align_operands, join_projections
 from shapecheck.backends.lowering import lower
 from shapecheck.backends.names import comment, literal, tuple_of
 from shapecheck.backends.runtime import Input
@@ -44,6 +44,7 @@ def generate(
     block = lower(report.model, trust.element_type if general or checked else trust.fact, inputs, optimize=not checked)
     if not checked:
         fuse(block)
+        join_projections(block)
     if backend == "numpy":
         align_operands(block)
 

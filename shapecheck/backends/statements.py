@@ -8,7 +8,9 @@ from shapecheck.backends.expressions import Expressions
 from shapecheck.backends.ir import Block, Step, Value, is_bound
 from shapecheck.backends.names import comment, literal, tuple_of
 from shapecheck.backends.runtime import TORCH_DTYPES
+from shapecheck.graph import dtypes
 from shapecheck.kernels import control
+from shapecheck.solver.facts import Fact, describe
 
 
 class Statements:
@@ -45,7 +47,7 @@ class Statements:
                 self._write(depth, f"del {', '.join(map(self.expressions.tensor, expired[step]))}")
 
     def _assign(self, step: Step, targets: str, expression: str, depth: int) -> None:
-        note = ", ".join(value.label for value in step.outputs if value.label) + f"  {step.node}"
+        note = ", ".join(filter(None, map(_label, step.outputs))) + f"  {step.node}"
         self._write(depth, f"{targets} = {expression}  {comment(note.strip())}".rstrip("# "))
 
     def _branches(self, step: Step, targets: list[str], depth: int) -> None:
@@ -95,6 +97,12 @@ class Statements:
         values = [value for value in (*step.inputs, *step.outputs) if value]
         unsure = self._has_foreign_types and any(value.dtype is None for value in values)
         return step.kernel.host or unsure or any(map(_is_foreign, values))
+
+
+def _label(value: Value) -> str:
+    if value.label or value.dtype is None:
+        return value.label
+    return describe(Fact(dtypes.from_numpy(value.dtype), value.shape))
 
 
 def _state_count(loop: Step) -> int:

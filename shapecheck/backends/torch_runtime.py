@@ -52,6 +52,7 @@ def to_numpy(tensor: Any) -> Any:
 class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
     """The weights are buffers, so `to(device)` and `state_dict` work. It is for inference: there are no gradients."""
 
+    @torch.inference_mode(False)  # type: ignore[untyped-decorator]  # kernels watch the weights' versions
     def __init__(self, device: Any = None, *, weights: Mapping[str, np.ndarray] | None = None) -> None:
         torch.nn.Module.__init__(self)
         try:
@@ -91,11 +92,11 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
 
     def execute(self, inputs: list[Any]) -> Any:
         """The results are NumPy arrays unless an input is a torch tensor."""
-        with torch.no_grad():
+        gives_tensors = self.device.type == "meta" or any(isinstance(x, torch.Tensor) for x in inputs)
+        # Inference mode is quicker, but its tensors would be of limited use to the caller.
+        with torch.no_grad() if gives_tensors else torch.inference_mode():
             results = self._detached(self.compute(*self._to_device(inputs)))
-        if self.device.type == "meta" or any(isinstance(x, torch.Tensor) for x in inputs):
-            return results
-        return map_arrays(to_numpy, results)
+            return results if gives_tensors else map_arrays(to_numpy, results)
 
     def _detached(self, results: Any) -> Any:
         """Results that the caller may write to: no views of weights, and no elements that share memory."""

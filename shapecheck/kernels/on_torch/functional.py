@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from typing import Any
 
 import torch
 from torch.nn import functional
@@ -61,7 +63,16 @@ def standardize(x: Array, scale: Array, bias: Array, axis: int, epsilon: float) 
 
 @specialises(normalization.unit_power, "torch")
 def unit_power(x: Array, axis: int, epsilon: float) -> Array:
-    return torch.rms_norm(x, x.shape[axis:], None, epsilon)
+    if not x.is_cpu:
+        return torch.rms_norm(x, x.shape[axis:], None, epsilon)
+    # On a CPU that call is a longer run of steps than this.
+    norm = torch.linalg.vector_norm(x, dim=tuple(range(axis, x.ndim)), keepdim=True)
+    return x * torch.addcmul(_scalar(epsilon, x.dtype), norm, norm, value=1 / (math.prod(x.shape[axis:]) or 1)).rsqrt_()
+
+
+@functools.lru_cache(maxsize=64)
+def _scalar(number: float, dtype: Any) -> Array:
+    return torch.tensor(number, dtype=dtype, device="cpu")
 
 
 @specialises(attention.attend, "torch")
