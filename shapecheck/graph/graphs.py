@@ -9,28 +9,35 @@ from typing import Any, TypeAlias
 import attrs
 from onnx import GraphProto, NodeProto
 
+from shapecheck.errors import LimitExceeded, UnreadableModel
 from shapecheck.graph import structure
 from shapecheck.graph.operations import Operation, text
 from shapecheck.graph.weights import Weight
+
+MAX_SUBGRAPH_DEPTH = 30  # protobuf itself reads no file that goes much deeper
 
 # Plain tuples, because the solver visits every one. An operation's captures follow the node's own inputs.
 Step: TypeAlias = tuple[Operation, list[str], list[str]]
 
 
 class Graph:
-    def __init__(self, proto: GraphProto, opsets: dict[str, int], *, overloads: bool, nested: bool) -> None:
+    def __init__(self, proto: GraphProto, opsets: dict[str, int], *, overloads: bool, depth: int = 0) -> None:
+        if depth > MAX_SUBGRAPH_DEPTH:
+            raise LimitExceeded(f"subgraphs nest more than {MAX_SUBGRAPH_DEPTH} deep")
         self.proto = proto
         self.inputs = [value.name for value in proto.input]
         self.outputs = [value.name for value in proto.output]
+        if "" in self.inputs or "" in self.outputs:
+            raise UnreadableModel("the model is damaged: an input or output of a graph has no name")
         weights = proto.initializer[:]
         names = [tensor.name for tensor in weights] + [sparse.values.name for sparse in proto.sparse_initializer]
         self.initializers: dict[str, Weight] = dict(zip(names, [*weights, *proto.sparse_initializer]))
-        self.steps = _read_steps(proto, opsets, overloads)
+        self.steps = _read_steps(proto, opsets, overloads, depth)
         self.order: list[int] | None = None  # each step's position in the file, if they differ
         self.captures: list[str] = []
         self.faults: list[structure.Fault] = []
         if len(names) > len(self.initializers) or not structure.is_plain(self):
-            structure.untangle(self, names, nested=nested)
+            structure.untangle(self, names, nested=depth > 0)
 
     def node(self, index: int) -> Node:
         return Node(self, index)
@@ -55,9 +62,9 @@ class Graph:
         return Node(self, self.producers[tensor]) if tensor in self.producers else None
 
 
-def _read_steps(proto: GraphProto, opsets: dict[str, int], overloads: bool) -> list[Step]:
+def _read_steps(proto: GraphProto, opsets: dict[str, int], overloads: bool, depth: int) -> list[Step]:
     def subgraph(body: GraphProto) -> Graph:
-        return Graph(body, opsets, overloads=overloads, nested=True)
+        return Graph(body, opsets, overloads=overloads, depth=depth + 1)
 
     known: dict[Any, Operation] = {}
     steps = []

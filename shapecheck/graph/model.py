@@ -46,7 +46,7 @@ class Model:
         self.functions: dict[FunctionKey, FunctionProto] = {
             (canonical_domain(f.domain), text(f.name), text(f.overload)): f for f in proto.functions
         }
-        self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions), nested=False)
+        self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions))
         self._bodies: dict[Any, Graph] = {}
         self._locations: dict[tuple[str, ...], str | None] = {}
         if self.functions:
@@ -82,7 +82,7 @@ class Model:
             for node in list(all_nodes(body.node)):
                 _bind_attributes(node, given)
             opsets = self.opsets | _opsets(function.opset_import)
-            self._bodies[key] = Graph(body, opsets, overloads=True, nested=False)
+            self._bodies[key] = Graph(body, opsets, overloads=True)
         return self._bodies[key]
 
     def _check_calls(self) -> None:

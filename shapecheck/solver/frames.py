@@ -59,7 +59,8 @@ class Frame:
         node = self.graph.producer(name)
         if node is None or node.operation.qualified_name != "Constant":
             return None
-        return node.operation.attributes.get("value")
+        value = node.operation.attributes.get("value")
+        return value if isinstance(value, TensorProto) else None
 
     def source_of(self, name: str) -> str:
         """The earliest tensor that is sure to hold the same data."""

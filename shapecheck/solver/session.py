@@ -12,7 +12,7 @@ from shapecheck.solver.symbols import SymbolTable
 
 MAX_NESTING = 64  # subgraphs and function calls inside one another
 MAX_NESTED_STEPS = 2_000_000  # nodes visited inside them; every loop body is solved a few times
-MAX_NESTED_GRAPHS = 100_000
+MAX_NESTED_GRAPHS = 10_000  # entered at a depth of 4 or more
 UNKNOWN, ABSENT = 0, 1  # the ids of the empty fact, and of an optional input that is left out
 
 
@@ -49,7 +49,7 @@ class Session:
     def charge(self, steps: int, depth: int) -> None:
         """Account for entering a subgraph or function."""
         self._nested_steps += steps
-        self._nested_graphs += 1
+        self._nested_graphs += depth >= 4
         if depth > MAX_NESTING:
             raise LimitExceeded(f"subgraphs and functions nest more than {MAX_NESTING} deep")
         if self._nested_steps > MAX_NESTED_STEPS or self._nested_graphs > MAX_NESTED_GRAPHS:

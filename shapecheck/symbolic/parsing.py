@@ -29,7 +29,7 @@ _REAL = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {ast.Eq: eq, ast.NotEq: ne, ast.Lt: operator.lt}
 _COMPARISONS |= {ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 
-_NEVER_VALID = re.compile(r"""["'\\]|\b[0-9][\w.]*?(?:if|else|or|and|in|is|not)""")  # Python would warn of these
+_NEVER_VALID = re.compile(r"""["'\\\0]|\b[0-9][\w.]*?(?:if|else|or|and|in|is|not)""")  # Python would warn of these
 _parsing = threading.Lock()  # CPython 3.11 keeps one recursion counter for all parses
 
 Resolve = Callable[[str], Symbol]
@@ -68,7 +68,7 @@ def _parse(text: str, resolve: Resolve, expected: Callable[[_Parser, ast.expr], 
         return expected(_Parser(resolve), tree.body)
     except FormulaError as error:
         reason = str(error)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, UnicodeError):
         reason = "it is not a Python expression"
     except ZeroDivisionError:
         reason = "it divides by zero"
