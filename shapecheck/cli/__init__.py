@@ -8,6 +8,8 @@ the engine inside `execute` only. `options` has the shared flags, and `terminal`
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -32,8 +34,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and give its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if words is None:
+        _own_the_process()
     try:
         return _dispatch(list(sys.argv[1:] if words is None else words))
     except SystemExit as done:  # after --help and --version
@@ -47,6 +49,14 @@ def main(words: Sequence[str] | None = None) -> int:
     except Exception as error:
         terminal.complain(terminal.cause_of(error))
         return UNCHECKED
+
+
+def _own_the_process() -> None:
+    """Searching for garbage among imported modules, as they load and again at exit, costs more than most checks."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _dispatch(words: list[str]) -> int:

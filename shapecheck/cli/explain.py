@@ -28,9 +28,12 @@ def execute(arguments: argparse.Namespace) -> int:
         from shapecheck.report.explanation import explain
 
         for line in explain(options.checked(arguments, must_run=False), arguments.tensor):
-            page.indented(line.lstrip(" "), len(line) - len(line.lstrip(" ")))
+            indent = len(line) - len(line.lstrip(" "))
+            page.indented(line[indent:], indent, indent + 4)
     elif arguments.model is None:
-        page.table([(name, code.severity, code.summary) for name, code in sorted(CODES.items())])
+        for severity in ("error", "warning"):
+            rows = [(name, code.summary) for name, code in CODES.items() if code.severity == severity]
+            page.section(f"{severity}s", rows, page.column_for(list(CODES)))
     elif arguments.model not in CODES and os.path.splitext(arguments.model)[1]:
         raise UsageError(f"name a tensor too; `shapecheck {arguments.model} --all` lists them")
     else:

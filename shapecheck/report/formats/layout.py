@@ -74,12 +74,12 @@ class Page:
         for *front, last in cells:
             padded = [cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(front)]
             line = "  ".join([*padded, "" if stacked else last]).rstrip()
-            self.indented(line, 2)
+            self.indented(line, 2, widths[0] + 4)
             if stacked and last:
-                self.indented(last, widths[0] + 4)
+                self.indented(last, widths[0] + 4, widths[0] + 6)
 
-    def indented(self, text: str, indent: int) -> None:
-        first, *rest = self._wrap(text, indent, indent + 4)
+    def indented(self, text: str, indent: int, hang: int) -> None:
+        first, *rest = self._wrap(printable(text), indent, hang)
         self.lines += [" " * indent + first, *rest]
 
     def _fits(self, length: int) -> bool:

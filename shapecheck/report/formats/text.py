@@ -18,7 +18,7 @@ from shapecheck.solver.facts import AnyFact, Fact, describe, symbols_in
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
 
-SMALL_GRAPH = 20  # nodes, up to which every tensor is listed unasked
+SMALL_GRAPH = 20  # nodes, up to which every computed tensor is listed unasked
 _ROWS_UNGROUPED = 16
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,9})(.*)")
 _VALUES_SHOWN = 8
@@ -107,7 +107,7 @@ def sections_of(report: Report, view: View, *, with_inner: bool = True) -> dict[
     if view.filters:
         weights, inner = (matching(n, view.filters) for n in (report.model.graph.initializers, report.computed))
     elif with_inner and (view.all_tensors or len(report.model.graph.steps) <= SMALL_GRAPH):
-        weights, inner = list(report.model.graph.initializers), report.computed
+        weights, inner = list(report.model.graph.initializers) * view.all_tensors, report.computed
     texts = TypeTexts(report)
     inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (report.inputs, report.outputs))
     if not view.all_tensors and not view.filters:
@@ -135,11 +135,18 @@ def _grouped(rows: Rows) -> Rows:
         families.setdefault((stem, tail, description), []).append(number)
     grouped = []
     for (stem, tail, description), numbers in families.items():
-        first = int(numbers[0] or 0)
-        if len(numbers) > 2 and numbers == [str(first + offset) for offset in range(len(numbers))]:
-            numbers = [f"{{{first}..{numbers[-1]}}}"]
-        grouped += [(f"{stem}{number}{tail}", description) for number in numbers]
+        grouped += [(f"{stem}{number}{tail}", description) for number in _as_range(numbers)]
     return grouped
+
+
+def _as_range(numbers: list[str]) -> list[str]:
+    """As a shell would expand it, if the numbers are evenly spaced."""
+    if len(numbers) < 3 or not all(numbers):
+        return numbers
+    first, step = int(numbers[0]), int(numbers[1]) - int(numbers[0])
+    if step <= 0 or numbers != [str(first + step * index) for index in range(len(numbers))]:
+        return numbers
+    return [f"{{{first}..{numbers[-1]}{f'..{step}' * (step > 1)}}}"]
 
 
 def _data_sizes(report: Report, tensors: list[str]) -> Rows:
