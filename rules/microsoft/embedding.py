@@ -65,7 +65,7 @@ def embed_layer_normalization(
 def quantized_embed_layer_normalization(s: Solver, *inputs: Tensor | None) -> None:
     """After EmbedLayerNormalization's eight inputs come a scale for each of the five weights, then the zero points."""
     s.require(len(inputs) == 18, "18 inputs, not {}", len(inputs), code="bad-arity")
-    s.require(all([inputs[i] for i in (0, 2, 3, 5, 6)]), "its ids, tables, gamma and beta", code="bad-arity")
+    s.require(all(inputs[i] for i in (0, 2, 3, 5, 6)), "its ids, tables, gamma and beta", code="bad-arity")
     one_of(s, BYTES, *inputs[2:7], *inputs[13:])
     typed(s, dtypes.FLOAT, *inputs[8:13], outputs(s, 2)[0])
     per_tensor(s, *inputs[8:])

@@ -26,7 +26,9 @@ COMMANDS = {
     "explain": "trace a tensor's sizes to their origins, or explain a code",
     "run": "execute a model on NumPy or torch",
     "emit": "write a model as a Python package",
+    "verify": "hold the inferred types against real runs in ONNX Runtime",
     "cost": "count parameters, multiply-adds and memory",
+    "ops": "list the operators that are checked and run",
 }
 _STATUSES = "exit status: 0 passes, 1 the model has errors, 2 it could not be checked"
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE

@@ -1,0 +1,77 @@
+"""Run a model in ONNX Runtime at several sizes that it accepts, and hold every tensor against its inferred type."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from shapecheck.cli import options, terminal
+from shapecheck.errors import ShapecheckError
+from shapecheck.report.formats import FAILED, PASSED
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+    from shapecheck.report.verification import Verification
+
+_SHOWN = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    add = parser.add_argument
+    add("--runs", type=options.positive, default=4, metavar="N", help="how many sets of sizes to try (default: 4)")
+    add("--format", choices=["text", "json"], default="text", metavar="FORMAT", help="text, json")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    report = options.checked(arguments)
+
+    from shapecheck.report.formats import json
+    from shapecheck.report.verification import verify
+
+    try:
+        result = verify(report, arguments.runs)
+    except ShapecheckError as error:
+        raise ShapecheckError(f"{arguments.model}: {error}") from None
+    is_json = arguments.format == "json"
+    terminal.write(json.dumps(_as_json(report, result)) if is_json else _as_text(report, result))
+    return PASSED if result.ok else FAILED
+
+
+def _as_json(report: Report, result: Verification) -> dict[str, Any]:
+    from shapecheck.report.formats.json import SCHEMA_VERSION
+
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "model": report.name,
+        "ok": result.ok,
+        "runs": [{"sizes": run.sizes, "problem": run.problem} for run in result.runs],
+        "right": len(result.right),
+        "unresolved": result.unresolved,
+        "wrong": result.wrong,
+    }
+
+
+def _as_text(report: Report, result: Verification) -> str:
+    from shapecheck.report.formats.layout import Page, counted
+
+    page = Page(terminal.view())
+    for run in result.runs:
+        sizes = ", ".join(f"{name} = {size}" for name, size in run.sizes.items()) or "the model's fixed sizes"
+        if run.problem:
+            page.paragraph("failed", f" at {sizes}: {run.problem}", "error")
+        else:
+            page.paragraph("ran", f" at {sizes}", "label")
+    compared = sum(not run.problem for run in result.runs)
+    unresolved = {name: str(report.types[name]) for name in result.unresolved} if compared else {}
+    for label, style, tensors in ("wrong", "error", result.wrong), ("unresolved", "warning", unresolved):
+        for name, text in list(tensors.items())[:_SHOWN]:
+            page.paragraph(label, f" {name}  {text}", style)
+        if len(tensors) > _SHOWN:
+            page.paragraph(label, f" {len(tensors) - _SHOWN:,} more, which --format json lists", style)
+    counts = f"{len(result.right):,} right, {len(result.unresolved):,} unresolved, {len(result.wrong):,} wrong"
+    summary = f"{counts} in {counted(compared, 'run')}" if compared else "no tensor could be compared"
+    if failed := len(result.runs) - compared:
+        summary += f"; {counted(failed, 'run')} failed, on the made-up data or for a requirement that was not found"
+    page.paragraph("ok:" if result.ok else "failed:", f" {summary}", "ok" if result.ok else "error")
+    return str(page)

@@ -1,0 +1,70 @@
+"""Holding a report's types against real runs in ONNX Runtime."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import attrs
+
+from shapecheck.report.verification import samples
+from shapecheck.report.verification.comparison import Comparison
+from shapecheck.report.verification.runtime import Refusal, Runtime
+from shapecheck.symbolic import Symbol
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+
+@attrs.frozen
+class Run:
+    """One set of input sizes. `problem` says why it proves nothing, if so."""
+
+    sizes: dict[str, int]
+    problem: str | None = None
+
+
+@attrs.frozen
+class Verification:
+    """Each node output of the main graph is `right` in every run, `wrong` in one, or else `unresolved`."""
+
+    runs: list[Run]
+    right: list[str]
+    unresolved: list[str]
+    wrong: dict[str, str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.wrong and not any(run.problem for run in self.runs)
+
+
+def verify(report: Report, runs: int = 4) -> Verification:
+    """Run the model at up to this many sizes that meet its requirements and assumptions."""
+    runtime = Runtime(report.model)
+    done, comparisons = [], []
+    for sizes in samples.choose_sizes(report, runs):
+        labelled = {symbol.label: size for symbol, size in sizes.items()}
+        try:
+            comparisons.append(_compare(report, runtime, sizes))
+            done.append(Run(labelled))
+        except Refusal as refusal:
+            done.append(Run(labelled, str(refusal)))
+    wrong = {name: fault for comparison in reversed(comparisons) for name, fault in comparison.wrong.items()}
+    confirmed = set.intersection(*[comparison.confirmed for comparison in comparisons]) if comparisons else set()
+    others = [name for name in report.computed if name not in wrong]
+    right, unresolved = [name for name in others if name in confirmed], [n for n in others if n not in confirmed]
+    return Verification(done, right, unresolved, {name: wrong[name] for name in report.computed if name in wrong})
+
+
+def _compare(report: Report, runtime: Runtime, sizes: dict[Symbol, int]) -> Comparison:
+    """A model may refuse data for reasons that no type shows, so several kinds are tried."""
+    problems = []
+    for filling in samples.FILLINGS:
+        try:
+            comparison = Comparison(report, sizes, runtime.run(samples.make_feeds(report, sizes, filling)))
+        except Refusal as refusal:
+            problems.append(f"ONNX Runtime refuses: {refusal}")
+            continue
+        if comparison.broken_assumption is None:
+            return comparison
+        problems.append(f"the data breaks the assumption {comparison.broken_assumption}")
+    raise Refusal(problems[0])

@@ -1,0 +1,140 @@
+"""A session of ONNX Runtime that shows every node output of the main graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from shapecheck.errors import ShapecheckError, UnreadableModel
+from shapecheck.graph import Model, dtypes
+from shapecheck.graph.weights import external_path
+from shapecheck.graph.writing import all_tensors
+
+_EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
+_FATAL_ONLY = 4
+_MAX_MESSAGE = 400
+_BULKY = {"tensor(float)": dtypes.FLOAT, "tensor(float16)": dtypes.FLOAT16, "tensor(double)": dtypes.DOUBLE}
+_PROBE = "shapecheck::shape of "
+
+
+class Refusal(ShapecheckError):
+    """ONNX Runtime does not load the model, or does not run it on these inputs."""
+
+
+class Observed(NamedTuple):
+    """A tensor of a real run. Only integers and booleans keep their `data`."""
+
+    dtype: int
+    shape: tuple[int, ...]
+    data: np.ndarray[Any, Any] | None = None
+
+
+class Runtime:
+    """Float tensors are seen through Shape nodes: keeping them all would take many times a plain run's memory."""
+
+    def __init__(self, model: Model) -> None:
+        try:
+            import onnxruntime
+        except ImportError:
+            raise ShapecheckError("this needs ONNX Runtime: pip install 'shapecheck-onnx[verify]'") from None
+        self._ort = onnxruntime
+        proto = model.file.whole()
+        self._folder = _locate_external_data(model, proto)
+        proto.graph.ClearField("value_info")  # a false declaration would stop the run
+        _set_outputs(proto, model.graph.producers or model.graph.outputs)
+        kinds = {output.name: output.type for output in self._load(proto).get_outputs()}
+        self._probed = {name: _BULKY[kind] for name, kind in kinds.items() if kind in _BULKY and "" in model.opsets}
+        self._names = list(kinds)
+        for name in self._probed:
+            proto.graph.node.add(op_type="Shape", input=[name], output=[_PROBE + name])
+        _set_outputs(proto, [_PROBE + name if name in self._probed else name for name in kinds])
+        self._session = self._load(proto)
+
+    def _load(self, proto: onnx.ModelProto) -> Any:
+        options = self._ort.SessionOptions()
+        options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.execution_order = self._ort.ExecutionOrder.PRIORITY_BASED  # runs a Shape node as soon as it can
+        options.log_severity_level = _FATAL_ONLY
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        options.enable_mem_reuse = False  # it trusts ONNX Runtime's own shape inference
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if self._folder:
+            options.add_session_config_entry(_EXTERNAL_FOLDER, self._folder)
+        try:
+            return self._ort.InferenceSession(
+                proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # its errors share no class
+            raise Refusal(f"ONNX Runtime cannot load the model: {_one_line(error)}") from None
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Each node output as an Observed, a list, a dict or None."""
+        session = self._session
+        # OrtValues cover the types that NumPy lacks; plain Python values cover strings and containers.
+        kinds = [value.type for value in (*session.get_inputs(), *session.get_outputs())]
+        is_numeric = all(kind.startswith("tensor(") and "string" not in kind for kind in kinds)
+        try:
+            if is_numeric:
+                results = session.run_with_ort_values(None, {name: self._wrap(x) for name, x in feeds.items()})
+            else:
+                results = session.run(None, dict(feeds))
+        except Exception as error:
+            raise Refusal(_one_line(error)) from None
+        seen = dict(zip(self._names, map(self._observe, results)))
+        return seen | {name: Observed(dtype, tuple(seen[name].data.tolist())) for name, dtype in self._probed.items()}
+
+    def _wrap(self, array: np.ndarray[Any, Any]) -> Any:
+        if array.dtype.isbuiltin == 1:
+            return self._ort.OrtValue.ortvalue_from_numpy(array)
+        bits = array.view(f"u{array.itemsize}")
+        return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtypes.from_numpy(array.dtype))
+
+    def _observe(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._observe(item) for item in value]
+        if isinstance(value, np.ndarray):
+            dtype = dtypes.from_numpy(value.dtype)
+            return Observed(dtype, value.shape, value if _is_discrete(dtype) else None)
+        if not isinstance(value, self._ort.OrtValue):
+            return value
+        if not value.has_value():
+            return None
+        dtype = value.element_type()
+        return Observed(dtype, tuple(value.shape()), value.numpy().copy() if _is_discrete(dtype) else None)
+
+
+def _is_discrete(dtype: int) -> bool:
+    return dtype in dtypes.INTEGERS or dtype == dtypes.BOOL
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split()).removeprefix("[ONNXRuntimeError] : ")[:_MAX_MESSAGE]
+
+
+def _set_outputs(proto: onnx.ModelProto, names: Iterable[str]) -> None:
+    proto.graph.ClearField("output")
+    for name in names:
+        proto.graph.output.add(name=name)
+
+
+def _locate_external_data(model: Model, proto: onnx.ModelProto) -> str | None:
+    """Point external tensors at the real files, past any links, and give the folder that holds them all."""
+    external = [tensor for tensor in all_tensors(proto) if tensor.data_location == tensor.EXTERNAL]
+    if not external:
+        return None
+    if model.file.path is None:
+        raise UnreadableModel("the model's weights are in external files: pass the model by its path")
+    paths = [external_path(model.file, tensor).resolve() for tensor in external]
+    if missing := next((path for path in paths if not path.is_file()), None):
+        raise UnreadableModel(f"the model's external data {missing.name!r} is missing")
+    folder = os.path.commonpath([path.parent for path in paths])
+    for tensor, path in zip(external, paths):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = os.path.relpath(path, folder)
+    return folder
