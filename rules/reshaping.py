@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from math import prod
 from typing import Any
 
 from shapecheck.solver import Pending, Solver, Tensor, Unknown, rule
-from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select, symbols_of
+from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select, substitute, symbols_of
 from shapecheck_rules import spans
 
 CODE = "reshape-mismatch"
@@ -97,8 +98,16 @@ def _same_count(s: Solver, source: list[Any], target: list[Any]) -> Any:
     for side, dims in enumerate([source, target]):
         for factor in [factor for dim in dims for factor in _factors(dim)]:
             pairs.setdefault(symbols_of(factor), [1, 1])[side] *= factor
+    constants = pairs.setdefault(frozenset(), [1, 1])
+    for symbols, pair in pairs.items():  # constant factors go where they make a pair grow alike
+        a, b = (substitute(x, dict.fromkeys(symbols, 2**20)) for x in pair) if len(symbols) == 1 else (0, 0)
+        if a > 0 and b > 0 and (ratio := Fraction(a, b).limit_denominator(256)):
+            pair[:] = pair[0] * ratio.denominator, pair[1] * ratio.numerator
+            constants[:] = constants[0] * ratio.numerator, constants[1] * ratio.denominator
     for small, large in (0, 1), (1, 0):
-        if all(s.decide(pair[small] <= pair[large]) and s.simplify(pair[large] >= 1) is True for pair in pairs.values()):
+        if all(
+            s.decide(pair[small] <= pair[large]) and s.simplify(pair[large] >= 1) is True for pair in pairs.values()
+        ):
             return all_of([eq(*pair) for pair in pairs.values()])
     return whole
 

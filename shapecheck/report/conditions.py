@@ -12,6 +12,8 @@ from shapecheck.solver.solving import Solution
 from shapecheck.symbolic import Condition, Environment, Kind, Symbol, conditions, to_text
 from shapecheck.symbolic.reduction import reduce_conditions
 
+MAX_DATA_CONDITION = 24  # symbols and operations; nobody can act on a longer condition on the data
+
 
 @attrs.frozen
 class Requirement:
@@ -75,7 +77,9 @@ def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[
     knowledge, origins = solution.frame.knowledge, solution.frame.session.symbols.origins
 
     def is_shown(condition: Condition) -> bool:
-        return all([s.is_input or s in visible or origins[s].place is None for s in condition.symbols])
+        on_data = [symbol for symbol in condition.symbols if not symbol.is_input]
+        is_short = not on_data or condition.size <= MAX_DATA_CONDITION
+        return is_short and all([symbol in visible or origins[symbol].place is None for symbol in on_data])
 
     assumed = [condition for condition in knowledge.assumptions if is_shown(condition)]
     nonzero = [condition for condition in assumed if _is_nonzero(condition)]
@@ -84,9 +88,10 @@ def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[
     requirements = [Requirement(*item) for item in reduce_conditions(required, given)]
     others = [(condition, None) for condition in assumed if not _is_nonzero(condition)]
     if others:
-        holding = Environment([*given, *[requirement.formula for requirement in requirements]])
+        held = [*given, *[requirement.formula for requirement in requirements if requirement.on_inputs]]
+        holding = Environment(held)
         simpler = [holding.compact(holding.simplify(condition)) for condition, _ in others]
-        others = reduce_conditions([(c, None) for c in simpler if isinstance(c, Condition)], nonzero)
+        others = reduce_conditions([(c, None) for c in simpler if isinstance(c, Condition)], held)
     nonzero.sort(key=lambda condition: min(symbol.serial for symbol in condition.symbols))
     assumptions = [Assumption(condition) for condition in [*nonzero, *[condition for condition, _ in others]]]
     graph = solution.frame.graph

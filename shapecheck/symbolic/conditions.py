@@ -149,6 +149,9 @@ def _junction(cls: type[And | Or], parts: Iterable[Any]) -> Any:
             unknown = part
     if unknown is not None:
         return unknown
+    zeros = {part.args for part in kept if type(part) is Zero}
+    if zeros and any([type(part) is NonZero and part.args in zeros for part in kept]):
+        return decisive
     if len(kept) <= 1:
         return next(iter(kept), not decisive)
     return compound(cls, *sorted(kept, key=by_order))

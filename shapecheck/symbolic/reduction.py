@@ -11,7 +11,7 @@ from shapecheck.symbolic.expr import Symbol
 from shapecheck.symbolic.integer_sets import IntegerSet, solutions
 
 Source = TypeVar("Source")
-MAX_COMPARED = 16  # conditions that one is tested against
+MAX_PRUNED = 24  # conditions that are tested against each other; the cost grows with their square
 
 
 def reduce_conditions(
@@ -56,12 +56,13 @@ def _describe(
 
 def _prune(conditions: list[tuple[Condition, Source]], known: Environment) -> list[tuple[Condition, Source]]:
     """Drop the alternatives, then the conditions, that the others make needless."""
-    kept = dict(conditions)
+    kept = dict([item for item in conditions if all([symbol.is_input for symbol in item[0].symbols])][:MAX_PRUNED])
+    others = [item for item in conditions if item[0] not in kept]
 
     def without(condition: Condition) -> Environment:
         related = [c for c in kept if c is not condition and not c.symbols.isdisjoint(condition.symbols)]
         rest = known.fork()
-        return rest if all(map(rest.learn, related[:MAX_COMPARED])) else known
+        return rest if all(map(rest.learn, related)) else known
 
     for condition in [c for c in kept if isinstance(c, Or)]:
         rest, cases = without(condition), list(condition.args)
@@ -73,7 +74,7 @@ def _prune(conditions: list[tuple[Condition, Source]], known: Environment) -> li
     for condition in reversed(list(kept)):
         if len(kept) > 1 and without(condition).entails(condition):
             del kept[condition]
-    return list(kept.items())
+    return [*kept.items(), *others]
 
 
 def _shortest(condition: Condition, known: Environment) -> Condition:

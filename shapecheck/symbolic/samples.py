@@ -12,10 +12,11 @@ from shapecheck.symbolic.integer_sets import IntegerSet
 
 Pick = Callable[[Symbol], int]
 # The least sizes, then two sets of large ones that order any two symbols both ways.
+# Data-dependent sizes stay small, to be within their bounds.
 PICKS: tuple[Pick, ...] = (
     lambda symbol: -1009,
-    lambda symbol: 1103 + 389 * symbol.serial,
-    lambda symbol: 90001 // (2 + symbol.serial),
+    lambda symbol: 1103 + 389 * symbol.serial if symbol.is_input else 2,
+    lambda symbol: 90001 // (2 + symbol.serial) if symbol.is_input else 2 + symbol.serial % 5,
 )
 
 
