@@ -53,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise UsageError(f"-o writes one model, but there are {len(models)}" if arguments.output else "-o needs a file")
     view = _view(arguments, several=models != arguments.models[:1])
     work = [
-        jobs.Job(model, configurations.settings(model).under(flags), arguments.format, view, arguments.output)
+        jobs.Job(model, configurations.settings(model).under_flags(flags), arguments.format, view, arguments.output)
         for model in models
     ]
     load_rules(work[0].settings.rules or ())  # a faulty file is then reported once, not for each model

@@ -100,7 +100,7 @@ def model_settings(arguments: argparse.Namespace) -> Settings:
     from shapecheck.cli.configuration import Configurations
 
     configured = Configurations(arguments.config, arguments.no_config).settings(arguments.model)
-    return configured._replace(supports={}, expect={}).under(flag_settings(arguments))
+    return configured._replace(supports={}, expect={}).under_flags(flag_settings(arguments))
 
 
 def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: Settings | None = None) -> Report:

@@ -60,6 +60,10 @@ class Settings(NamedTuple):
         ]
         return Settings(*merged)
 
+    def under_flags(self, flags: Settings) -> Settings:
+        """A shape on the command line asks about other sizes than those configured."""
+        return (self._replace(dims={}, supports={}) if flags.shapes else self).under(flags)
+
     def check(self, model: str) -> Report:
         from shapecheck.report.checking import check
 

@@ -67,9 +67,11 @@ def largest_fit(cost: Cost, name: str, budget: int) -> Fit:
     """Among the sizes that the model accepts, by halving ranges from the top."""
     symbol = _symbol(cost, name)
     smallest, largest = cost.known.bounds(symbol)
-    has_data = not all(s.is_input for s in symbols_in(cost.peak_bytes))
+    has_data = not all(s.is_input for s in symbols_in(tuple([peak for peak, _ in cost.peaks])))
     at_smallest = needed_bytes(cost, _given(cost, eq(symbol, smallest)))
-    ranges = [(smallest, min(largest, _MAX_SIZE))]
+    # Where memory is linear in the size, remainders included, this alone finds the answer.
+    within = _given(cost, *[peak <= budget - cost.weight_bytes for peak, _ in cost.peaks if not has_data])
+    ranges = [(smallest, min(within.bounds(symbol)[1], _MAX_SIZE))] if within else []
     for _ in range(_MAX_RANGES):
         if not ranges:
             return Fit(None, at_smallest)

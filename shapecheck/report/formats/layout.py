@@ -90,9 +90,8 @@ class Page:
         if not text.strip() or self._fits(start + len(text)):
             return [text]
         first, *rest = textwrap.wrap(
-            _SHORT_BRACKETS.sub(lambda match: match[0].replace(" ", _GLUE), text),
+            _GLUE * start + _SHORT_BRACKETS.sub(lambda match: match[0].replace(" ", _GLUE), text),
             self.view.width or 0,
-            initial_indent=" " * start,
             subsequent_indent=" " * hang,
             break_long_words=False,
             break_on_hyphens=False,
