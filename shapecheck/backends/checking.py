@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from shapecheck.backends.runtime import dtype_name
 from shapecheck.graph import dtypes
 from shapecheck.solver.facts import AnyFact, Fact, OptionalFact, SequenceFact, describe
 from shapecheck.solver.inputs import Given
+from shapecheck.solver.knowledge import Knowledge
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Symbol, Term, substitute
 
@@ -23,29 +24,32 @@ class Checker:
     """For one run. A symbol takes its size from the first tensor that shows it alone."""
 
     def __init__(self, report: Report, feeds: Mapping[str, Any]) -> None:
-        self._start(report.facts.__getitem__, report.solution.frame.knowledge.assumptions, feeds)
-        if self._is_outside_assumptions() or not feeds.keys() <= set(report.inputs):
+        self._start(report.facts.__getitem__, report.solution.frame.knowledge, feeds)
+        if self._breaks(report.solution.frame.knowledge.assumptions) or not feeds.keys() <= set(report.inputs):
             shapes = {name: tuple(x.shape) for name, x in feeds.items() if hasattr(x, "shape")}
             frame = solve(report.model, Given(shapes)).frame
-            self._start(frame.current, frame.knowledge.assumptions, feeds)
+            self._start(frame.current, frame.knowledge, feeds)
 
-    def _start(self, facts: Callable[[str], AnyFact], assumptions: Any, feeds: Mapping[str, Any]) -> None:
-        self._facts, self._assumptions = facts, assumptions
+    def _start(self, facts: Callable[[str], AnyFact], knowledge: Knowledge, feeds: Mapping[str, Any]) -> None:
+        self._facts, self._knowledge = facts, knowledge
         self._sizes: dict[Symbol, Any] = {}
         for name, given in feeds.items():
             self._fits(facts(name), given)
 
     def __call__(self, name: str, value: Any) -> None:
         fact = self._facts(name)
-        if not self._fits(fact, value) and not self._is_outside_assumptions():
+        # Types are claimed only of runs that succeed within the assumptions. Any other is left to fail by itself.
+        if not self._fits(fact, value) and not self._breaks(
+            [*self._knowledge.assumptions, *self._knowledge.requirements]
+        ):
             sizes = ", ".join(f"{symbol.name} = {size}" for symbol, size in self._sizes.items())
             claimed, found = describe(fact), described(value)
             if isinstance(fact, Fact) and fact.value and self._fits(fact._replace(value=None), value):
                 claimed, found = str(list(fact.value)), str(value.reshape(-1).tolist())
             raise TypeMismatch(f"{name!r} is {found}, but was inferred as {claimed}" + (sizes and f" with {sizes}"))
 
-    def _is_outside_assumptions(self) -> bool:
-        return any(self._evaluated(condition) is False for condition in self._assumptions)
+    def _breaks(self, conditions: Iterable[Term]) -> bool:
+        return any(self._evaluated(condition) is False for condition in conditions)
 
     def _evaluated(self, claim: Any) -> Any:
         """None if it cannot be told."""

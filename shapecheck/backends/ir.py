@@ -26,6 +26,7 @@ class Value:
     constant: np.ndarray | None = None
     formula: np.ndarray | None = None  # its elements, as an array of integer formulas
     producer: Step | None = None
+    is_reported: bool = False  # a tensor of the main graph, which a report knows by its name
 
     @classmethod
     def of(cls, constant: np.ndarray, name: str = "") -> Value:

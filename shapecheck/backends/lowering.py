@@ -100,6 +100,8 @@ class _Lowering:
             outputs = [_value(name, facts(name) if name else Fact()) for name in node.outputs]
             while outputs and not outputs[-1].name and node.operation.op_type not in ("Split", "Loop", "Scan", "If"):
                 outputs.pop()
+            for value in outputs:
+                value.is_reported = graph is self.model.graph and bool(value.name)
             if outputs:
                 scope.update(zip(node.outputs, self._node(node, outputs, scope, target, facts)))
         return [scope[name] for name in graph.outputs]

@@ -52,7 +52,7 @@ def generate(
     expressions.symbols = {symbol: expressions.names.fresh(symbol.name) for symbol in trust.bindings}
     parameters = {value.name: expressions.define(value, value.name, numbered=False) for value in block.inputs}
     body = Statements(expressions, block, checked=checked)
-    body.function_body(block, 0, top=True)
+    body.function_body(block, 0)
     preflight = list(_preflight(report, trust, expressions, parameters, relies=not general and not checked))
     method = [
         f"def compute({', '.join(['self', *parameters.values()])}):",

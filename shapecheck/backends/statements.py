@@ -22,14 +22,14 @@ class Statements:
         values = (value for step in program.walk() for value in (*step.inputs, *step.outputs) if value)
         self._has_foreign_types = any(map(_is_foreign, values))
 
-    def function_body(self, block: Block, depth: int, *, top: bool = False) -> None:
-        self._steps(block, depth, check=top and self.checked)
+    def function_body(self, block: Block, depth: int) -> None:
+        self._steps(block, depth)
         self._write(depth, f"return {tuple_of(map(self.expressions.tensor, block.outputs))}")
 
     def _write(self, depth: int, text: str) -> None:
         self.lines.append("    " * depth + text)
 
-    def _steps(self, block: Block, depth: int, *, check: bool = False) -> None:
+    def _steps(self, block: Block, depth: int) -> None:
         expired = _last_uses(block)
         for step in block.steps:
             targets = [self.expressions.define(value, step.op) for value in step.outputs]
@@ -41,7 +41,7 @@ class Statements:
                 call = self.expressions.step(step, on_host=self._runs_on_host(step))
                 self._assign(step, ", ".join(targets), call, depth)
             for value, target in zip(step.outputs, targets):
-                if check and value.name:
+                if self.checked and value.is_reported:
                     self._write(depth, f"check({literal(value.name)}, {target})")
             if expired[step]:
                 self._write(depth, f"del {', '.join(map(self.expressions.tensor, expired[step]))}")

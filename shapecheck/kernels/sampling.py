@@ -5,17 +5,20 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from shapecheck.kernels.arrays import (
     Array,
+    Floats,
     Ints,
     arange,
     as_float32,
     as_index,
     astype,
     beside,
+    full,
     is_float,
     namespace,
     widened,
@@ -113,3 +116,50 @@ def deform_conv(
     if mask is not None:
         columns = columns * mask.reshape((images, 1, *points))
     return filter_columns(columns.reshape((batch, channels, *points)), weight, bias, window.counts, group)
+
+
+@kernel("RoiAlign", since=16)
+@widened
+def roi_align(
+    x: Array,
+    regions: Floats,
+    images: Ints,
+    *,
+    coordinate_transformation_mode: str = "half_pixel",
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Array:
+    xp, bins = namespace(x), (output_height, output_width)
+    centered = coordinate_transformation_mode == "half_pixel"
+    corners = np.array(regions, np.float32).reshape(-1, 2, 2)[..., ::-1] * np.float32(spatial_scale) - np.float32(
+        centered / 2
+    )
+    y = full(x, (len(images), x.shape[1], *bins), 0)
+    for region, (image, (start, end)) in enumerate(zip(images, corners)):
+        extents = end - start if centered else np.maximum(end - start, 1)
+        rows, columns = (_bin_taps(x, *axis, sampling_ratio) for axis in zip(start, extents, bins, x.shape[2:]))
+        # Each is [channel, row of bins, sample, column of bins, sample].
+        terms = [
+            x[image][:, row[:, :, None, None], column] * (row_weight[:, :, None, None] * column_weight)
+            for (row, row_weight), (column, column_weight) in itertools.product(rows, columns)
+        ]
+        if 0 not in terms[0].shape:
+            y[region] = xp.max(xp.stack(terms), axis=(0, 3, 5)) if mode == "max" else xp.mean(sum(terms), axis=(2, 4))
+    return y
+
+
+@kernel("RoiAlign")
+def roi_align_10(x: Array, regions: Floats, images: Ints, **attributes: Any) -> Array:
+    return roi_align(x, regions, images, coordinate_transformation_mode="output_half_pixel", **attributes)
+
+
+def _bin_taps(like: Array, start: float, extent: float, bins: int, size: int, samples: int) -> list[Tap]:
+    """Taps of shape [bin, sample] along one axis of a region. Up to a pixel outside the image, its edge is read."""
+    samples = samples or max(math.ceil(extent / bins), 0)
+    positions = start + extent / bins * (np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / max(samples, 1))
+    near = (positions >= -1) & (positions <= size)
+    taps = _inside(_taps(positions.clip(0, size - 1), "linear"), size)
+    return [(beside(like, pixel), beside(like, weight * near, like.dtype)) for pixel, weight in taps]

@@ -107,6 +107,19 @@ for mode, padding, corners in itertools.product(
 ):
     case("GridSample", real(2, 3, 4, 5), real(2, 3, 6, 2), mode=mode, padding_mode=padding, align_corners=corners)
 
+regions = f32([[0, 0, 9, 7], [-4, 2, 5, 30], [3, 3, 3.2, 3.1]]), i64([1, 0, 1])
+for version, options in [(10, {}), (16, {}), (16, {"sampling_ratio": 2}), (16, {"mode": "max", "sampling_ratio": 1})]:
+    case(
+        "RoiAlign",
+        real(2, 3, 6, 7),
+        *regions,
+        version=version,
+        output_height=2,
+        output_width=3,
+        spatial_scale=0.5,
+        **options,
+    )
+
 for op_type, gates, states in [("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)]:
     tensors = real(5, 3, 2), real(2, gates * 4, 2), real(2, gates * 4, 4), real(2, gates * 8)
     initial = [real(2, 3, 4) for _ in range(states)]

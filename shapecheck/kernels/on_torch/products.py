@@ -72,10 +72,11 @@ def _convolve_image(
 ) -> Array:
     """The result keeps its channels last in memory, which is what the next convolution wants."""
     onednn: Any = _ONEDNN
-    key = (weight._version, geometry)  # the version moves when a state dict is loaded
-    if key not in weight.repacked:
-        weight.repacked = {key: onednn._reorder_convolution_weight(weight, *geometry, list(x.shape))}
-    operands = (weight.repacked[key], None if bias is None else bias.contiguous(), *geometry)
+    version, packed = weight.repacked.get(geometry, (None, None))
+    if version != weight._version:  # it moves when a state dict is loaded
+        packed = onednn._reorder_convolution_weight(weight, *geometry, list(x.shape))
+        weight.repacked[geometry] = weight._version, packed
+    operands = (packed, None if bias is None else bias.contiguous(), *geometry)
     x = x.contiguous(memory_format=torch.channels_last)
     if residual is None:
         return onednn._convolution_pointwise.default(x, *operands, *_POST_OPS[activation])
