@@ -46,6 +46,11 @@ class ModelFile:
     data: bytes | None = None
     skimmed: bool = False
 
+    @property
+    def in_memory(self) -> bool:
+        """Whether `proto` is the caller's own."""
+        return self.path is None and self.data is None
+
     def open(self) -> BinaryIO:
         if self.path is None:
             return io.BytesIO(self.data or b"")
@@ -78,7 +83,7 @@ def read_model(source: ModelSource) -> ModelFile:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableModel("this is a folder" if stat.S_ISDIR(status.st_mode) else "this is not a regular file")
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb", buffering=1024) as file:
             if text_format := TEXT_FORMATS.get(path.suffix.lower()):
                 return ModelFile(_read_text(file.read(), text_format), path)
             return ModelFile(_read_binary(file, status.st_size), path, None, status.st_size > SMALL_FILE)

@@ -13,17 +13,18 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from shapecheck.errors import UnreadableModel
 from shapecheck.graph import dtypes, wire
 from shapecheck.graph.files import ModelFile
+from shapecheck.graph.operations import text
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Weight: TypeAlias = "TensorProto | SparseTensorProto"
 
 
 def _entries(tensor: TensorProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
+    return {entry.key: text(entry.value) for entry in tensor.external_data}
 
 
 def _skipped(source: ModelFile, tensor: TensorProto) -> list[int] | None:
-    """Where the tensor, and its raw data if it has any, lie in the model file."""
+    """The tensor's start and end in the model file, then the start and length of its raw data, if any."""
     note = _entries(tensor).get(wire.SKIPPED, "").split() if source.skimmed and tensor.external_data else []
     return [int(number) for number in note] if len(note) == 4 and all(map(str.isdecimal, note)) else None
 
@@ -31,7 +32,7 @@ def _skipped(source: ModelFile, tensor: TensorProto) -> list[int] | None:
 def external_path(source: ModelFile, tensor: TensorProto) -> Path:
     """The file that holds an external tensor. It may not exist; it is never outside the model's folder."""
     location = _entries(tensor).get("location", "")
-    if not isinstance(location, str) or not location or "\0" in location:
+    if not location or "\0" in location:
         raise UnreadableModel("its external data has no valid location")
     if os.path.isabs(location) or ".." in Path(location).parts:
         raise UnreadableModel(f"its external data {location!r} is outside the model's folder")
@@ -43,6 +44,21 @@ def external_path(source: ModelFile, tensor: TensorProto) -> Path:
     if not any(map(Path(os.path.realpath(path)).is_relative_to, folders)):
         raise UnreadableModel(f"its external data {location!r} links outside the model's folder")
     return path
+
+
+def likeness(source: ModelFile, tensor: Weight) -> tuple[Any, ...] | None:
+    """A key, quick to get, on which tensors agree if they differ only in data other than int64."""
+    if type(tensor) is not TensorProto:
+        return None
+    dtype, dims = tensor.data_type, tensor.dims[:]
+    if source.in_memory and prod(dims) > wire.LARGE:  # asking for the data would copy it
+        return None
+    if raw := tensor.raw_data:
+        return dtype, raw if dtype == dtypes.INT64 else len(raw), tensor.data_location, *dims
+    notes = tensor.external_data if source.skimmed and dtype != dtypes.INT64 else ()
+    if len(notes) == 1 and (note := notes[0]).key == wire.SKIPPED:
+        return dtype, text(note.value).rpartition(" ")[2], tensor.data_location, *dims
+    return None
 
 
 def size_fault(source: ModelFile, tensor: TensorProto) -> str | None:
@@ -58,10 +74,9 @@ def size_fault(source: ModelFile, tensor: TensorProto) -> str | None:
         length = _entries(tensor).get("length", "")
         found = (int(length) or expected) if length.isdecimal() and len(length) < 20 else expected
     elif skipped := _skipped(source, tensor):
-        found = skipped[3] - skipped[2] or expected
+        found = skipped[3] or expected
     elif tensor.HasField("raw_data"):
-        in_memory = source.path is None and source.data is None
-        found = expected if in_memory and expected > wire.LARGE else len(tensor.raw_data)  # len() would copy it
+        found = expected if source.in_memory and expected > wire.LARGE else len(tensor.raw_data)  # len() would copy it
     else:
         stored, needed = len(getattr(tensor, dtypes.field_of(dtype))), dtypes.entry_count(dtype, count)
         return None if stored == needed else f"it holds {stored} values, but its dims {dims} need {needed}"

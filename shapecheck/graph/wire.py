@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
-
-from onnx import TensorProto
+from typing import BinaryIO
 
 from shapecheck.errors import LimitExceeded
 
 LARGE = 8192  # bytes; smaller fields are handed to protobuf unopened
 MAX_DEPTH = 100  # protobuf's own limit on nested messages
-SKIPPED = "shapecheck.skipped"  # an external_data key that records where a tensor lies in the model file
-_WINDOW = 16384
+SKIPPED = "shapecheck.skipped"  # an external_data key: where a tensor lies in the model file
+_GLIMPSE, _WINDOW = 256, 65536  # bytes read at once: few after a weight, since another may follow, then ever more
 _HEADER = 20  # a tag and a length, at their longest
 
 # The fields of onnx.proto through which a tensor can be reached.
@@ -24,7 +22,7 @@ _LEADS_TO = {
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse"},
     "sparse": {1: "tensor", 2: "tensor"},
 }
-_RAW_DATA = 9
+_RAW_DATA, _EXTERNAL_DATA = 9, 13
 _TENSOR_DATA = frozenset({4, 5, 6, 7, _RAW_DATA, 10, 11})
 
 
@@ -36,11 +34,8 @@ class Malformed(Exception):
     """The bytes are not protobuf."""
 
 
-class Field(NamedTuple):
-    number: int
-    start: int  # of the tag
-    content: int  # past the length; 0 for a field that has none
-    end: int
+# Its number, the start of its tag, the start of its content (0 if it has no length), and its end.
+Field = tuple[int, int, int, int]
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -58,7 +53,8 @@ def _encode(value: int) -> bytes:
 
 
 def header(number: int, length: int) -> bytes:
-    return _encode(number << 3 | 2) + _encode(length)
+    tag = number << 3 | 2
+    return bytes([tag, length]) if tag | length < 128 else _encode(tag) + _encode(length)
 
 
 def read(file: BinaryIO, start: int, end: int) -> bytes:
@@ -68,8 +64,9 @@ def read(file: BinaryIO, start: int, end: int) -> bytes:
 
 def fields(file: BinaryIO, start: int, end: int, least: int = -1) -> Iterator[Field]:
     """The fields of the message at [start, end) that are longer than `least` bytes."""
+    size = _GLIMPSE
     while start < end:
-        window = read(file, start, min(start + _WINDOW, end))
+        window = read(file, start, min(start + size, end))
         at, stop = 0, len(window) if start + len(window) >= end else len(window) - _HEADER
         try:
             if stop <= 0:
@@ -89,10 +86,11 @@ def fields(file: BinaryIO, start: int, end: int, least: int = -1) -> Iterator[Fi
                 if at - first > least:
                     if start + at > end:
                         raise Truncated
-                    yield Field(tag >> 3, start + first, content and start + content, start + at)
+                    yield tag >> 3, start + first, content and start + content, start + at
         except IndexError:
             raise Truncated from None
         start += at
+        size = _GLIMPSE if at - size > LARGE else min(4 * size, _WINDOW)
     if start > end:
         raise Truncated
 
@@ -101,29 +99,35 @@ def skim(file: BinaryIO, start: int, end: int, message: str = "model", depth: in
     """The message at [start, end), with the data of each large tensor replaced by a note of where it is."""
     if depth > MAX_DEPTH:
         raise LimitExceeded(f"the model nests messages more than {MAX_DEPTH} deep")
-    if message == "tensor":
-        return _skim_tensor(file, start, end)
     parts, leads_to = [], _LEADS_TO[message]
-    for field in fields(file, start, end, LARGE):
-        if field.content and field.number in leads_to:
-            inner = skim(file, field.content, field.end, leads_to[field.number], depth + 1)
-            parts += [read(file, start, field.start), header(field.number, len(inner)), inner]
-            start = field.end
+    for number, first, content, last in fields(file, start, end, LARGE):
+        if content and (kind := leads_to.get(number)):
+            if first > start:
+                parts.append(read(file, start, first))
+            inner = (
+                _skim_tensor(file, content, last) if kind == "tensor" else skim(file, content, last, kind, depth + 1)
+            )
+            parts += [header(number, len(inner)), inner]
+            start = last
     return b"".join([*parts, read(file, start, end)])
 
 
+_NOTE_KEY = header(1, len(SKIPPED)) + SKIPPED.encode()
+
+
 def _skim_tensor(file: BinaryIO, start: int, end: int) -> bytes:
-    parts, kept, raw = [], start, (0, 0)
-    for field in fields(file, start, end):
-        if field.number in _TENSOR_DATA:
-            if field.start > kept:
-                parts.append(read(file, kept, field.start))
-            kept = field.end
-            if field.number == _RAW_DATA and field.content:
-                raw = field.content, field.end
-    parts.append(read(file, kept, end))
-    if kept > start:
-        note = TensorProto()
-        note.external_data.add(key=SKIPPED, value=f"{start} {end} {raw[0]} {raw[1]}")
-        parts.append(note.SerializeToString())
-    return b"".join(parts)
+    rest, kept, raw = bytearray(), start, (0, 0)
+    for number, first, content, last in fields(file, start, end):
+        if number in _TENSOR_DATA:
+            if first > kept:
+                rest += read(file, kept, first)
+            kept = last
+            if number == _RAW_DATA and content:
+                raw = content, last
+    if kept < end:
+        rest += read(file, kept, end)
+    if kept == start:
+        return bytes(rest)
+    place = b"%d %d %d %d" % (start, end, raw[0], raw[1] - raw[0])
+    note = _NOTE_KEY + header(2, len(place)) + place
+    return b"".join([rest, header(_EXTERNAL_DATA, len(note)), note])

@@ -76,12 +76,12 @@ def _splice(original: BinaryIO, declarations: bytes, out: BinaryIO) -> None:
         for at in range(start, end, _CHUNK):
             out.write(wire.read(original, at, min(at + _CHUNK, end)))
 
-    for field in list(wire.fields(original, 0, original.seek(0, os.SEEK_END))):
-        if field.number != _GRAPH or not field.content:
-            copy(field.start, field.end)
+    for number, first, content, last in list(wire.fields(original, 0, original.seek(0, os.SEEK_END))):
+        if number != _GRAPH or not content:
+            copy(first, last)
             continue
-        dropped = [f for f in wire.fields(original, field.content, field.end) if f.number in _DECLARATIONS]
-        kept = list(zip([field.content, *[f.end for f in dropped]], [*[f.start for f in dropped], field.end]))
+        cuts = [(start, end) for n, start, _, end in wire.fields(original, content, last) if n in _DECLARATIONS]
+        kept = list(zip([content, *[end for _, end in cuts]], [*[start for start, _ in cuts], last]))
         out.write(wire.header(_GRAPH, sum(end - start for start, end in kept) + len(declarations)))
         for start, end in kept:
             copy(start, end)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Mapping
-from math import prod
 from typing import Any
 
 from onnx import TensorProto
 
-from shapecheck.graph import Graph, Node, dtypes
-from shapecheck.graph.weights import Weight
-from shapecheck.graph.wire import LARGE
+from shapecheck.graph import Graph, Node
+from shapecheck.graph.weights import Weight, likeness
 from shapecheck.solver import application, constants
 from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Place
 from shapecheck.solver.facts import AnyFact
@@ -89,14 +87,9 @@ class Frame:
 
     def _load_initializers(self) -> None:
         session, ids = self.session, self.ids
-        cheap = session.model.file.path is not None or session.model.file.data is not None
         seen: dict[Any, int] = {}
         for name, tensor in self.graph.initializers.items():
-            key = None
-            if type(tensor) is TensorProto:
-                dtype, dims = tensor.data_type, tuple(tensor.dims[:])
-                if (cheap or prod(dims) < LARGE) and (raw := tensor.raw_data):
-                    key = dtype, dims, raw if dtype == dtypes.INT64 else len(raw)
+            key = likeness(session.model.file, tensor)
             number = seen.get(key)
             if number is None:
                 try:

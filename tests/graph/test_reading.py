@@ -160,6 +160,7 @@ def all_tensors(message):
 def skim_everything(monkeypatch):
     monkeypatch.setattr(files, "SMALL_FILE", 0)
     monkeypatch.setattr(wire, "LARGE", 64)
+    monkeypatch.setattr(wire, "_GLIMPSE", 32)
     monkeypatch.setattr(wire, "_WINDOW", 100)
 
 
@@ -192,7 +193,7 @@ def test_skimming_damaged_bytes_keeps_what_protobuf_reads(skim_everything, seed)
 
 def test_every_truncation_is_noticed():
     data = lookup(1).SerializeToString()
-    graph = next(field for field in wire.fields(io.BytesIO(data), 0, len(data)) if field.number == 7)
-    for length in range(1, graph.end + 1):
+    graph_end = next(end for number, _, _, end in wire.fields(io.BytesIO(data), 0, len(data)) if number == 7)
+    for length in range(1, graph_end + 1):
         with pytest.raises(UnreadableModel, match="truncated"):
             check(data[:length])
