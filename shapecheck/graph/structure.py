@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Fault(NamedTuple):
     code: str
     message: str
-    index: int | None  # of the step at fault
+    step: int | None
 
 
 def _require_text(names: Iterable[str]) -> None:

@@ -55,7 +55,7 @@ def likeness(source: ModelFile, tensor: Weight) -> tuple[Any, ...] | None:
         return None
     if raw := tensor.raw_data:
         return dtype, raw if dtype == dtypes.INT64 else len(raw), tensor.data_location, *dims
-    notes = tensor.external_data if source.skimmed and dtype != dtypes.INT64 else ()
+    notes = tensor.external_data[:] if source.skimmed and dtype != dtypes.INT64 else []
     if len(notes) == 1 and (note := notes[0]).key == wire.SKIPPED:
         return dtype, text(note.value).rpartition(" ")[2], tensor.data_location, *dims
     return None

@@ -27,7 +27,7 @@ def with_declarations(source: ModelFile, declarations: onnx.GraphProto) -> onnx.
     """A copy of the model whose inputs, outputs and value_info are those of `declarations`."""
     model = source.whole()
     for field in _DECLARATIONS.values():
-        model.graph.ClearField(field)  # type: ignore[arg-type]
+        model.graph.ClearField(field)
     model.graph.MergeFrom(declarations)
     return model
 

@@ -41,7 +41,7 @@ def _history(report: Report, spot: origins.Spot) -> list[str]:
     frame, steps = report.solution.frame, list[str]()
     while len(steps) < MAX_STEPS:
         found = origins.trace(frame, spot, application.run)
-        steps.append(origins.describe_trace(frame, found))
+        steps.append(origins.describe_trace(frame, found, application.run))
         earlier = found.maker and _operand_with(report, found.maker, found)
         if not earlier:
             return steps

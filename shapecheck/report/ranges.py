@@ -31,7 +31,7 @@ def read_ranges(report: Report, supports: Mapping[str, Any]) -> Box:
         symbol = symbols.find(str(name))
         if symbol is None or not symbol.is_input:
             error = unknown_name("dynamic size", name, [s.label for s in symbols.origins if s.is_input])
-            raise UsageError(f"{error}; if the axis has become fixed, export the model again with it dynamic")
+            raise UsageError(f"{error} (if the axis has become fixed, export the model again with it dynamic)")
         if isinstance(given, range) and given.step == 1:
             given = given.start, given.stop - 1
         text = "..".join(map(str, given)) if isinstance(given, (tuple, list)) else str(given)
@@ -58,9 +58,10 @@ def _dependent_sizes(requirements: list[Requirement], box: Box) -> dict[Symbol, 
             for symbol in sorted(case.symbols - box.keys(), key=lambda symbol: -symbol.serial):
                 sign, rest = case.args[0].split(symbol)
                 is_free = sign == 1 or (sign == -1 and isinstance(case, conditions.Zero))
-                if is_free and symbol not in symbols_of(rest) and not symbols_of(rest).isdisjoint(box):
-                    if Environment(_inside(box)).decide(-sign * rest >= 0) and case.symbols.isdisjoint(follows):
-                        follows[symbol] = -sign * rest
+                is_ranged = symbol not in symbols_of(rest) and not symbols_of(rest).isdisjoint(box)
+                is_new = case.symbols.isdisjoint(follows)
+                if is_free and is_ranged and is_new and Environment(_inside(box)).decide(-sign * rest >= 0):
+                    follows[symbol] = -sign * rest
     return follows
 
 

@@ -14,12 +14,12 @@ from shapecheck.graph import Model, writing
 from shapecheck.report import annotation
 from shapecheck.report.conditions import conditions_of, frozen_axes
 from shapecheck.report.types import ByName, Type
-from shapecheck.solver.constants import UNREAD
 from shapecheck.solver.declarations import FALSE
 from shapecheck.solver.diagnostics import Diagnostic
 from shapecheck.solver.facts import AnyFact, Fact, dim_text, is_resolved, map_terms, symbols_in
 from shapecheck.solver.inputs import Given
 from shapecheck.solver.solving import Solution
+from shapecheck.solver.tensors import UNREAD
 from shapecheck.symbolic import Expr, Symbol, Term
 
 if TYPE_CHECKING:

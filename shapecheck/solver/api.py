@@ -91,7 +91,7 @@ class Solver:
         if type(b) is Shape and b.dims is None:
             return
         if type(a) is Shape and a.dims is None:
-            a.dims = b.dims[:] if type(b) is Shape else list(b)
+            a.dims = b.current()[:] if type(b) is Shape else list(b)
         elif len(a) != len(b):
             self.fail("shapes of one rank ({} and {})", a, b, code="rank-mismatch")
         else:
@@ -258,7 +258,8 @@ class Solver:
             origin = Origin(self.output.name if self.outputs else "", None, self.place)
             symbol = self.frame.fresh[key] = self.frame.session.symbols.fresh(hint, kind, origin)
         self.frame.session.impurities += 1
-        bounds = [symbol >= low if low is not None else True, symbol <= high if high is not None else True]
+        is_implied = low is None or (low == 0 and kind is Kind.DATA)
+        bounds = [is_implied or symbol >= low, symbol <= high if high is not None else True]
         if (known := all_of([bound for bound in bounds if type(bound) is not Unknown])) is not True:
             self.knowledge.define(known)
         return symbol

@@ -56,12 +56,12 @@ def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fa
 
 def read_value(model: Model, tensor: weights.Weight) -> tuple[Any, ...] | None:
     if isinstance(tensor, TensorProto) and tensor.data_type in _RAW and (raw := tensor.raw_data):
-        return tuple(memoryview(raw).cast(_RAW[tensor.data_type]))  # type: ignore[call-overload]
+        return tuple(memoryview(raw).cast(_RAW[tensor.data_type]))
     data = _data(model, tensor)
     return None if data is None else tuple(data.ravel().tolist())
 
 
-_RAW = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
+_RAW: dict[int, Any] = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
 
 
 def array_of(frame: Frame, tensor: Tensor) -> weights.Array | None:
@@ -79,7 +79,7 @@ def array_of(frame: Frame, tensor: Tensor) -> weights.Array | None:
 def fold(s: Solver) -> bool:
     arrays = []
     for tensor in s.inputs:
-        arrays.append(tensor and s.constant(tensor))
+        arrays.append(s.constant(tensor) if tensor else None)
         if tensor and arrays[-1] is None:
             return False
     if s.op_type in _NEVER_FOLDED_BLINDLY and not s.output.is_small:

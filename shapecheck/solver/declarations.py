@@ -103,7 +103,9 @@ class Declarations:
                 claim, clash = verdicts[key]
                 if clash and value.name not in frame.graph.inputs:
                     found.setdefault(clash, []).append((frame.graph.producers.get(value.name, -1), value.name, claim))
-        return [self._diagnostic(*clash, sorted(cases, key=lambda case: case[0])) for clash, cases in found.items()]
+        return [
+            self._diagnostic(code, why, sorted(cases, key=lambda case: case[0])) for (code, why), cases in found.items()
+        ]
 
     def _compare(self, fact: AnyFact, claim: AnyFact) -> tuple[str, str] | None:
         if fact[:2] == claim[:2]:

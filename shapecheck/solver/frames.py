@@ -15,6 +15,7 @@ from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Place
 from shapecheck.solver.facts import AnyFact
 from shapecheck.solver.knowledge import Knowledge
 from shapecheck.solver.session import ABSENT, UNKNOWN, Session
+from shapecheck.solver.tensors import UNREAD
 from shapecheck.symbolic import Symbol
 
 _COPIES = ("Identity", "Cast", "Expand", "Reshape")  # where they keep the type and shape
@@ -26,6 +27,7 @@ class Frame:
 
     def __init__(self, session: Session, graph: Graph, knowledge: Knowledge, path: tuple[Node, ...] = ()) -> None:
         self.session, self.graph, self.knowledge, self.path = session, graph, knowledge, path
+        self.caller: Frame | None = None
         self.ids: dict[str, int] = {"": ABSENT}  # each tensor's fact
         self.fresh: dict[Any, Symbol] = {}
         self.failed: set[int] = set()
@@ -35,7 +37,16 @@ class Frame:
 
     def enter(self, index: int, graph: Graph, knowledge: Knowledge) -> Frame:
         self.session.charge(len(graph.steps), len(self.path) + 1)
-        return Frame(self.session, graph, knowledge, (*self.path, Node(self.graph, index)))
+        inner = Frame(self.session, graph, knowledge, (*self.path, Node(self.graph, index)))
+        inner.caller = self
+        return inner
+
+    def outer_name(self, name: str) -> str | None:
+        """What the caller calls a captured tensor, or a function's input."""
+        call = self.path[-1]
+        if call.operation.graphs:
+            return name if name in self.graph.captures else None
+        return dict(zip(self.graph.inputs, call.inputs)).get(name)
 
     def place(self, index: int) -> Place:
         return Place((*self.path, Node(self.graph, index)))
@@ -46,7 +57,7 @@ class Frame:
     def current(self, name: str) -> AnyFact:
         """A tensor's fact, simplified by all that is known by now."""
         fact: Any = self.fact(name)
-        if getattr(fact, "value", None) is constants.UNREAD:
+        if getattr(fact, "value", None) is UNREAD:
             return fact._replace(value=self.read_value(name))
         return self.knowledge.simplify_fact(fact)
 

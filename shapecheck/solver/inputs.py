@@ -77,6 +77,7 @@ def read_size(size: Any, symbols: SymbolTable, new: Origin | None = None) -> Dim
 
     if size is None or (isinstance(size, str) and size.strip() in PLACEHOLDERS):
         return None
+    found: Any
     try:
         if isinstance(size, str):
             found = symbols.by_label.get(size.strip()) or parse_formula(size, resolve)
@@ -92,7 +93,7 @@ def read_size(size: Any, symbols: SymbolTable, new: Origin | None = None) -> Dim
         raise UsageError(f"a size is an integer or a formula, not {size!r}") from None
     if isinstance(found, int) and not -1 <= found < 2**63:
         raise UsageError(f"a size is from 0 to 2**63 - 1, not {found}")
-    return None if found == -1 else found  # type: ignore[return-value]
+    return None if found == -1 else found
 
 
 def read_condition(condition: Any, symbols: SymbolTable) -> Truth:

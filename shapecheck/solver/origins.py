@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shapecheck.graph import Node
 from shapecheck.solver.api import Solver
 from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Operand
-from shapecheck.solver.facts import NOTHING, Fact, describe, dim_text
+from shapecheck.solver.facts import NOTHING, Fact, describe, dim_text, map_terms
 from shapecheck.solver.session import ABSENT
 from shapecheck.solver.signatures import find_signature
 from shapecheck.solver.tensors import Shape, Tensor, resolve
@@ -110,8 +110,12 @@ def trace(frame: Frame, spot: Spot, run: Run) -> Trace:
     return Trace(size, spot, node, tuple(reversed(through)))
 
 
-def describe_trace(frame: Frame, found: Trace) -> str:
+def describe_trace(frame: Frame, found: Trace, run: Run) -> str:
     """Such as "768 from weight 'embed.weight', axis 1, through /embed/Gather"."""
+    while found.maker is None and frame.caller and (outer := frame.outer_name(found.source.tensor)):
+        frame, inner = frame.caller, found
+        found = trace(frame, found.source._replace(tensor=outer), run)
+        found = found._replace(size=inner.size, through=found.through + inner.through)
     tensor, position, in_value = found.source
     where = f"{'element' if in_value else 'axis'} {position}"
     if found.maker is None:
@@ -124,7 +128,7 @@ def describe_trace(frame: Frame, found: Trace) -> str:
     if found.through:
         more = len(found.through) - 1
         text += f", through {found.through[0].name}" + (f" and {more} more" if more else "")
-    return f"{dim_text(found.size)} {text}"
+    return f"{dim_text(frame.knowledge.environment.compact(found.size))} {text}"
 
 
 def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
@@ -134,24 +138,32 @@ def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
     notes: dict[str, list[str]] = {}
     if len(frame.session.diagnostics) < MAX_TRACED_ERRORS and mismatch.code.endswith(("-mismatch", "-range")):
         replay = _Replay(frame, s.index, run)
-        sizes = replay.mismatch.phrase.args if replay.mismatch else ()
-        for size in [resolve(size) for size in sizes if not isinstance(size, (Shape, list, tuple))]:
+        for size in _clashing_sizes(replay.mismatch.phrase.args if replay.mismatch else ()):
             spots = list(replay.spots(size))
             if spot := next((spot for spot in spots if spot.tensor not in notes), spots[0] if spots else None):
-                notes.setdefault(spot.tensor, []).append(describe_trace(frame, trace(frame, spot, run)))
+                notes.setdefault(spot.tensor, []).append(describe_trace(frame, trace(frame, spot, run), run))
     signature = find_signature(operation.domain, operation.op_type, s.version)
     roles = [formal.name for formal in signature.inputs] if signature else []
     operands = [
         Operand(
             roles[min(position, len(roles) - 1)] if roles else f"input {position}",
             tensor.name,
-            describe(fact := frame.current(tensor.name)) + _shown_value(fact),
+            describe(fact := map_terms(frame.current(tensor.name), frame.knowledge.environment.compact))
+            + _shown_value(fact),
             "; ".join(notes.get(tensor.name, ())) or _dtype_origin(frame, tensor.name, mismatch),
         )
         for position, tensor in enumerate(s.inputs)
         if tensor and (position < 8 or tensor.name in notes)
     ]
     return Diagnostic(mismatch.code, "error", message, s.place, tuple(operands))
+
+
+def _clashing_sizes(args: tuple[Any, ...]) -> list[Any]:
+    """The sizes that a message names; of two whole shapes, the first few that only one of them has."""
+    shapes = [list(arg) for arg in args if isinstance(arg, (list, tuple)) or (isinstance(arg, Shape) and arg.known)]
+    if len(shapes) != 2:
+        return [resolve(arg) for arg in args if not isinstance(arg, (Shape, list, tuple))]
+    return [size for a, b in (shapes, shapes[::-1]) for size in [x for x in a if x not in b and x != -1][:2]]
 
 
 def _shown_value(fact: Any) -> str:

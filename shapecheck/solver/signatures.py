@@ -41,7 +41,7 @@ class Signature:
         self.outputs = [_formal(parameter, allowed) for parameter in schema.outputs]
         self.input_counts = range(schema.min_input, schema.max_input + 1)
         self.output_counts = range(schema.min_output, schema.max_output + 1)
-        attributes = schema.attributes
+        attributes: dict[str, Any] = schema.attributes
         self.attribute_types = {name: attribute.type.value for name, attribute in attributes.items()}
         self.required = [name for name, attribute in attributes.items() if attribute.required]
 

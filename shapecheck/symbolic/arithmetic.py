@@ -37,7 +37,7 @@ class Extremum(Atom):
     sign: int  # +1 keeps the greatest argument, -1 the least
 
     def rebuild(self, args: list[Any]) -> Dim:
-        return _extremum(type(self), *args)
+        return _extremum(self.sign, *args)
 
 
 class Min(Extremum):
@@ -153,7 +153,8 @@ def ceil_divide(a: Any, b: Any) -> Any:
 
 
 @lru_cache(CACHE_SIZE)
-def _extremum(cls: type[Extremum], *args: Dim) -> Dim:
+def _extremum(sign: int, *args: Dim) -> Dim:
+    cls = Max if sign > 0 else Min
     best: dict[Dim, int] = {}  # arguments that differ by a constant compete directly
     pending = list(args)
     while pending:
@@ -162,18 +163,18 @@ def _extremum(cls: type[Extremum], *args: Dim) -> Dim:
         varying = arg - constant
         if isinstance(varying, cls):
             pending += [inner + constant for inner in varying.args]
-        elif varying not in best or (constant - best[varying]) * cls.sign > 0:
+        elif varying not in best or (constant - best[varying]) * sign > 0:
             best[varying] = constant
     kept = sorted([varying + constant for varying, constant in best.items()], key=order_of)
     return kept[0] if len(kept) == 1 else compound(cls, *kept)
 
 
 def minimum(*args: Any) -> Any:
-    return _extremum(Min, *args) if _are_formulas(args) else _absorbing(args)
+    return _extremum(Min.sign, *args) if _are_formulas(args) else _absorbing(args)
 
 
 def maximum(*args: Any) -> Any:
-    return _extremum(Max, *args) if _are_formulas(args) else _absorbing(args)
+    return _extremum(Max.sign, *args) if _are_formulas(args) else _absorbing(args)
 
 
 def select(condition: Truth, then: Any, otherwise: Any) -> Any:

@@ -153,7 +153,8 @@ class Environment:
         if isinstance(condition, bool):
             return condition
         if (allowed := self.allows(condition)) is not None:
-            return self._narrow(*condition.symbols, allowed)
+            (symbol,) = condition.symbols
+            return self._narrow(symbol, allowed)
         if isinstance(condition, And):
             return all(map(self.learn, condition.args))
         if isinstance(condition, Zero) and (solved := _isolate(condition.args[0])):
@@ -273,7 +274,7 @@ def _isolate(x: Expr) -> tuple[Atom, Dim] | None:
         kind, serial = max([(symbol.kind, symbol.serial) for symbol in atom.symbols])
         if kind < latest >= Kind.DATA:  # an input size is never restated in terms of the data
             continue
-        value = -sign * rest
+        value: Any = -sign * rest
         positive = min([c for m, c in value.terms.items() if m]) > 0
         shrinks = isinstance(atom, Symbol) or value.size <= atom.size
         merit = (max(kind, Kind.ANONYMOUS), positive, isinstance(atom, Symbol), kind, serial)

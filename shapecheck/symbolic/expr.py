@@ -69,7 +69,7 @@ def order_of(x: Any) -> tuple[Any, ...]:
 
 def compound(cls: type[T], *args: Any) -> T:
     """The one `cls` over `args`, which are already in normal form."""
-    key = (cls, args)
+    key: Any = (cls, args)
     found = _interned.get(key)
     if found is not None:
         return found

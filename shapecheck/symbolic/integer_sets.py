@@ -43,6 +43,8 @@ def _shortest(piece: Piece) -> Piece:
 
 class IntegerSet:
     __slots__ = ("high", "is_interval", "low", "pieces")
+    low: Any
+    high: Any
 
     def __init__(self, pieces: list[Piece]) -> None:
         self.pieces: list[Piece] = []
@@ -67,7 +69,7 @@ class IntegerSet:
         for piece, end in zip(self.pieces, [*[p.start for p in self.pieces[1:]], inf]):
             first, period, mask = piece
             if mask:
-                last = end - 1
+                last: Any = end - 1
                 while first > -inf and not mask >> first % period & 1:
                     first += 1
                 while last < inf and not mask >> last % period & 1:
@@ -218,7 +220,7 @@ def _tabulate(x: Dim, count: int) -> list[int]:
     return values
 
 
-def _solve_periodic(x: Expr, inequality: bool) -> IntegerSet:
+def _solve_periodic(x: Dim, inequality: bool) -> IntegerSet:
     """Solve x >= 0, or x == 0: within each residue class of its period, x is linear."""
     period, step = _period(x)
     if period > MAX_PERIOD:

@@ -83,9 +83,8 @@ class _Parser:
 
     def _typed(self, node: ast.expr, kinds: tuple[type, ...], what: str) -> Any:
         value = self.value(node)
-        if not isinstance(value, kinds) or isinstance(value, bool) != (bool in kinds):
-            if not (isinstance(value, Condition) and bool in kinds):
-                raise FormulaError(f"{ast.unparse(node)!r} is not {what}")
+        if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
+            raise FormulaError(f"{ast.unparse(node)!r} is not {what}")
         if isinstance(value, Term) and value.size > MAX_SIZE:
             raise FormulaTooLarge
         if isinstance(value, (int, Expr)) and any(c.bit_length() > MAX_BITS for c in terms_of(value).values()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from fractions import Fraction
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from shapecheck.symbolic import arithmetic, conditions, floats
 from shapecheck.symbolic.expr import Atom, Dim, Expr, Symbol, polynomial, terms_of
@@ -132,7 +132,9 @@ class _Printer:
         left = [(c, text) for c, text in summands if text and c > 0]
         right = [(-c, text) for c, text in summands if text and c < 0]
         operator = {conditions.NonNegative: ">=", conditions.Zero: "==", conditions.NonZero: "!="}[type(x)]
-        if not left or 0 < len(right) < len(left):
+        subject = max(formula.symbols, key=lambda symbol: symbol.kind)  # a size that depends on the data
+        limits_data = not subject.is_input and formula.terms.get((subject,), 0) < 0
+        if not left or limits_data or 0 < len(right) < len(left):
             left, right, constant, operator = right, left, -constant, operator.replace(">", "<")
         other: list[Summand] = [*right, (-constant, None)] if constant else [*right]
         return Text(f"{_sum([*left]).within(SUM)} {operator} {_sum(other).within(SUM)}", COMPARISON)
@@ -153,7 +155,7 @@ class _Printer:
         if len(lead) != 2 or abs(coefficient) != 1:
             return None
         constant = x.terms.get(lead[:1], 0) * x.terms.get(lead[1:], 0) * coefficient
-        product = self.factored(x - x.constant + constant)
+        product = self.factored(cast(Expr, x - x.constant + constant))
         return product and [product, *self.summands(x.constant - constant)]
 
 

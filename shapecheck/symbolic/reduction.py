@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, negate
 from shapecheck.symbolic.environment import Environment
@@ -26,12 +26,13 @@ def reduce_conditions(
     history: dict[Symbol, list[tuple[IntegerSet, Source]]] = {}
     version = -1
     while version != known.version:
-        version, unsolved = known.version, {}
+        version, unsolved = known.version, dict[Any, Source]()
         for condition, source in pending:
             for part in conjuncts(known.simplify(condition)):
                 allowed = known.allows(part)
                 if allowed and isinstance(part, Condition):
-                    history.setdefault(*part.symbols, []).append((allowed, source))
+                    (symbol,) = part.symbols
+                    history.setdefault(symbol, []).append((allowed, source))
                     known.learn(part)
                 elif part is not True:
                     unsolved.setdefault(condition if part is False or allowed is not None else part, source)
@@ -64,6 +65,7 @@ def _prune(conditions: list[tuple[Condition, Source]], known: Environment) -> li
         rest = known.fork()
         return rest if all(map(rest.learn, related)) else known
 
+    condition: Condition
     for condition in [c for c in kept if isinstance(c, Or)]:
         rest, cases = without(condition), list(condition.args)
         for case in reversed(condition.args):

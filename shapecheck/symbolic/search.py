@@ -24,7 +24,7 @@ def nearest(allowed: IntegerSet, target: int) -> tuple[int | None, int | None]:
 
 def _candidates(allowed: IntegerSet, target: int) -> Iterator[int]:
     """Members by distance from the target: the closest few, then ever sparser ones."""
-    seen = set()
+    seen: set[int] = set()
     for step in [*range(_NEIGHBOURS), *(int(1.3**n) for n in range(10, 66))]:
         found = {x for centre in (target - step, target + step) for x in nearest(allowed, centre) if x is not None}
         yield from sorted(found - seen, key=lambda x: (abs(x - target), -x))

@@ -174,7 +174,8 @@ BRANCHING = f"""(float[n,4] x, int64 count, bool go) => (float[] y) <{zeros("row
   grown = Loop (count, go, x) <body = step (int64 i, bool c, float[] rows) => (bool c, float[] more) {{
     more = Concat <axis = 0> (rows, row)
   }}>
-  y = If (go) <then_branch = a () => (float[] t) {{ t = Relu (grown) }}, else_branch = b () => (float[] e) {{ e = Neg (x) }}>
+  y = If (go) <then_branch = a () => (float[] t) {{ t = Relu (grown) }},
+    else_branch = b () => (float[] e) {{ e = Neg (x) }}>
 }}"""
 MODELS = [parse(text) for text in (POSITIONS, SKIPS, DECODER, ANCHORS, BRANCHING)]
 
