@@ -1,4 +1,5 @@
 import io
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -90,21 +91,36 @@ def test_multiply_adds_of_one_node(inputs, node, count):
     assert cost_of(f"g ({inputs}) => (y) {{ y = {node} }}").multiply_adds == count
 
 
-@pytest.mark.parametrize(
-    ("file", "name", "shape"), [("encoder", "input_ids", (4, 512)), ("unet", "image", (2, 3, 256, 256))]
-)
-def test_peak_is_near_what_the_numpy_backend_allocates(file, name, shape):
-    """The backend works in place at some nodes, and needs scratch space at others."""
-    report = shapecheck.check(EXAMPLES / f"{file}.onnx", shapes={name: shape})
-    program = report.compile("numpy")
-    program.run({name: np.ones(shape, report.types[name].dtype)})
+def peak_between_nodes(program, feeds):
+    """The most bytes that the backend holds after a line of its program, so without its kernels' scratch space."""
+    samples = []
+
+    def sample(frame, event, argument):
+        if frame.f_code.co_name == "compute":
+            samples.append(tracemalloc.get_traced_memory()[0])
+            return sample
+
+    program.run(feeds)
+    tracer = sys.gettrace()
     tracemalloc.start()
+    sys.settrace(sample)
     try:
-        program.run({name: np.ones(shape, report.types[name].dtype)})
-        measured = tracemalloc.get_traced_memory()[1]
+        program.run({name: array.copy() for name, array in feeds.items()})
     finally:
+        sys.settrace(tracer)
         tracemalloc.stop()
-    assert 0.5 <= measured / Cost(report).peak_bytes <= 2
+    return max(samples)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "shape", "least"),
+    [("unet", "image", (2, 3, 256, 256), 0.99), ("encoder", "input_ids", (64, 32), 0.4)],
+)
+def test_peak_agrees_with_the_numpy_backend(file, name, shape, least):
+    """The backend needs less for the encoder, where it fuses nodes and works in place."""
+    report = shapecheck.check(EXAMPLES / f"{file}.onnx", shapes={name: shape})
+    measured = peak_between_nodes(report.compile("numpy"), {name: np.ones(shape, report.types[name].dtype)})
+    assert least <= measured / Cost(report).peak_bytes <= 1.05
 
 
 def test_tensors_live_until_their_last_reader_and_views_share():

@@ -87,7 +87,7 @@ def is_orderly(done):
 def test_flags(command, model):
     path, statuses = model(GRAPH), set()
     for seed in range(COUNT):
-        words = random_flags(random.Random(seed))
+        words = [word.replace("\0", "") for word in random_flags(random.Random(seed))]  # no shell can pass one
         done = command(*words, path)
         assert is_orderly(done), (seed, words, done.err)
         statuses.add(done.status)

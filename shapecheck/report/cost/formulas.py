@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from math import prod
+from operator import ge
 from typing import Any
 
-from shapecheck.symbolic import Environment, Symbol, substitute, symbols_of
+from shapecheck.solver.facts import symbols_in
+from shapecheck.symbolic import Environment, Symbol, substitute
 from shapecheck.symbolic.expr import terms_of
+from shapecheck.symbolic.search import nearest
 
-_MAX_RIVALS = 24  # a formula is compared with so many of the greatest
+_MAX_RIVALS = 48  # a formula is compared with so many of the greatest
+_MAX_PROOFS = 200  # past which formulas are compared only term by term
 
 
 class Evaluator:
     """Formulas at given sizes. Each product of atoms is worked out once, since thousands of formulas share a few."""
 
-    def __init__(self, sizes: Mapping[Symbol, int], default: int = 1) -> None:
-        self._sizes, self._default = sizes, default
+    def __init__(self, sizes: Mapping[Symbol, int]) -> None:
+        self._sizes = sizes
         self._products: dict[Any, int] = {}
 
     def __call__(self, formula: Any) -> int:
@@ -29,24 +33,36 @@ class Evaluator:
 
     def _atom(self, atom: Any) -> int:
         try:
-            return substitute(atom, {symbol: self._sizes.get(symbol, self._default) for symbol in atom.symbols})
+            return substitute(atom, {symbol: self._sizes.get(symbol, 1) for symbol in atom.symbols})
         except ZeroDivisionError:
             return 0
 
 
 def greatest(formulas: Iterable[Any], known: Environment) -> list[Any]:
-    """The formulas without those that are proved never to exceed another; the greatest at large sizes first."""
+    """The formulas without those that are proved never to exceed another."""
     distinct = list(dict.fromkeys(formulas))
-    symbols = sorted(frozenset[Symbol]().union(*map(symbols_of, distinct)), key=lambda symbol: symbol.serial)
-    large = Evaluator({symbol: min(known.prover.domain(symbol).high, 2**20) for symbol in symbols})
+    samples = _samples(symbols_in(tuple(distinct)), known)
+    values = {formula: [sample(formula) for sample in samples] for formula in distinct}
     kept: list[Any] = []
-    for formula in sorted(distinct, key=large, reverse=True):
-        rivals = kept[:_MAX_RIVALS]
+    proofs = iter(range(_MAX_PROOFS))
+    for formula in sorted(distinct, key=values.__getitem__, reverse=True):
+        rivals = [rival for rival in kept[:_MAX_RIVALS] if all(map(ge, values[rival], values[formula]))]
         if not any(_covers(rival, formula, known) for rival in rivals) and not any(
-            known.prover.nonnegative(rival - formula) for rival in rivals
+            known.prover.nonnegative(rival - formula) for rival, _ in zip(rivals, proofs)
         ):
             kept.append(formula)
     return kept
+
+
+def _samples(symbols: Collection[Symbol], known: Environment) -> list[Evaluator]:
+    """All sizes large, all small, and each large alone: a formula that loses at one of these needs no proof."""
+    small, large = ({symbol: _near(symbol, size, known) for symbol in symbols} for size in (1, 2**20))
+    alone = [small | {symbol: large[symbol]} for symbol in sorted(symbols, key=lambda symbol: symbol.serial)[:8]]
+    return [Evaluator(sizes) for sizes in (large, small, *alone)]
+
+
+def _near(symbol: Symbol, size: int, known: Environment) -> int:
+    return next((found for found in nearest(known.prover.domain(symbol), size) if found is not None), size)
 
 
 def _covers(a: Any, b: Any, known: Environment) -> bool:

@@ -180,20 +180,25 @@ class TypeTexts:
 
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._known: dict[AnyFact, str] = {}
+        self._known: dict[AnyFact, tuple[str, str]] = {}
 
     def plain(self, name: str) -> str:
-        fact = self._report.facts.get(name, Fact())
-        if fact not in self._known:
-            self._known[fact] = describe(fact, self._report.spell)
-        return self._known[fact] + "  (declared)" * (name in self._report.solution.declarations.filled)
+        return self._parts(name)[0]
 
     def with_value(self, name: str) -> str:
+        return "".join(self._parts(name))
+
+    def _parts(self, name: str) -> tuple[str, str]:
+        fact = self._report.facts.get(name, Fact())
+        if (parts := self._known.get(fact)) is None:
+            parts = self._known[fact] = describe(fact, self._report.spell), self._value(fact)
+        return (f"{parts[0]}  (declared)", parts[1]) if name in self._report.solution.declarations.filled else parts
+
+    def _value(self, fact: AnyFact) -> str:
         """Short integer tensors are the ones that shapes are computed with."""
-        fact = self._report.facts[name]
         if not isinstance(fact, Fact) or fact.dtype not in dtypes.INTEGERS or len(fact.shape or ()) > 1:
-            return self.plain(name)
-        if not 0 < len(fact.value or ()) <= _VALUES_SHOWN:
-            return self.plain(name)
-        values = ", ".join(map(self._report.spell, fact.value or ()))
-        return f"{self.plain(name)} = {f'[{values}]' if fact.shape else values}"
+            return ""
+        if not fact.value or len(fact.value) > _VALUES_SHOWN:
+            return ""
+        values = ", ".join(map(self._report.spell, fact.value))
+        return f" = [{values}]" if fact.shape else f" = {values}"
