@@ -185,7 +185,10 @@ def solutions(condition: Truth) -> IntegerSet:
         guard = (then - otherwise) * atom.sign >= 0
     else:
         guard, then, otherwise = atom.args
-    taken, other = (solutions(substitute(condition, {atom: value})) for value in (then, otherwise))
+    try:
+        taken, other = (solutions(substitute(condition, {atom: value})) for value in (then, otherwise))
+    except ZeroDivisionError:  # one case is a divisor of 0, which some other condition excludes
+        raise Unsolvable from None
     return (taken & solutions(guard)) | (other - solutions(guard))
 
 

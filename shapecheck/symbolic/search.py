@@ -29,6 +29,8 @@ def _candidates(allowed: IntegerSet, target: int) -> Iterator[int]:
         found = {x for centre in (target - step, target + step) for x in nearest(allowed, centre) if x is not None}
         yield from sorted(found - seen, key=lambda x: (abs(x - target), -x))
         seen |= found
+        if target - step <= allowed.low and allowed.high <= target + step:
+            return
 
 
 def find_sizes(
