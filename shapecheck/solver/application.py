@@ -81,7 +81,7 @@ def run(s: Solver) -> None:
     try:
         shape = rule.function(s, *inputs, **attributes)
         if shape is not None:
-            s.equal(s.outputs[0].shape, shape)
+            s.equal(s.output.shape, shape)
     except (Pending, FormulaTooLarge):
         pass
     if signature and not is_typed:

@@ -30,6 +30,10 @@ class Rule:
     attributes: tuple[str, ...]
     required_attributes: tuple[str, ...]
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.function.__module__.startswith(BUILT_IN)
+
     @classmethod
     def of(cls, function: Callable[..., Any], since: int) -> Rule:
         plain = inspect.unwrap(function)
@@ -50,12 +54,14 @@ def rule(*op_types: str, domain: str = "", since: int = 1) -> Callable[[F], F]:
     """Register a function as the rule of these operators from opset `since` on, in place of any earlier one."""
 
     def register(function: F) -> F:
-        if not function.__module__.startswith(BUILT_IN):
-            load_built_in()  # so that a user's rule comes after ours, and wins
         new = Rule.of(function, since)
+        if not new.is_built_in:
+            load_built_in()  # so that a user's rule comes after ours, and wins
         for op_type in op_types:
             key = "" if domain == "ai.onnx" else domain, op_type
             others = [old for old in _rules.get(key, ()) if old.since != since]
+            if not new.is_built_in:  # ours for later opsets would hide it
+                others = [old for old in others if old.since < since or not old.is_built_in]
             _rules[key] = sorted([new, *others], key=lambda r: -r.since)
         return function
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
@@ -21,6 +22,14 @@ defs.has("Abs")  # onnx builds its table of schemas at the first look-up; do tha
 
 _TENSOR_TYPES = {dtype: f"tensor({name})" for dtype, name in dtypes.SCHEMA_NAMES.items()}
 _DTYPES = {name: dtype for dtype, name in _TENSOR_TYPES.items()}
+_ATTRIBUTE_TYPES = {  # by a rule's annotation
+    "int": AttributeProto.INT,
+    "float": AttributeProto.FLOAT,
+    "str": AttributeProto.STRING,
+    "tuple[int, ...]": AttributeProto.INTS,
+    "tuple[float, ...]": AttributeProto.FLOATS,
+    "tuple[str, ...]": AttributeProto.STRINGS,
+}
 _SINGLE, _VARIADIC = defs.OpSchema.FormalParameterOption.Single, defs.OpSchema.FormalParameterOption.Variadic
 
 
@@ -46,13 +55,11 @@ class Signature:
         self.required = [name for name, attribute in attributes.items() if attribute.required]
 
     def check_attributes(self, operation: Operation) -> None:
-        for name, kind in operation.attribute_types.items():
+        for name in operation.attribute_types:
             expected = self.attribute_types.get(name)
             if expected is None and not name.startswith("__") and operation.op_type != "LayerNormalization":
                 _fail("bad-attribute", "has no attribute {} in opset {}", repr(name), operation.version)
-            if expected not in (None, kind):
-                found, wanted = (AttributeProto.AttributeType.Name(k).lower() for k in (kind, expected))
-                _fail("bad-attribute", "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
+            _check_type(operation, name, expected)
         _check_present(self.required, operation)
 
     def check_types(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> bool:
@@ -137,10 +144,16 @@ def check_against_rule(rule: Rule, operation: Operation, inputs: Sequence[Tensor
     _check_present(rule.required_attributes, operation)
     defaults = getattr(rule.function, "__kwdefaults__", None) or {}
     for name in rule.attributes:
-        wanted = str(annotations.get(name, type(defaults.get(name)).__name__)).removesuffix(" | None")
-        found = type(operation.attributes.get(name)).__name__
-        if name in operation.attribute_types and wanted in ("int", "float", "str") and found != wanted:
-            _fail("bad-attribute", "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
+        hint = annotations.get(name, type(defaults.get(name)))
+        spelt = hint if isinstance(hint, str) else inspect.formatannotation(hint)
+        _check_type(operation, name, _ATTRIBUTE_TYPES.get(spelt.removesuffix(" | None")))
+
+
+def _check_type(operation: Operation, name: str, expected: int | None) -> None:
+    kind = operation.attribute_types.get(name)
+    if kind is not None and expected not in (None, kind):
+        found, wanted = (AttributeProto.AttributeType.Name(k).lower() for k in (kind, expected))
+        _fail("bad-attribute", "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
 
 
 def _check_present(required: Sequence[str], operation: Operation) -> None:
