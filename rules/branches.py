@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from shapecheck.solver import Graph, Solver, Tensor, Unknown, join, rule
+from shapecheck.solver import Graph, Solver, Tensor, Trial, Unknown, join, rule
 from shapecheck.symbolic import Kind, eq, maximum, minimum, negate, select, symbols_of
 
 
@@ -15,6 +15,12 @@ def truth_of(s: Solver, condition: Tensor) -> Any:
     return s.fresh("condition", None, None, Kind.VALUE) >= 1 if isinstance(truth, Unknown) else truth
 
 
+def _has_wrong_rank(s: Solver, branch: Trial) -> bool:
+    """Exporters write `squeeze(axis)` of a dynamic size as an If, and what follows often fixes the rank."""
+    shapes = [getattr(fact, "shape", None) for fact in branch.outputs]
+    return any(shape is not None and y.shape.known and len(shape) != y.rank for shape, y in zip(shapes, s.outputs))
+
+
 @rule("If")
 def if_(s: Solver, condition: Tensor, *, then_branch: Graph, else_branch: Graph) -> None:
     for branch in (then_branch, else_branch):
@@ -22,6 +28,10 @@ def if_(s: Solver, condition: Tensor, *, then_branch: Graph, else_branch: Graph)
         s.require(count == len(s.outputs), "{} outputs of each branch, not {}", len(s.outputs), count, code="bad-arity")
     truth = s.simplify(truth_of(s, condition))
     then, otherwise = s.subgraph(then_branch, when=truth), s.subgraph(else_branch, when=negate(truth))
+    for trial, avoided in (then, negate(truth)), (otherwise, truth):
+        if not then.fails and not otherwise.fails and _has_wrong_rank(s, trial):
+            s.require(avoided, "the branch whose result has the rank that later nodes take")
+            then, otherwise = s.subgraph(then_branch, when=truth), s.subgraph(else_branch, when=negate(truth))
     if then.fails and otherwise.fails:
         for trial in (then, otherwise):
             trial.accept(True)

@@ -97,8 +97,9 @@ def _at(fact: Any, values: dict[Symbol, Any]) -> Any:
 def _trips(s: Solver, loop: _Loop, limit: Any, entered: Any, going_on: Any) -> Any:
     """The number of iterations, if a formula states it."""
     limits = [] if limit is None else [limit]
-    if isinstance(going_on, NonNegative) and loop.is_invariant(slack := going_on.args[0] + loop.counter):
-        limits.append(maximum(slack + 2, 1))  # it stops after the first iteration whose number exceeds the slack
+    pace, slack = going_on.args[0].split(loop.counter) if isinstance(going_on, NonNegative) else (0, None)
+    if isinstance(pace, int) and pace < 0 and loop.is_invariant(slack):
+        limits.append(maximum(slack // -pace + 2, 1))  # it stops after the first iteration that uses up the slack
     elif going_on is False:
         limits.append(1)
     elif going_on is not True:

@@ -8,8 +8,8 @@ from operator import add, mul
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck.symbolic import maximum, minimum
-from shapecheck_rules import scalars
+from shapecheck.symbolic import Expr, maximum, minimum
+from shapecheck_rules import scalars, spans
 from shapecheck_rules.reshaping import axes_of
 
 _COMBINE = {"ReduceSum": add, "ReduceProd": mul, "ReduceMax": maximum, "ReduceMin": minimum}
@@ -18,6 +18,7 @@ _OTHERS = "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean
 
 def reduced(s: Solver, x: Tensor, axes: list[int], keepdims: int) -> list[Any]:
     """The shape of x without these axes, or with 1 on them."""
+    keepdims = keepdims == 1  # ONNX Runtime takes any other number as 0
     if keepdims:
         s.same_rank(x, s.output)
     elif s.output.shape.known and not x.shape.known and (min(axes) >= 0 or max(axes) < 0):
@@ -33,22 +34,29 @@ def reduce_(
     if axes:
         s.require(axes.rank <= 1, "a list of axes, not {}", axes.shape, code="rank-mismatch")
     listed = axes_of(s, axes)
-    if listed is None and keepdims:
+    if listed is None and keepdims == 1:
         s.equal(s.output.shape, [1 if dim == 1 else Unknown() for dim in x.shape])
     elif listed is None:
         s.rank(s.output, s.min_rank(x, count := len(s.values(axes))) - count)  # type: ignore[arg-type]
     elif listed:
         s.equal(s.output.shape, reduced(s, x, listed, keepdims))
     else:
-        s.equal(s.output.shape, x.shape if noop_with_empty_axes else [1] * x.rank if keepdims else [])
+        s.equal(s.output.shape, x.shape if noop_with_empty_axes else [1] * x.rank if keepdims == 1 else [])
     if x.has_value and x.dtype in dtypes.INTEGERS and s.op_type in _COMBINE and s.output.size == 1 and x.value:
         s.output.value = (
             [scalars.fit_integer(s, reduce(_COMBINE[s.op_type], x.value), x.dtype)] if None not in x.value else None
         )
+    elif x.has_value and s.op_type in ("ReduceMax", "ReduceMin") and s.output.size == 1 and _are_sizes(x):
+        s.output.value = [_COMBINE[s.op_type](*s.values(x))]
     elif x.span and s.op_type in ("ReduceMax", "ReduceMin") and s.output.size == 1 and s.simplify(x.size >= 1) is True:
         s.output.value = [x.span.high if s.op_type == "ReduceMax" else x.span.low]
     elif x.has_value:
         s.fold()
+
+
+def _are_sizes(x: Tensor) -> bool:
+    """Whether every element is an integer formula, as after casting a shape to floats."""
+    return {isinstance(element, Expr) for element in x.value or ()} == {True}
 
 
 @rule("ArgMax", "ArgMin")
@@ -104,4 +112,7 @@ def non_zero(s: Solver, x: Tensor) -> list[Any] | None:
         s.warn("NonZero of a scalar has 0 rows by the spec, but 1 in ONNX Runtime")
     elif s.fold():
         return None
+    elif x.span and s.decide(x.span.low >= 1):  # exporters count from 0 this way, with a vector of ones
+        s.output.span = spans.make(0, x.size - 1, 1) if x.rank == 1 else None
+        return [x.rank, x.size]
     return [x.rank, s.fresh("nonzero", 0, x.size, of=x)]

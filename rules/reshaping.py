@@ -36,6 +36,9 @@ def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None
     s.require(target.count(-1) <= 1, "at most one -1 in its target {}", target, code=CODE)
     s.require(not (allowzero and 0 in target and -1 in target), "no -1 beside a 0 in its target {}", target, code=CODE)
     s.rank(s.output, len(target))
+    for size in target:
+        if isinstance(size, Expr) and (-1 in target or target.count(size) > 1):  # so this one is not the -1
+            s.require(size >= 0, "sizes that are not negative, not {}", size, code=CODE)
     dims = [_target_size(s, data, axis, size, allowzero) for axis, size in enumerate(target)]
     free = [axis for axis, dim in enumerate(dims) if dim == -1 or isinstance(dim, Unknown)]
     fixed = [dim for axis, dim in enumerate(dims) if axis not in free]

@@ -45,7 +45,7 @@ def rounded_constant(x: float, dtype: int) -> float:
 
 def float_operation(s: Solver, operation: str, a: Any, b: Any, dtype: int) -> Any:
     """One of + - * / in a float type."""
-    if operation == "/" and b == 0:
+    if (operation == "/" and b == 0) or floats.is_float64(a) or floats.is_float64(b):
         return None
     if isinstance(a, Term) or isinstance(b, Term):
         a, b = _exact(a), _exact(b)
@@ -59,7 +59,8 @@ def _round(s: Solver, x: Any, dtype: int) -> Any:
     if dtype not in (dtypes.FLOAT, dtypes.DOUBLE):
         return None
     rounded = floats.float32(x, s.assume_exact)
-    return rounded if dtype == dtypes.FLOAT or rounded is x else None  # what float32 holds exactly, float64 does
+    is_done = dtype == dtypes.FLOAT or rounded is x  # what float32 holds exactly, float64 does
+    return rounded if is_done else floats.float64_quotient(x)
 
 
 def to_integer(s: Solver, x: Any, mode: str) -> Any:
@@ -89,4 +90,4 @@ def convert(s: Solver, x: Any, source: int, target: int) -> Any:
         return None
     if not isinstance(x, Term):
         return rounded_constant(x, target)
-    return x if target == dtypes.DOUBLE else _round(s, x, target)
+    return x if target == dtypes.DOUBLE else None if floats.is_float64(x) else _round(s, x, target)

@@ -78,6 +78,8 @@ def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[
 
     def is_shown(condition: Condition) -> bool:
         on_data = [symbol for symbol in condition.symbols if not symbol.is_input]
+        if any([(symbol >= 0) is condition and origins[symbol].place for symbol in on_data]):
+            return False  # a size is never negative
         is_short = not on_data or condition.size <= MAX_DATA_CONDITION
         return is_short and all([symbol in visible or origins[symbol].place is None for symbol in on_data])
 

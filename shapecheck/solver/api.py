@@ -13,7 +13,7 @@ from shapecheck.solver.facts import MAX_RANK, AnyFact, Fact, describe, fill, sch
 from shapecheck.solver.knowledge import Demand
 from shapecheck.solver.symbols import Origin
 from shapecheck.solver.tensors import Pending, Shape, Tensor, Unknown, resolve
-from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, eq
+from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Truth, all_of, eq
 
 if TYPE_CHECKING:
     from onnx import TypeProto
@@ -258,6 +258,8 @@ class Solver:
             origin = Origin(self.output.name if self.outputs else "", None, self.place)
             symbol = self.frame.fresh[key] = self.frame.session.symbols.fresh(hint, kind, origin)
         self.frame.session.impurities += 1
+        if isinstance(high, Expr):
+            self.knowledge.ceilings[symbol] = high
         is_implied = low is None or (low == 0 and kind is Kind.DATA)
         bounds = [is_implied or symbol >= low, symbol <= high if high is not None else True]
         if (known := all_of([bound for bound in bounds if type(bound) is not Unknown])) is not True:

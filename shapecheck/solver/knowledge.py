@@ -35,6 +35,7 @@ class Knowledge:
         self.requirements: dict[Condition, Demand] = {}
         self.assumptions: dict[Condition, None] = {}
         self.definitions: list[Truth] = []  # bounds of data-dependent sizes, and what the caller stated
+        self.ceilings: dict[Symbol, Expr] = {}  # the upper bound of a data-dependent size
         self.broadcasts: dict[Dim, frozenset[Dim]] = {}  # a broadcast size, and the sizes that went into it
         self.memo: dict[tuple[Any, ...], Any] = {}  # rule results, which may rest on anything known here
         self._shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
@@ -140,6 +141,10 @@ class Knowledge:
         if trial.version:  # it told us something new
             for part in conditions.conjuncts(simple):
                 self.requirements.setdefault(part, demand)  # type: ignore[arg-type]
+            for symbol in self.ceilings.keys() & simple.symbols:  # the data can be no more than the inputs allow
+                least = trial.bounds(symbol)[0]
+                if least > 0 and isinstance(room := self.simplify(self.ceilings[symbol] >= least), Condition):
+                    self.requirements.setdefault(room, demand)
             if self.learns:
                 self._become(trial)
         return True

@@ -101,7 +101,8 @@ def _zero(x: Dim) -> Truth:
             return all_of([nonnegative(x), nonnegative(-x)])
         case Extremum() as atom, sign, rest:
             gaps = [(-sign * rest - arg) * atom.sign for arg in atom.args]
-            return all_of([*map(nonnegative, gaps), any_of(map(_zero, gaps))])
+            if 0 in gaps or len(x.symbols) == 1:  # otherwise the cases are longer than what they spell out
+                return all_of([*map(nonnegative, gaps), any_of(map(_zero, gaps))])
         case Select(args=(condition, then, otherwise)), sign, rest:
             return either(condition, _zero(sign * then + rest), _zero(sign * otherwise + rest))
     return compound(Zero, x)

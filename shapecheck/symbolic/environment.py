@@ -8,7 +8,7 @@ from math import gcd, inf
 from typing import Any
 
 from shapecheck.symbolic import intervals
-from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient, maximum, minimum
 from shapecheck.symbolic.conditions import (
     And,
     Condition,
@@ -121,6 +121,8 @@ class Environment:
                     kept.remove(arg)
             if len(kept) < len(x.args):
                 return x.rebuild(kept)
+        elif len(x.terms) > 1 and (inside := _absorb(x)) is not x:
+            return self.simplify(inside)
         for division in self._exact:
             if division in x.atoms:
                 factor, rest = x.split(division)
@@ -261,6 +263,17 @@ class Environment:
                 part = modulus // share  # share * quotient == symbol // part - remainder // part
                 x = factor // share * (symbol // part - remainder // part) + rest
         return x
+
+
+def _absorb(x: Expr) -> Dim:
+    """x with its other terms moved inside its minimum or maximum, if that is shorter: n - max(n - 5, 0) is min(n, 5)."""
+    for monomial, sign in x.terms.items():
+        if abs(sign) == 1 and len(monomial) == 1 and isinstance(atom := monomial[0], Extremum):
+            rest = x - sign * atom
+            inside = (maximum if sign * atom.sign > 0 else minimum)(*[sign * arg + rest for arg in atom.args])
+            if not isinstance(inside, Expr) or inside.size < x.size - 1:
+                return inside
+    return x
 
 
 def _isolate(x: Expr) -> tuple[Atom, Dim] | None:

@@ -32,7 +32,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "*": operator.mul,
     "/": Fraction,
     "float32": round_to_float32,
+    "float64": lambda x: Fraction(float(x)),  # no formula may spell this; see `float64_quotient`
 }
+_ROUNDINGS = ("float32", "float64")
 
 
 class Real(Term):
@@ -68,7 +70,7 @@ def as_ratio(x: Number) -> tuple[Dim, Dim] | None:
     if not isinstance(x, Real):
         return x, 1
     operation, *operands = x.args
-    if operation == "float32" or not (left := as_ratio(operands[0])) or not (right := as_ratio(operands[1])):
+    if operation in _ROUNDINGS or not (left := as_ratio(operands[0])) or not (right := as_ratio(operands[1])):
         return None
     (a, b), (c, d) = left, right
     if operation in "+-":
@@ -99,8 +101,18 @@ def float32(x: Number, assume_exact: AssumeExact) -> Number:
     return real("float32", x)
 
 
+def float64_quotient(x: Number) -> Number | None:
+    """x rounded to float64, if its floor and ceiling are those of x. Nothing else may be done with the result."""
+    ratio = as_ratio(x)
+    return real("float64", x) if ratio and _is_small(ratio[0]) else None
+
+
+def is_float64(x: Any) -> bool:
+    return isinstance(x, Real) and x.args[0] == "float64"
+
+
 def floor(x: Number, assume_exact: AssumeExact | None = None) -> Dim:
-    if isinstance(x, Real) and x.args[0] == "float32" and assume_exact is not None:
+    if isinstance(x, Real) and x.args[0] in _ROUNDINGS and assume_exact is not None:
         # A quotient that is no integer lies further from one than float32 can round, while the dividend is exact.
         ratio = as_ratio(x.args[1])
         if ratio and _is_small(ratio[0]):
@@ -117,6 +129,6 @@ def ceil(x: Number, assume_exact: AssumeExact | None = None) -> Dim:
 def opposite(x: Number) -> Number:
     if not isinstance(x, Real):
         return -x
-    if x.args[0] == "float32":
-        return real("float32", opposite(x.args[1]))
+    if x.args[0] in _ROUNDINGS:
+        return real(x.args[0], opposite(x.args[1]))
     return x.args[2] if x.args[:2] == ("-", 0) else real("-", 0, x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import lru_cache, reduce
 from math import inf, lcm
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
 from shapecheck.symbolic.conditions import And, NonNegative, NonZero, Or, Truth, all_of, any_of, eq, ne, negate
-from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, Symbol, substitute, walk
+from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, Kind, Symbol, substitute, walk
 
 MAX_PERIOD = 2**14
 MAX_CASES = 8  # minima, maxima and selections in one comparison; each doubles the work
@@ -177,6 +178,8 @@ def solutions(condition: Truth) -> IntegerSet:
     cases = list(dict.fromkeys([term for term in walk(condition) if isinstance(term, (Extremum, Select))]))
     if len(cases) > MAX_CASES:
         raise Unsolvable
+    if not cases and (rising := _rising(condition.args[0])) and len(next(iter(condition.args[0].terms))) > 1:
+        return _solve_monotone(condition.args[0] * rising, rising if isinstance(condition, NonNegative) else 0)
     if not cases:
         return _solve_periodic(condition.args[0], isinstance(condition, NonNegative))
     atom = cases[0]
@@ -190,6 +193,28 @@ def solutions(condition: Truth) -> IntegerSet:
     except ZeroDivisionError:  # one case is a divisor of 0, which some other condition excludes
         raise Unsolvable from None
     return (taken & solutions(guard)) | (other - solutions(guard))
+
+
+def _rising(x: Dim) -> int:
+    """1 if x never falls as its size grows, -1 if it never rises, else 0."""
+
+    def is_growing_size(atom: Dim) -> bool:
+        if isinstance(atom, FloorDiv):
+            top, divisor = atom.args
+            return isinstance(divisor, int) and _rising(top) > 0 and top.constant >= 0
+        return isinstance(atom, Symbol) and atom.kind is not Kind.VALUE
+
+    signs = (
+        {c > 0 for m, c in x.terms.items() if m} if isinstance(x, Expr) and all(map(is_growing_size, x.atoms)) else ()
+    )
+    return 0 if len(signs) != 1 else 1 if True in signs else -1
+
+
+def _solve_monotone(x: Expr, side: int) -> IntegerSet:
+    """Among sizes, by bisection: where a rising x is at least 0 (side 1), at most 0 (side -1) or both."""
+    (symbol,) = x.symbols
+    first, past = (bisect_left(range(2**62), goal, key=lambda size: substitute(x, {symbol: size})) for goal in (0, 1))
+    return IntegerSet.between(first if side >= 0 else 0, past - 1 if side <= 0 else inf)
 
 
 def _period(x: Dim) -> tuple[int, int]:

@@ -134,6 +134,68 @@ def test_declared_types_are_claims(declared, dims, expected):
     assert check(report.to_onnx()).diagnostics == []
 
 
+SIZE = "s = Shape (x)\n"
+SIDE = "f = Cast <to = 1> (s)\n root = Sqrt (f)\n side = Cast <to = 7> (root)\n"
+
+
+@pytest.mark.parametrize(
+    ("constants", "nodes", "expected", "required"),
+    [
+        ("int64[1] a = {-5}, int64[1] b = {9223372036854775807}", "y = Slice (x, a, b)", "[min(n, 5)]", []),
+        (
+            "double c = {3}",
+            SIZE
+            + "f = Cast <to = 11> (s)\n q = Div (f, c)\n r = Ceil (q)\n k = Cast <to = 7> (r)\n y = ConstantOfShape (k)",
+            "[(n + 2) // 3]",
+            [],
+        ),
+        (
+            "int64[1] a = {1}, int64[1] to = {196}",
+            "column = Unsqueeze (x, a)\n square = Mul (column, x)\n y = Reshape (square, to)",
+            "[196]",
+            ["n == 14"],
+        ),
+        (
+            "int64[1] rest = {-1}",
+            SIZE + SIDE + "to = Concat <axis = 0> (side, side, rest)\n y = Reshape (x, to)",
+            "[side, side, n // (side * side)]",
+            ["n % (side * side) == 0"],
+        ),
+        (
+            "int64[1] k = {5}",
+            "at = NonZero (x)\n f = Cast <to = 1> (at)\n y, i = TopK (f, k)",
+            "[1, 5]",
+            ["nonzero >= 5", "n >= 5"],
+        ),
+        (
+            "int64[1] one = {1}, int64[1] zero = {0}, float[1,1] w = {1}",
+            SIZE
+            + """c = Equal (s, one)
+            z = If (c) <then_branch = a () => (float[] p) { p = Squeeze (x, zero) },
+                        else_branch = b () => (float[] q) { q = Identity (x) }>
+            y = Transpose <perm = [0]> (z)""",
+            "[n]",
+            ["n >= 2"],
+        ),
+        (
+            "int64 zero = {0}, int64 two = {2}, bool go = {1}",
+            """s = Size (x)
+            k, y = Loop ("", go, zero) <body = b (int64 i, bool c, int64 j) => (bool more, int64 next, float[] r) {
+              next = Add (j, two)
+              more = Less (next, s)
+              r = Gather (x, j)
+            }>""",
+            "[(n + 1) // 2]",
+            [],
+        ),
+    ],
+    ids=["last five", "float64 ceiling", "square", "square root", "enough data", "squeezing If", "strided while"],
+)
+def test_sizes_that_take_reasoning(constants, nodes, expected, required):
+    report = check(parse(f"(float[n] x) => (float[] y) <{constants}> {{ {nodes} }}"))
+    assert (str(report.types["y"]), conditions(report), report.ok) == ("float32" + expected, required, True)
+
+
 def test_types_are_sympy_and_the_graph_is_networkx():
     report = check(parse(SKIPS))
     assert report.types["quarter"].shape[2].subs({"height": 64}) == 16
