@@ -12,6 +12,7 @@ from shapecheck_rules.microsoft.common import (
     floats,
     holds,
     microsoft,
+    one_of,
     outputs,
     positive,
     same_shape,
@@ -20,7 +21,8 @@ from shapecheck_rules.microsoft.common import (
     typed,
 )
 
-INDICES = (dtypes.INT32, dtypes.INT64)
+_SMALL_FLOATS = [dtype for name, dtype in dtypes.BY_NAME.items() if name.startswith(("float8", "float4"))]
+_GATHERED = (dtypes.UINT8, dtypes.BY_NAME["int4"], dtypes.BY_NAME["uint4"], *_SMALL_FLOATS)
 
 
 def _block_count(s: Solver, size: Any, block_size: int) -> Any:
@@ -216,19 +218,22 @@ def gather_block_quantized(
 ) -> list[Any] | None:
     """An index out of range gives zeros. uint8 data holds several values a byte on its last axis."""
     floats(s, scales, s.output)
-    s.same_dtype(data, zeros)
-    s.dtype(indices, *INDICES)
+    one_of(s, _GATHERED, data, zeros)
+    s.dtype(indices, dtypes.INT32, dtypes.INT64)
     rank = s.same_rank(data, scales, *[zeros] if zeros else [])
     axis, quantized, dims = s.axis(gather_axis, rank), s.axis(quantize_axis, rank), data.shape[:]
     if not data.dtype:
         return None
+    per_byte = 1
     if data.dtype == dtypes.UINT8:
         s.valid(bits in (2, 4, 8) and axis == 0, "2, 4 or 8 bits and a gather_axis of 0 for uint8 data")
-        dims[-1] *= 8 // bits
+        per_byte = 8 // bits
+    dims[-1] *= per_byte
     blocks = _block_count(s, dims[quantized], block_size) if block_size else 1
     s.equal(scales.shape[quantized], blocks, "numbers of scales and blocks")
-    if dtypes.name(data.dtype).startswith("float"):
+    if data.dtype in _SMALL_FLOATS:
         s.broadcast_to(scales.shape, [*dims[:quantized], blocks, *dims[quantized + 1 :]])
     else:
         shaped(s, scales, *dims[:quantized], blocks, *dims[quantized + 1 :])
+        shaped(s, zeros, *dims[:quantized], ceil_divide(blocks, per_byte), *dims[quantized + 1 :])
     return [*dims[:axis], *indices.shape, *dims[axis + 1 :]]

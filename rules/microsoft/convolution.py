@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from onnx import AttributeProto
+
 from shapecheck.solver import Solver, Tensor, dtypes
 from shapecheck_rules.convolution import conv, conv_transpose, convolved
 from shapecheck_rules.microsoft.common import (
@@ -21,9 +23,20 @@ from shapecheck_rules.microsoft.quantized import quantized
 from shapecheck_rules.pooling import pooled
 from shapecheck_rules.quantization import per_channel
 
+_GEOMETRY = dict.fromkeys(["kernel_shape", "strides", "dilations", "pads", "output_padding"], AttributeProto.INTS)
+_GEOMETRY["group"] = AttributeProto.INT
+
+
+def _check_geometry(s: Solver) -> None:
+    """The shared helpers read these attributes, trusting that a schema has checked their types."""
+    for name, kind in _GEOMETRY.items():
+        wanted = AttributeProto.AttributeType.Name(kind).lower()
+        s.valid(s.operation.attribute_types.get(name, kind) == kind, "{} to be of type {}", repr(name), wanted)
+
 
 @microsoft("FusedConv")
 def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None) -> None:
+    _check_geometry(s)
     floats(s, x, w, bias, residual, s.output)
     s.equal(s.output.shape, conv(s, x, w, bias))
     same_shape(s, s.output, residual)
@@ -32,6 +45,7 @@ def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, resi
 @microsoft("NhwcConv")
 def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Any]:
     """The weight has its channels last too."""
+    _check_geometry(s)
     floats(s, x, w, bias, s.output)
     return in_layout(convolved(s, channels_first(s, x, 1), channels_first(s, w, 1), bias), 1)
 
@@ -40,6 +54,7 @@ def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> li
 def nhwc_fused_conv(
     s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None
 ) -> None:
+    _check_geometry(s)
     floats(s, x, w, bias, residual, s.output)
     s.same_rank(w, x)
     s.equal(s.output.shape, in_layout(convolved(s, channels_first(s, x, 1), w.shape[:], bias), 1))
@@ -61,6 +76,7 @@ def quantized_conv(
     *,
     channels_last: int = 0,
 ) -> list[Any]:
+    _check_geometry(s)
     quantized(s, (x, x_scale, x_zero))
     quantized(s, (s.output, scale, zero))
     one_of(s, BYTES, w, w_zero)
@@ -76,6 +92,7 @@ def quantized_conv(
 def conv_transpose_with_dynamic_pads(
     s: Solver, x: Tensor, w: Tensor, pads: Tensor | None = None, bias: Tensor | None = None, *, auto_pad: str = "NOTSET"
 ) -> list[Any]:
+    _check_geometry(s)
     floats(s, x, w, bias, s.output)
     s.dtype(pads, dtypes.INT64)
     batch, maps, *sizes = conv_transpose(s, x, w, bias)
@@ -89,6 +106,7 @@ def conv_transpose_with_dynamic_pads(
 
 
 def pool(s: Solver, x: Tensor, kernel: tuple[int, ...], ceil_mode: int, channels_last: int) -> list[Any]:
+    _check_geometry(s)
     s.rank(x, len(kernel) + 2)
     return in_layout(pooled(s, channels_first(s, x, channels_last), kernel, ceil_mode), channels_last)
 
@@ -103,6 +121,8 @@ def nhwc_max_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_m
 def max_pool_with_mask(s: Solver, x: Tensor, mask: Tensor, *, kernel_shape: tuple[int, ...] = ()) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     s.dtype(mask, dtypes.INT32)
+    s.same_rank(x, mask)
+    s.equal(mask.shape[2:], x.shape[2:], "sizes in its input and mask")
     return pool(s, x, kernel_shape, 0, 0)
 
 

@@ -1,16 +1,28 @@
-"""Mixtures of experts."""
+"""Mixtures of experts. Older files store each expert's matrices transposed, so only their sizes are compared."""
 
 from __future__ import annotations
 
 from math import prod
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown
-from shapecheck_rules.microsoft.common import floats, holds, microsoft, rank_among, same_shape, shaped
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes
+from shapecheck_rules.microsoft.common import (
+    FLOATS,
+    divided,
+    floats,
+    holds,
+    microsoft,
+    positive,
+    rank_among,
+    same_shape,
+    shaped,
+)
+
+_SCALES = (*FLOATS, dtypes.BY_NAME["float8e8m0"], dtypes.BY_NAME["float8e4m3fn"])
 
 
-def _route(s: Solver, x: Tensor, router: Tensor, weights: list[Tensor | None], k: int) -> Any:
-    """Gives the number of experts."""
+def _route(s: Solver, x: Tensor, router: Tensor, k: int, *weights: Tensor | None) -> tuple[Any, Any]:
+    """Gives the number of experts and the hidden size."""
     same_shape(s, x, s.output)
     rank_among(s, x, 2, 3)
     shaped(s, router, prod(x.shape[:-1]), Unknown())
@@ -18,7 +30,19 @@ def _route(s: Solver, x: Tensor, router: Tensor, weights: list[Tensor | None], k
     s.require(k <= experts, "to choose ({}) no more experts than it has ({})", k, experts)
     for weight in weights:
         shaped(s, weight, experts, Unknown(), Unknown())
-    return experts
+    return experts, x.shape[-1]
+
+
+def _width(s: Solver, weight: Tensor, hidden: Any, bits: int) -> Any:
+    """The size of the side of an expert's matrix that is not the hidden one."""
+    return divided(s, prod(weight.shape[1:]) * 8, hidden * bits, "inputs")
+
+
+def _up_width(s: Solver, up: Tensor, inner: Any, hidden: Any, bits: int) -> Any:
+    """The gate may be fused into the first layer."""
+    once = up.shape[0] * inner * hidden * bits // 8
+    holds(s, up, once, 2 * once)
+    return _width(s, up, hidden, bits)
 
 
 @microsoft("MoE")
@@ -35,15 +59,12 @@ def mixture_of_experts(
     *,
     k: int = 1,
 ) -> None:
-    """Older files store each expert's matrices transposed, so only their sizes are held to each other."""
     floats(s, *s.inputs, s.output)
-    experts, hidden = _route(s, x, router, [up, down, gate], k), x.shape[-1]
-    holds(s, up, down.size, 2 * down.size)
+    experts, hidden = _route(s, x, router, k, up, down, gate)
+    inner = _width(s, down, hidden, 8)
     holds(s, gate, down.size)
-    for bias, weight in (up_bias, up), (gate_bias, down):
-        if bias:
-            s.equal(bias.size * hidden, weight.size, "sizes in its weights and biases")
-    shaped(s, down_bias, experts, hidden)
+    for bias, width in (up_bias, _up_width(s, up, inner, hidden, 8)), (down_bias, hidden), (gate_bias, inner):
+        shaped(s, bias, experts, width)
 
 
 @microsoft("QMoE")
@@ -60,9 +81,23 @@ def quantized_mixture_of_experts(
     gate: Tensor | None = None,
     *options: Tensor | None,
     k: int = 1,
+    quant_type: str = "int",
+    expert_weight_bits: int = 4,
+    fc1_expert_weight_bits: int = 0,
+    fc2_expert_weight_bits: int = 0,
 ) -> None:
     floats(s, x, router, up_bias, down_bias, s.output)
     s.same_dtype(up, down, gate)
-    experts = _route(s, x, router, [up, down, gate], k)
-    shaped(s, up_bias, experts, Unknown())
-    shaped(s, down_bias, experts, x.shape[-1])
+    for scales in up_scales, down_scales:
+        s.dtype(scales, *_SCALES)
+    experts, hidden = _route(s, x, router, k, up, down, gate)
+    shaped(s, down_bias, experts, hidden)
+    if quant_type != "int":  # the float formats are laid out for one device
+        return
+    up_bits, down_bits = fc1_expert_weight_bits or expert_weight_bits, fc2_expert_weight_bits or expert_weight_bits
+    positive(s, expert_weight_bits=min(up_bits, down_bits))
+    width = _up_width(s, up, _width(s, down, hidden, down_bits), hidden, up_bits)
+    shaped(s, up_bias, experts, width)
+    for scales, rows in (up_scales, width), (down_scales, hidden):
+        if scales and rank_among(s, scales, 2, 3):
+            s.equal(scales.shape[:2], [experts, rows], "sizes in its weights and scales")

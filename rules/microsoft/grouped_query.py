@@ -6,6 +6,7 @@ from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes
 from shapecheck.symbolic import any_of, ceil_divide, eq, maximum
+from shapecheck_rules.microsoft.attention import score_bias
 from shapecheck_rules.microsoft.common import (
     divided,
     floats,
@@ -34,11 +35,11 @@ def _head_size(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | Non
 
 def _rotary(s: Solver, cos: Tensor | None, sin: Tensor | None, size: Any, total: Any) -> None:
     together(s, "cos_cache and sin_cache", cos, sin)
-    if cos and sin:
-        s.equal(s.rank(cos, 2)[1], s.rank(sin, 2)[1], "widths of cos_cache and sin_cache")
-        s.require(2 * cos.shape[1] <= size, "to rotate ({}) no more than a head ({})", 2 * cos.shape[1], size)
-        for cache in cos, sin:
-            s.require(total <= cache.shape[0], "{} positions in a rotary cache of {}", total, cache.shape[0])
+    if cos:
+        rows, half = s.rank(cos, 2)
+        same_shape(s, cos, sin)
+        s.require(2 * half <= size, "to rotate ({}) no more than a head ({})", 2 * half, size)
+        s.require(total <= rows, "{} positions in a rotary cache of {}", total, rows)
 
 
 def _one_prompt(s: Solver, batch: Any, length: Any, total: Any) -> None:
@@ -93,11 +94,12 @@ def group_query_attention(
     for vector, count in (last_positions, batch), (head_sink, num_heads), (query_norm, size), (key_norm, size):
         holds(s, vector, count)
     _rotary(s, cos, sin, size, total)
-    if attention_bias:
-        s.broadcast_to(s.rank(attention_bias, 4)[:2], [batch, num_heads])
-        s.equal(attention_bias.shape[2], length, "lengths in its attention bias and its queries")
+    score_bias(s, attention_bias, batch, num_heads, length, total)
     if not query_lengths and not sliding_window_cache:
         _one_prompt(s, batch, length, total)
+        if past_key:
+            fits = any_of([eq(total, cached + (key.shape[1] if key else length)), total <= cached])
+            s.require(fits, "a total length ({}) that its cache ({}) grows to or has room for", total, cached)
 
 
 @microsoft("SparseAttention")

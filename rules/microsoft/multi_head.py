@@ -23,7 +23,7 @@ from shapecheck_rules.quantization import per_tensor
 
 
 class Heads(NamedTuple):
-    count: int  # type: ignore[assignment]
+    number: int
     batch: Any
     queries: Any
     keys: Any
@@ -49,8 +49,8 @@ def _heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, c
     s.same_rank(key, value)
     if rank_among(s, key, 3, 4) == 4:  # the cache of a cross attention
         shaped(s, key, batch, count, key.shape[2], size)
-        shaped(s, value, batch, count, key.shape[2], value.shape[3])
-        return Heads(count, batch, length, key.shape[2], size, value.shape[3])
+        same_shape(s, key, value)
+        return Heads(count, batch, length, key.shape[2], size, size)
     shaped(s, key, batch, key.shape[1], hidden)
     shaped(s, value, batch, key.shape[1], value.shape[2])
     return Heads(count, batch, length, key.shape[1], size, divided(s, value.shape[2], count, "heads"))

@@ -56,7 +56,7 @@ def skip_simplified(s: Solver, x: Tensor, skip: Tensor, gamma: Tensor, bias: Ten
 def gated_rms_norm(s: Solver, x: Tensor, scale: Tensor, gate: Tensor) -> None:
     floats(s, x, scale, gate, s.output)
     same_shape(s, x, gate, s.output)
-    divided(s, last_size(s, x), s.rank(scale, 1)[0], "channels of a group")
+    divided(s, last_size(s, x), scale.size, "channels of a group")
 
 
 @microsoft("GroupNorm")

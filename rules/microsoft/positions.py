@@ -27,12 +27,14 @@ def _rotate(s: Solver, x: Tensor, ids: Tensor, cos: Tensor, sin: Tensor, heads: 
     same_shape(s, x, s.output)
     rows, half = s.rank(cos, 2)
     same_shape(s, cos, sin)
-    size = x.shape[-1]
-    if rank_among(s, x, 3, 4) == 3:
+    rank, size = rank_among(s, x, 3, 4), x.shape[-1]
+    if rank == 3:
         size = divided(s, size, heads or divided(s, size, 2 * half, "values of a head"), "heads")
-    s.equal(half, (rotated or size) // 2, "numbers of rotated pairs in its caches and its heads")
+    s.equal(2 * half, rotated or size, "numbers of rotated values in its caches and its heads")
     s.require(rotated <= size, "to rotate ({}) no more than a head ({})", rotated, size)
     spans.require_inside(s, ids, spans.span_of(ids), rows)
+    if not s.attributes.get("is_packed_batching"):
+        s.require(x.shape[-2] <= rows, "{} positions in a rotary cache of {}", x.shape[-2], rows)
     return x.shape[0], x.shape[-2]
 
 
@@ -46,12 +48,9 @@ def rotary_embedding(
     *,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
-    is_packed_batching: int = 0,
 ) -> None:
     batch, length = _rotate(s, x, position_ids, cos, sin, num_heads, rotary_embedding_dim)
     shaped_as_any(s, position_ids, [], [1], [batch, length])
-    if not is_packed_batching:
-        s.require(length <= cos.shape[0], "{} positions in a rotary cache of {}", length, cos.shape[0])
     if position_ids.rank < 2:  # the first position
         end = s.scalar(position_ids) + length
         s.require(end <= cos.shape[0], "{} positions in a rotary cache of {}", end, cos.shape[0])

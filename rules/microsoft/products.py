@@ -88,7 +88,7 @@ def dynamic_quantize_matmul(
     s: Solver, a: Tensor, b: Tensor, scale: Tensor, zero: Tensor | None = None, bias: Tensor | None = None
 ) -> None:
     typed(s, dtypes.FLOAT, a, scale, bias, s.output)
-    _by_quantized(s, a, b, zero, bias)
+    _by_quantized(s, a, b, zero, bias, scale)
 
 
 @microsoft("MatMulIntegerToFloat")
@@ -105,16 +105,18 @@ def matmul_integer_to_float(
     one_of(s, BYTES, a, a_zero)
     floats(s, a_scale, b_scale, bias, s.output)
     per_tensor(s, a_zero)
-    _by_quantized(s, a, b, b_zero, bias)
+    _by_quantized(s, a, b, b_zero, bias, a_scale, b_scale)
 
 
-def _by_quantized(s: Solver, a: Tensor, b: Tensor, zero: Tensor | None, bias: Tensor | None) -> None:
-    """A scale that is not per tensor or per column is multiplied in afterwards, so no shape of it is ruled out."""
+def _by_quantized(s: Solver, a: Tensor, b: Tensor, zero: Tensor | None, bias: Tensor | None, *scales: Tensor) -> None:
     one_of(s, BYTES, b, zero)
     s.equal(s.output.shape, product_shape(s, a.shape[:], b.shape[:]))
     if b.rank == 2:
         holds(s, zero, 1, b.shape[1])
         holds(s, bias, b.shape[1])
+    for scale in scales:
+        if scale.size != 1 and a.rank > 1:
+            s.broadcast_to(scale.shape, s.output.shape)
 
 
 @microsoft("QGemm")

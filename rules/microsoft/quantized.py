@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes
-from shapecheck_rules.microsoft.common import BYTES, floats, microsoft, one_of, same_shape, typed
+from shapecheck_rules.microsoft.common import BYTES, floats, microsoft, one_of, same_shape, shaped_as_any, typed
 from shapecheck_rules.movement import concat
 from shapecheck_rules.quantization import per_channel, per_tensor
 from shapecheck_rules.recurrent import recurrent
@@ -171,3 +171,5 @@ def dynamic_quantize_lstm(
     one_of(s, BYTES, w, w_zero, r, r_zero)
     operands = x, _transposed(s, w), _transposed(s, r), bias, lengths, initial_h, initial_c, peepholes
     recurrent(s, *operands, direction=direction, hidden_size=hidden_size)
+    for parameter in w_scale, w_zero, r_scale, r_zero:
+        shaped_as_any(s, parameter, w.shape[:1], w.shape[::2])

@@ -112,6 +112,8 @@ def packed_causal_conv_with_state(
     shaped(s, weight, channels, 1, kernel)
     shaped(s, bias, channels)
     shaped(s, cumulative_lengths, batch + 1)
+    if ends := s.ints(cumulative_lengths):
+        s.equal(ends[-1], x.shape[0], "numbers of tokens")
     shaped(s, past, batch, channels, (kernel - 1) * dilation)
     same_shape(s, x, output)
     same_shape(s, past, present)

@@ -76,7 +76,9 @@ def array_feature_extractor(s: Solver, x: Tensor, indices: Tensor) -> list[Any]:
     s.min_rank(x, 1)
     count = indices.size if indices.shape.known else Unknown()
     s.require(count >= 1, "an index")
-    spans.require_inside(s, indices, spans.span_of(indices), x.shape[-1])
+    spans.require_inside(s, indices, span := spans.span_of(indices), x.shape[-1])
+    if span:
+        s.require(span.low >= 0, "indices that are not negative, not {}", span.low, code="index-out-of-range")
     return [*(x.shape[:-1] or [1]), count]
 
 

@@ -45,7 +45,7 @@ def operators(patterns: list[str]) -> list[Operator]:
     from onnx import defs
 
     from shapecheck.kernels import support
-    from shapecheck.solver.registry import BUILT_IN, all_rules
+    from shapecheck.solver.registry import all_rules
 
     schemas = sorted(defs.get_all_schemas_with_history(), key=lambda schema: -schema.since_version)
     introduced = {(schema.domain, schema.name): schema.since_version for schema in schemas}
@@ -55,7 +55,7 @@ def operators(patterns: list[str]) -> list[Operator]:
         names = domain.lower(), op_type.lower(), f"{domain}.{op_type}".lower()
         if any(fnmatchcase(name, pattern.lower()) for name in names for pattern in patterns):
             since = max(min(rule.since for rule in rules), introduced.get(key, 1))
-            is_ours = all(rule.function.__module__.startswith(BUILT_IN) for rule in rules)
+            is_ours = all(rule.is_built_in for rule in rules)
             found.append(Operator(domain, op_type, since, "built-in" if is_ours else "custom", support(*key) or None))
     return sorted(found)
 

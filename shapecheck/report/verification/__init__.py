@@ -39,7 +39,7 @@ class Verification:
 
 def verify(report: Report, runs: int = 4) -> Verification:
     """Run the model at up to this many sizes that meet its requirements and assumptions."""
-    runtime = Runtime(report.model)
+    runtime = Runtime(report.model, _type_hints(report))
     done, comparisons = [], []
     for sizes in samples.choose_sizes(report, runs):
         labelled = {symbol.label: size for symbol, size in sizes.items()}
@@ -53,6 +53,13 @@ def verify(report: Report, runs: int = 4) -> Verification:
     others = [name for name in report.computed if name not in wrong]
     right, unresolved = [name for name in others if name in confirmed], [n for n in others if n not in confirmed]
     return Verification(done, right, unresolved, {name: wrong[name] for name in report.computed if name in wrong})
+
+
+def _type_hints(report: Report) -> dict[str, int]:
+    """Some of ONNX Runtime's own operators leave an output's type to the model. It refuses a hint that is false."""
+    steps = report.model.graph.steps
+    names = [name for operation, _, outputs in steps if operation.domain == "com.microsoft" for name in outputs if name]
+    return {name: dtype for name in names if (dtype := getattr(report.facts[name], "dtype", 0))}
 
 
 def _compare(report: Report, runtime: Runtime, sizes: dict[Symbol, int]) -> Comparison:

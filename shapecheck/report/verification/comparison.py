@@ -68,11 +68,10 @@ class Comparison:
         for name, listed in claims.items():
             if fault := next(filter(None, map(self._fault, listed)), None):
                 self.wrong[name] = f"{report.types[name]}: {fault}"
-            elif is_resolved(report.facts[name]) and values[name] is not None:
-                if not any(claim.is_size and isinstance(self._evaluate(claim.stated), Term) for claim in listed):
-                    self.confirmed.add(name)
+            elif is_resolved(report.facts[name]) and values[name] is not None and not any(map(self._is_open, listed)):
+                self.confirmed.add(name)
         self._check_bounds(report)
-        assumed = [item for item in report.assumptions if self._evaluate(item.formula) is False]
+        assumed = [item for item in report.assumptions if self.evaluate(item.formula) is False]
         self.broken_assumption = assumed[0].condition if assumed else None
 
     def _bind(self, claims: list[Claim]) -> None:
@@ -80,12 +79,12 @@ class Comparison:
             if isinstance(claim.stated, Symbol):
                 self.sizes.setdefault(claim.stated, claim.actual)
         # A symbol from inside a subgraph or function may show only within formulas.
-        open_sizes = {(self._evaluate(claim.stated), claim.actual) for claim in claims if claim.is_size}
+        open_sizes = {(self.evaluate(claim.stated), claim.actual) for claim in claims if claim.is_size}
         if equations := [eq(size, actual) for size, actual in open_sizes if isinstance(size, Expr)]:
             self.sizes |= find_sizes(equations) or {}
             self._evaluated.clear()
 
-    def _evaluate(self, stated: Any) -> Any:
+    def evaluate(self, stated: Any) -> Any:
         if not isinstance(stated, Term):
             return stated
         if stated not in self._evaluated:
@@ -95,8 +94,11 @@ class Comparison:
                 self._evaluated[stated] = "a division by zero"
         return self._evaluated[stated]
 
+    def _is_open(self, claim: Claim) -> bool:
+        return claim.is_size and isinstance(self.evaluate(claim.stated), Term)
+
     def _fault(self, claim: Claim) -> str | None:
-        stated = self._evaluate(claim.stated)
+        stated = self.evaluate(claim.stated)
         if stated is None or isinstance(stated, Term) or stated == claim.actual:
             return None
         return f"{claim.what} is {claim.actual}, not {stated}{self._where(claim.stated)}"
@@ -109,6 +111,6 @@ class Comparison:
         """What the rules stated of their own symbols."""
         origins = report.solution.inputs.symbols.origins
         for bound in report.solution.frame.knowledge.definitions:
-            if isinstance(bound, Term) and self._evaluate(bound) is False:
+            if isinstance(bound, Term) and self.evaluate(bound) is False:
                 name = origins[max(bound.symbols, key=lambda symbol: symbol.serial)].tensor
                 self.wrong.setdefault(name, f"{to_text(bound)} does not hold{self._where(bound)}")

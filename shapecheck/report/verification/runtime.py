@@ -36,7 +36,8 @@ class Observed(NamedTuple):
 class Runtime:
     """Float tensors are seen through Shape nodes: keeping them all would take many times a plain run's memory."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, hints: Mapping[str, int]) -> None:
+        """`hints` are element types to declare, where ONNX Runtime may not work them out itself."""
         try:
             import onnxruntime
         except ImportError:
@@ -45,13 +46,14 @@ class Runtime:
         proto = model.file.whole()
         self._folder = _locate_external_data(model, proto)
         proto.graph.ClearField("value_info")  # a false declaration would stop the run
-        _set_outputs(proto, model.graph.producers or model.graph.outputs)
+        _set_outputs(proto, model.graph.producers or model.graph.outputs, hints)
         kinds = {output.name: output.type for output in self._load(proto).get_outputs()}
         self._probed = {name: _BULKY[kind] for name, kind in kinds.items() if kind in _BULKY and "" in model.opsets}
         self._names = list(kinds)
         for name in self._probed:
             proto.graph.node.add(op_type="Shape", input=[name], output=[_PROBE + name])
-        _set_outputs(proto, [_PROBE + name if name in self._probed else name for name in kinds])
+        proto.graph.value_info.extend([value for value in proto.graph.output if value.name in hints])
+        _set_outputs(proto, [_PROBE + name if name in self._probed else name for name in kinds], hints)
         self._session = self._load(proto)
 
     def _load(self, proto: onnx.ModelProto) -> Any:
@@ -116,10 +118,12 @@ def _one_line(error: Exception) -> str:
     return " ".join(str(error).split()).removeprefix("[ONNXRuntimeError] : ")[:_MAX_MESSAGE]
 
 
-def _set_outputs(proto: onnx.ModelProto, names: Iterable[str]) -> None:
+def _set_outputs(proto: onnx.ModelProto, names: Iterable[str], hints: Mapping[str, int]) -> None:
     proto.graph.ClearField("output")
     for name in names:
-        proto.graph.output.add(name=name)
+        output = proto.graph.output.add(name=name)
+        if name in hints:
+            output.type.tensor_type.elem_type = hints[name]
 
 
 def _locate_external_data(model: Model, proto: onnx.ModelProto) -> str | None:

@@ -1,0 +1,43 @@
+"""Small graphs in the shape that exporters and their mutants take."""
+
+import pytest
+from text_models import conditions, parse, zeros
+
+from shapecheck import check
+from shapecheck.report.verification import verify
+
+
+def assert_verified(report):
+    result = verify(report)
+    assert result.ok and not result.unresolved, result
+
+
+def test_nonzero_of_ones_counts_from_zero():
+    """This is how torch writes `arange` for `as_strided`, and in old opsets."""
+    report = check(
+        parse(f"""(float[n] x) => (float[?,?] y) <{zeros("table", 40, 2)}, int64[1] first = {{0}}> {{
+          length = Shape (x)
+          ones = ConstantOfShape <value = int64[1] {{1}}> (length)
+          where = NonZero (ones)
+          positions = Squeeze (where, first)
+          y = Gather (table, positions)
+        }}""")
+    )
+    assert (str(report.types["y"]), conditions(report)) == ("float32[n, 2]", ["n <= 40"])
+    assert_verified(report)
+
+
+@pytest.mark.parametrize(("columns", "runs"), [("0, 4", True), ("-1, 4", False), ("0, 5", False)])
+def test_columns_of_a_table_count_from_the_left_only(columns, runs):
+    text = f"(float[n,5] x) => (y) <int64[2] at = {{{columns}}}> {{ y = ai.onnx.ml.ArrayFeatureExtractor (x, at) }}"
+    model = parse(text)
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    report = check(model)
+    assert report.ok == runs == verify(report, 1).ok
+
+
+@pytest.mark.parametrize("keepdims", [-1, 2])
+@pytest.mark.parametrize("node", ["ReduceMean <{}> (x, axes)", "ReduceSum <{}> (x)", "ArgMax <{}> (x)"])
+def test_only_a_keepdims_of_one_keeps_the_axes(node, keepdims):
+    text = f"(float[n,3] x) => (y) <int64[1] axes = {{1}}> {{ y = {node.format(f'keepdims = {keepdims}')} }}"
+    assert_verified(check(parse(text)))
