@@ -34,7 +34,7 @@ class Names:
 
 
 def snake_case(op: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", op.rpartition(".")[2]).lower()
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])", "_", op.rpartition(".")[2]).lower()
 
 
 def is_keyword_name(name: str) -> bool:

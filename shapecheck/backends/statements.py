@@ -51,7 +51,9 @@ class Statements:
         self._write(depth, f"{targets} = {expression}  {comment(note.strip())}".rstrip("# "))
 
     def _branches(self, step: Step, targets: list[str], depth: int) -> None:
-        test = f"if {self.expressions.tensor(step.inputs[0])}:"
+        (condition,), expressions = filter(None, step.inputs), self.expressions
+        known = condition.formula
+        test = f"if {expressions.tensor(condition) if known is None else expressions.formula(known.item())}:"
         for header, block in ((test, step.blocks["then_branch"]), ("else:", step.blocks["else_branch"])):
             self._write(depth, header)
             self._steps(block, depth + 1)

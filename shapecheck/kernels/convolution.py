@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from shapecheck.kernels.arrays import Array, Ints, full, namespace, on_axis, specialisable, widened
-from shapecheck.kernels.linear import ACTIVATIONS
+from shapecheck.kernels.linear import finish
 from shapecheck.kernels.movement import pad
 from shapecheck.kernels.registry import kernel
 from shapecheck.kernels.windows import Window, slide, split_padding
@@ -44,10 +44,7 @@ def convolve(
         columns = namespace(x).empty(shape, dtype=x.dtype, device=x.device)
         for index, tap in enumerate(taps):
             columns[:, :, index] = source[tap]
-    y = filter_columns(columns, weight, bias, window.counts, group)
-    if residual is not None:
-        y += residual
-    return ACTIVATIONS[activation](y)
+    return finish(filter_columns(columns, weight, bias, window.counts, group), None, residual, activation)
 
 
 def filter_columns(columns: Array, weight: Array, bias: Array, counts: Ints, group: int) -> Array:

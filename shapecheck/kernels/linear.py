@@ -24,9 +24,15 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 @specialisable
 def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *, activation: str = "") -> Array:
     """activation(x @ weight + bias + residual), for a matrix, a vector and a tensor of the result's shape."""
-    leading = x.shape[:-1]
-    # One large product is much quicker than one for each item of a batch.
-    y = (x.reshape((math.prod(leading), x.shape[-1])) @ weight).reshape((*leading, weight.shape[1]))
+    if x.ndim < 3 or x.shape[:-2] == (1,):
+        y = x @ weight
+    else:  # one large product is much quicker than one for each item of a batch
+        y = (x.reshape((math.prod(x.shape[:-1]), x.shape[-1])) @ weight).reshape((*x.shape[:-1], weight.shape[1]))
+    return finish(y, bias, residual, activation)
+
+
+def finish(y: Array, bias: Array, residual: Array, activation: str) -> Array:
+    """What follows a product, in place where it can be."""
     if bias is not None:
         y += bias
     if residual is not None:

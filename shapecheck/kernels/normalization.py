@@ -39,7 +39,7 @@ def affine(y: Array, scale: Array, bias: Array) -> Array:
 
 def _root_mean_square(rows: Array, epsilon: float) -> Array:
     xp = namespace(rows)
-    return xp.sqrt(xp.vecdot(rows, rows) / rows.shape[1] + epsilon)[:, None]
+    return xp.sqrt(xp.vecdot(rows, rows) / rows.shape[-1] + epsilon)[..., None]
 
 
 @widened
@@ -56,6 +56,8 @@ def standardize(x: Array, scale: Array, bias: Array, axis: int, epsilon: float) 
 @specialisable
 def unit_power(x: Array, axis: int, epsilon: float) -> Array:
     """Give the axes from `axis` on a mean square of 1."""
+    if axis == x.ndim - 1:
+        return x / _root_mean_square(x, epsilon)
     rows = flatten(x, axis=axis)
     return (rows / _root_mean_square(rows, epsilon)).reshape(x.shape)
 

@@ -34,7 +34,7 @@ def has_reference(domain: str, op_type: str) -> bool:
 def single_node_model(
     node: onnx.NodeProto, tensors: Mapping[str, np.ndarray], outputs: int, opsets: Mapping[str, int]
 ) -> bytes:
-    """A model of this node alone, whose inputs and outputs are named by position. `tensors` are its attributes' data."""
+    """A model of this node alone, with inputs and outputs named by position. `tensors` are its attributes' data."""
     alone = onnx.NodeProto()
     alone.CopyFrom(node)
     alone.input[:] = [name and f"input {index}" for index, name in enumerate(node.input)]

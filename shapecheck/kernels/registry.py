@@ -11,7 +11,8 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from shapecheck.kernels.arrays import as_float, as_floats, as_int, as_ints
@@ -35,14 +36,15 @@ _READERS: dict[str, Callable[[Any], Any]] = {"Ints": as_ints, "Floats": as_float
 _IGNORED_ATTRIBUTES = frozenset({"consumed_inputs", "output_sequence"})
 
 
+@dataclass(eq=False)
 class Kernel:
     """One operator's function, from the opset version `since` until the next kernel's."""
 
-    def __init__(self, function: Callable[..., Any], since: int = 1, host: bool = False, foldable: bool = True) -> None:
-        self.function = function
-        self.since = since
-        self.host = host
-        self.foldable = foldable
+    function: Callable[..., Any]
+    since: int = 1
+    host: bool = False
+    foldable: bool = True
+    switches: Collection[str] = ()
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
@@ -59,7 +61,11 @@ class Kernel:
         return _READERS.get(self._positional[position].annotation.removesuffix(" | None"))
 
     def keywords(self, attributes: Mapping[str, Any], output_count: int) -> dict[str, Any]:
-        keywords = {name: value for name, value in attributes.items() if name not in _IGNORED_ATTRIBUTES}
+        keywords = {
+            name: value
+            for name, value in attributes.items()
+            if name not in _IGNORED_ATTRIBUTES and not (name in self.switches and value in (0, "NONE"))
+        }
         if output_count > 1 and "outputs" in self._signature.parameters:
             keywords["outputs"] = output_count
         return keywords
@@ -85,17 +91,23 @@ _kernels: dict[tuple[str, str], list[Kernel]] = {}
 
 
 def kernel(
-    *op_types: str, domain: str = "", since: int = 1, host: bool = False, foldable: bool = True
+    *op_types: str,
+    domain: str = "",
+    since: int = 1,
+    host: bool = False,
+    foldable: bool = True,
+    switches: Collection[str] = (),
 ) -> Callable[[Function], Function]:
     """Register a kernel. With `host` it takes and gives NumPy arrays on every backend.
 
-    It is not `foldable` if it is random, or gives something other than tensors.
+    It is not `foldable` if it is random, or gives something other than tensors. `switches` are attributes that it
+    accepts only while they are off.
     """
 
     def register(function: Function) -> Function:
         for op_type in op_types:
             versions = _kernels.setdefault((domain, op_type), [])
-            versions.append(Kernel(function, since, host, foldable))
+            versions.append(Kernel(function, since, host, foldable, switches))
             versions.sort(key=lambda version: -version.since)
         return function
 

@@ -74,6 +74,7 @@ for largest in (0, 1):
     case("TopK", i64([-(2**63), 5, 5, 2**63 - 1, 0]), i64([4]), largest=largest, outputs=2)
 case("MatMul", real(2, 64, 48), real(48, 80))
 case("MatMul", real(5), real(5, 3))
+case("MatMul", real(1, 1, 401) / 20, real(401, 350))
 case("MatMulInteger", whole(256, 3, 2000), whole(256, 2000, 4), u8(3), u8(1))
 
 for rank, group in [(1, 1), (2, 1), (2, 2), (2, 4), (3, 2)]:
@@ -192,7 +193,10 @@ contrib("RotaryEmbedding", real(2, 2, 3, 16), whole(12, 2, 3, dtype=np.int64), *
 for bits in (2, 4, 8):
     operands = real(2, 3, 40), whole(256, 5, 3, 2 * bits), real(5, 3) / 2**bits
     options = {"K": 40, "N": 5, "bits": bits, "block_size": 16}
-    contrib("MatMulNBits", *operands, **options)
+    contrib("MatMulNBits", *operands, weight_prepacked=0, **options)
+    table = whole(256, 5, 6 * bits), i64([[4, -1], [0, 7]]), real(5, 3) / 2**bits
+    contrib("GatherBlockQuantized", *table, bits=bits, block_size=16)
+    contrib("GatherBlockQuantized", *table, whole(256, 5, -(-3 * bits // 8)), bits=bits, block_size=16)
     contrib("MatMulNBits", *operands, whole(256, 5, -(-3 * bits // 8)), None, real(5), **options)
 
 

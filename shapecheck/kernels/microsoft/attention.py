@@ -18,6 +18,7 @@ from shapecheck.kernels.attention import (
 )
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.movement import pieces
+from shapecheck.kernels.normalization import rms_norm
 from shapecheck.kernels.registry import MICROSOFT, kernel
 from shapecheck.kernels.scatter import tensor_scatter
 
@@ -51,7 +52,7 @@ def _attend_with_past(
     return merge_heads(attend(query, key, value, bias, scale=scale or query.shape[3] ** -0.5)), key, value
 
 
-@kernel("Attention", domain=MICROSOFT)
+@kernel("Attention", domain=MICROSOFT, switches=("do_rotary", "past_present_share_buffer", "rotary_embedding_dim"))
 @widened
 def projected_attention(
     x: Array,
@@ -109,7 +110,11 @@ def multi_head_attention(
     )
 
 
-@kernel("GroupQueryAttention", domain=MICROSOFT)
+@kernel(
+    "GroupQueryAttention",
+    domain=MICROSOFT,
+    switches=("k_quant_type", "v_quant_type", "kv_cache_bit_width", "qk_output", "sliding_window_cache"),
+)
 @widened
 def group_query_attention(
     query: Array,
@@ -124,12 +129,19 @@ def group_query_attention(
     positions: Array = None,
     attention_bias: Array = None,
     head_sink: Array = None,
+    key_scale: Array = None,  # this and the next go with a quantized cache, which is switched off
+    value_scale: Array = None,
+    query_gain: Array = None,
+    key_gain: Array = None,
     *,
     kv_num_heads: int,
     num_heads: int,
     causal: int = 1,
     do_rotary: int = 0,
+    k_norm_epsilon: float = 0.0,
     local_window_size: int = -1,
+    q_norm_epsilon: float = 0.0,
+    qk_norm_epsilon: float = 1e-6,
     rotary_interleaved: int = 0,
     scale: float = 0.0,
     smooth_softmax: int = -1,
@@ -141,6 +153,9 @@ def group_query_attention(
         query, key, value = pieces(packed, [num_heads, kv_num_heads, kv_num_heads], 1)
     else:
         query, key, value = split_heads(query, num_heads), *(split_heads(x, kv_num_heads) for x in (key, value))
+    if query_gain is not None:
+        query = rms_norm(query, query_gain, epsilon=q_norm_epsilon or qk_norm_epsilon)
+        key = rms_norm(key, key_gain, epsilon=k_norm_epsilon or qk_norm_epsilon)
     length = query.shape[2]
     counts = as_index(last_positions.reshape(-1)) + 1
     starts = counts * 0 if length == total_length else counts - length  # a first prompt may be padded at its end

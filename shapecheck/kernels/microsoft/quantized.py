@@ -6,7 +6,19 @@ from collections.abc import Callable
 from typing import Any
 
 from shapecheck.kernels import activation, elementwise, pooling
-from shapecheck.kernels.arrays import Array, arange, as_float32, as_index, astype, full, is_float, namespace
+from shapecheck.kernels.arrays import (
+    Array,
+    arange,
+    as_float32,
+    as_index,
+    astype,
+    full,
+    is_float,
+    namespace,
+    normal_axis,
+    on_axis,
+)
+from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.movement import concat
 from shapecheck.kernels.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
@@ -126,7 +138,7 @@ def _unpacked(rows: Array, bits: int) -> Array:
     if 8 % bits:
         raise ValueError(f"{bits}-bit weights are not supported")
     fields = [(rows >> shift) & (2**bits - 1) for shift in range(0, 8, bits)]
-    return as_float32(namespace(rows).stack(fields, axis=-1).reshape((rows.shape[0], -1)))
+    return as_float32(namespace(rows).stack(fields, axis=-1).reshape((*rows.shape[:-1], rows.shape[-1] * len(fields))))
 
 
 def nbits_weight(
@@ -143,7 +155,7 @@ def nbits_weight(
     return astype(steps * as_float32(scales.reshape((width, -1)))[:, blocks], scales.dtype).mT
 
 
-@kernel("MatMulNBits", domain=MICROSOFT)
+@kernel("MatMulNBits", domain=MICROSOFT, switches=("weight_prepacked",))
 def matmul_nbits(
     a: Array,
     packed: Array,
@@ -159,3 +171,38 @@ def matmul_nbits(
     bits: int = 4,
 ) -> Array:
     return dense(a, nbits_weight(packed, scales, zero_points, blocks, K, N, bits, block_size), bias)
+
+
+@kernel("GatherBlockQuantized", domain=MICROSOFT)
+def gather_block_quantized(
+    table: Array,
+    indices: Array,
+    scales: Array,
+    zero_points: Array = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Array:
+    """Only the rows that are asked for are expanded. One that is out of range is zeros."""
+    xp, is_packed = namespace(table), table.dtype == namespace(table).uint8
+    gathered, blocked = normal_axis(gather_axis, table.ndim), normal_axis(quantize_axis, table.ndim)
+    count = table.shape[gathered]
+    rows = as_index(indices).reshape(-1)
+    inside, rows = (rows >= -count) & (rows < count), rows % count
+    block_size = block_size or table.shape[blocked]
+
+    def expanded(x: Array, rows: Array) -> Array:
+        x = gather(x, rows % x.shape[gathered], axis=gathered)
+        return _unpacked(x, bits) if is_packed and x.dtype == table.dtype else as_float32(x)
+
+    def by_element(x: Array) -> Array:
+        if gathered == blocked:
+            return expanded(x, rows // block_size)
+        return gather(expanded(x, rows), arange(x, steps.shape[blocked]) // block_size, axis=blocked)
+
+    steps = expanded(table, rows)
+    offsets = by_element(zero_points) if zero_points is not None else 2 ** (bits - 1) * is_packed
+    y = xp.where(on_axis(inside, gathered, table.ndim), (steps - offsets) * by_element(scales), 0.0)
+    return astype(y, scales.dtype).reshape((*y.shape[:gathered], *indices.shape, *y.shape[gathered + 1 :]))

@@ -6,6 +6,7 @@ is in registers, and it uses AVX-512 on processors where the default BLAS does n
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -42,12 +43,29 @@ def _suits_onednn(x: Array) -> bool:
 def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *, activation: str = "") -> Array:
     if x.ndim < 2 or x.numel() * weight.shape[1] < _SMALL_PRODUCT or not _suits_onednn(x):
         return NotImplemented
+    if x.numel() == x.shape[-1] and weight.is_contiguous():
+        return linear.finish(_weighted_rows(x, weight), bias, residual, activation)
     onednn: Any = _ONEDNN
     transposed = weight.mT if weight.is_contiguous() else weight.mT.contiguous()
     bias = None if bias is None else bias.contiguous()
     if residual is None:
         return onednn._linear_pointwise.default(x, transposed, bias, *_POST_OPS[activation])
     return linear.ACTIVATIONS[activation](onednn._linear_pointwise.binary(x, residual, transposed, bias, "add"))
+
+
+def _weighted_rows(x: Array, weight: Array) -> Array:
+    """One vector times a matrix, as in a decoder's step, is as fast as the matrix can be read.
+
+    embedding_bag reads it in order, a share of the rows on each thread; the matrix routines stride through it.
+    """
+    rows, shares = _shares(weight.shape[0], torch.get_num_threads())
+    sums = torch.embedding_bag(weight, rows, shares, False, 0, False, x.reshape(-1).contiguous())[0]
+    return sums.sum(0).view((*x.shape[:-1], -1))
+
+
+@functools.lru_cache(maxsize=64)
+def _shares(rows: int, threads: int) -> tuple[Array, Array]:
+    return torch.arange(rows, device="cpu"), torch.arange(0, rows, -(-rows // threads), device="cpu")
 
 
 @specialises(convolution.convolve, "torch")
@@ -62,9 +80,7 @@ def convolve(
     if x.ndim == 4 and _suits_onednn(x) and hasattr(weight, "repacked"):
         return _convolve_image(x, weight, bias, residual, (pads, window.strides, window.dilations, group), activation)
     y = _CONVOLUTIONS[x.ndim - 2](x, weight, bias, window.strides, pads, window.dilations, group)
-    if residual is not None:
-        y += residual
-    return linear.ACTIVATIONS[activation](y)
+    return linear.finish(y, None, residual, activation)
 
 
 def _convolve_image(
