@@ -12,6 +12,7 @@ from shapecheck.backends.ir import Block, Step, Value, derive, tidy
 
 # OpenBLAS multiplies a vector by a smaller matrix than this on one thread, and oneDNN's set-up outweighs the product.
 _SMALL_MATRIX = 460_800
+_BAND = 64  # rows that are transposed at a time, to stay in the cache
 
 
 def join_projections(block: Block) -> None:
@@ -47,9 +48,24 @@ def _join(x: Value, steps: list[Step], unbiased: bool) -> None:
 def align_operands(block: Block) -> None:
     """For NumPy, copy the weights that start at an odd byte of the file, but for tables that are only looked up.
 
-    NumPy hands BLAS nothing unaligned: it would make this copy itself, in every run.
+    NumPy hands BLAS nothing unaligned: it would make this copy itself, in every run. A decoder mostly multiplies one
+    vector at a time, which is quickest with each column in one piece, so its copies are laid out that way.
     """
+    by_columns = _extends_a_cache(block)
     for step in block.walk():
         for value in step.inputs[step.op == "Gather" :]:
-            if value and value.constant is not None and not value.constant.flags.aligned:
-                value.constant = value.constant.copy("K")
+            if value and (array := value.constant) is not None and not array.flags.aligned:
+                is_matrix = step.op == "dense" and array.ndim == 2
+                value.constant = _by_columns(array) if by_columns and is_matrix else array.copy("K")
+
+
+def _extends_a_cache(block: Block) -> bool:
+    inputs, outputs = set(block.inputs), set(block.outputs)
+    return any(step.op == "Concat" and step.inputs[0] in inputs and step.outputs[0] in outputs for step in block.steps)
+
+
+def _by_columns(matrix: np.ndarray) -> np.ndarray:
+    result = np.empty(matrix.shape, matrix.dtype, "F")
+    for start in range(0, len(matrix), _BAND):
+        result[start : start + _BAND] = matrix[start : start + _BAND].copy()
+    return result

@@ -202,3 +202,21 @@ def test_checked_mode_catches_a_tensor_of_another_type(monkeypatch):
 def test_the_onnx_interface_runs_one_node():
     (y,) = NumpyBackend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [np.float32([1, -2])])
     assert y.tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("offset", range(4))
+def test_a_decoder_step_wherever_its_weights_start_in_the_file(backend, offset, tmp_path):
+    text = """g (float[1, n, 300] x, float[1, past, 500] cache) => (float[1, total, 500] grown) {
+        new = MatMul(x, matrix) grown = Concat<axis = 1>(cache, new)
+    }"""
+    model = model_of(text, matrix=real(300, 500))
+    model.producer_name = "-" * (offset + 1)
+    onnx.save(model, tmp_path / "m.onnx")
+    data = (tmp_path / "m.onnx").read_bytes()
+    (tmp_path / "m.onnx").write_bytes(data + onnx.ModelProto(doc_string=" " * 2**21).SerializeToString())  # so mapped
+    program = compiled(tmp_path / "m.onnx", backend)
+    for length in (1, 3):
+        x = real(1, length, 300)
+        grown = program.run({"x": x, "cache": real(1, 2, 500)})["grown"]
+        np.testing.assert_allclose(grown[:, 2:], x @ real(300, 500), atol=1e-4)
