@@ -26,8 +26,6 @@ def fit_integer(s: Solver, x: Any, dtype: int) -> Any:
 
 def truncated_quotient(s: Solver, a: Any, b: Any) -> Any:
     """Integer division as C does it."""
-    if b == 0:
-        return None
     s.require(ne(b, 0), "a divisor ({}) that is not 0", b)
     by_positive = select(s.simplify(a >= 0), a // b, -(-a // b))
     positive = s.simplify(b >= 1)

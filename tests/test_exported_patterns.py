@@ -36,6 +36,11 @@ def test_columns_of_a_table_count_from_the_left_only(columns, runs):
     assert report.ok == runs == verify(report, 1).ok
 
 
+def test_a_size_divided_by_zero_is_an_error():
+    report = check(parse("(float[n] x) => (y) <int64 zero = {0}> { size = Size (x)  y = Div (size, zero) }"))
+    assert "a divisor (0) that is not 0" in report.errors[0].message
+
+
 @pytest.mark.parametrize("keepdims", [-1, 2])
 @pytest.mark.parametrize("node", ["ReduceMean <{}> (x, axes)", "ReduceSum <{}> (x)", "ArgMax <{}> (x)"])
 def test_only_a_keepdims_of_one_keeps_the_axes(node, keepdims):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import ceil_divide, eq
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     divided,
     floats,
     holds,
     last_size,
-    microsoft,
     outputs,
     same_shape,
     shaped,
@@ -20,25 +20,25 @@ from shapecheck_rules.microsoft.common import (
 )
 
 
-@microsoft("Gelu", "QuickGelu")
+@rule("Gelu", "QuickGelu", domain=DOMAIN)
 def activation(s: Solver, x: Tensor) -> None:
     floats(s, x, s.output)
     same_shape(s, x, s.output)
 
 
-@microsoft("FastGelu")
+@rule("FastGelu", domain=DOMAIN)
 def fast_gelu(s: Solver, x: Tensor, bias: Tensor | None = None) -> None:
     activation(s, x)
     floats(s, x, bias)
     shaped(s, bias, last_size(s, x))
 
 
-@microsoft("BiasGelu")
+@rule("BiasGelu", domain=DOMAIN)
 def bias_gelu(s: Solver, x: Tensor, bias: Tensor) -> None:
     fast_gelu(s, x, bias)
 
 
-@microsoft("BiasSplitGelu")
+@rule("BiasSplitGelu", domain=DOMAIN)
 def bias_split_gelu(s: Solver, x: Tensor, bias: Tensor) -> list[Any]:
     floats(s, x, bias, s.output)
     batch, length, width = s.rank(x, 3)
@@ -46,28 +46,28 @@ def bias_split_gelu(s: Solver, x: Tensor, bias: Tensor) -> list[Any]:
     return [batch, length, divided(s, width, 2, "halves")]
 
 
-@microsoft("SwiGLU")
+@rule("SwiGLU", domain=DOMAIN)
 def swiglu(s: Solver, gate: Tensor, up: Tensor | None = None) -> list[Any]:
     floats(s, gate, up, s.output)
     same_shape(s, gate, up)
     return gate.shape[:] if up else [*gate.shape[:-1], divided(s, last_size(s, gate), 2, "halves")]
 
 
-@microsoft("ScaledSiLU")
+@rule("ScaledSiLU", domain=DOMAIN)
 def scaled_silu(s: Solver, x: Tensor, scale: Tensor | None = None) -> None:
     activation(s, x)
     floats(s, scale)
     holds(s, scale, 1)
 
 
-@microsoft("BiasAdd")
+@rule("BiasAdd", domain=DOMAIN)
 def bias_add(s: Solver, x: Tensor, bias: Tensor, skip: Tensor) -> None:
     floats(s, x, bias, skip, s.output)
     shaped(s, bias, s.rank(x, 3)[2])
     same_shape(s, x, skip, s.output)
 
 
-@microsoft("GatedAdd")
+@rule("GatedAdd", domain=DOMAIN)
 def gated_add(s: Solver, x: Tensor, y: Tensor, gate: Tensor, gate_weight: Tensor | None = None) -> None:
     floats(s, x, y, gate, gate_weight, s.output)
     same_shape(s, x, y, s.output)
@@ -77,7 +77,7 @@ def gated_add(s: Solver, x: Tensor, y: Tensor, gate: Tensor, gate_weight: Tensor
     shaped(s, gate, *x.shape[:-1], width)
 
 
-@microsoft("BiasSoftmax")
+@rule("BiasSoftmax", domain=DOMAIN)
 def bias_softmax(s: Solver, x: Tensor, bias: Tensor, *, is_inner_broadcast: int, axis: int = 1) -> None:
     activation(s, x)
     floats(s, x, bias)
@@ -98,12 +98,12 @@ def _dropout(s: Solver, x: Tensor, ratio: Tensor | None, training: Tensor | None
     s.equal(mask.shape, [ceil_divide(x.size, 32)] if packed else x.shape)
 
 
-@microsoft("BitmaskDropout")
+@rule("BitmaskDropout", domain=DOMAIN)
 def bitmask_dropout(s: Solver, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> None:
     _dropout(s, x, ratio, training)
 
 
-@microsoft("BiasDropout", "BitmaskBiasDropout")
+@rule("BiasDropout", "BitmaskBiasDropout", domain=DOMAIN)
 def bias_dropout(
     s: Solver,
     x: Tensor,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes
+from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import maximum, minimum
 from shapecheck_rules import creation, images, indexing, matrices, movement
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     floats,
-    microsoft,
     outputs,
     positive,
     rank_among,
@@ -20,7 +20,7 @@ from shapecheck_rules.microsoft.common import (
 from shapecheck_rules.reshaping import keep_elements
 
 
-@microsoft("ExpandDims")
+@rule("ExpandDims", domain=DOMAIN)
 def expand_dims(s: Solver, x: Tensor, axis: Tensor) -> None:
     s.same_dtype(x, s.output)
     s.dtype(axis, dtypes.INT32)
@@ -30,40 +30,40 @@ def expand_dims(s: Solver, x: Tensor, axis: Tensor) -> None:
         keep_elements(s, x, [*x.shape[:position], 1, *x.shape[position:]])
 
 
-@microsoft("GatherND")
+@rule("GatherND", domain=DOMAIN)
 def gather_nd(s: Solver, data: Tensor, indices: Tensor) -> None:
     s.same_dtype(data, s.output)
     s.dtype(indices, dtypes.INT32, dtypes.INT64)
     indexing.gather_nd(s, data, indices)
 
 
-@microsoft("Pad")
+@rule("Pad", domain=DOMAIN)
 def pad(s: Solver, x: Tensor, pads: Tensor, value: Tensor | None = None) -> None:
     floats(s, x, value, s.output)
     s.dtype(pads, dtypes.INT64)
     movement.pad(s, x, pads, value)
 
 
-@microsoft("Range")
+@rule("Range", domain=DOMAIN)
 def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor | None = None) -> None:
     s.same_dtype(start, limit, delta, s.output)
     creation.range_(s, start, limit, delta or Tensor("", Fact(start.dtype, (), (1,))))
 
 
-@microsoft("Trilu")
+@rule("Trilu", domain=DOMAIN)
 def trilu(s: Solver, x: Tensor, k: Tensor | None = None) -> None:
     s.same_dtype(x, s.output)
     s.dtype(k, dtypes.INT64)
     matrices.trilu(s, x, k)
 
 
-@microsoft("GridSample")
+@rule("GridSample", domain=DOMAIN)
 def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Any]:
     s.same_dtype(x, grid, s.output)
     return images.grid_sample(s, x, grid)
 
 
-@microsoft("CropAndResize")
+@rule("CropAndResize", domain=DOMAIN)
 def crop_and_resize(s: Solver, x: Tensor, boxes: Tensor, batch_indices: Tensor, size: Tensor) -> list[Any]:
     floats(s, x, boxes, s.output)
     typed(s, dtypes.INT32, batch_indices, size)
@@ -73,7 +73,7 @@ def crop_and_resize(s: Solver, x: Tensor, boxes: Tensor, batch_indices: Tensor, 
     return [count, s.rank(x, 4)[1], *s.values(size)]
 
 
-@microsoft("UnfoldTensor")
+@rule("UnfoldTensor", domain=DOMAIN)
 def unfold(s: Solver, x: Tensor, *, size: int, dim: int = -1, step: int = 1) -> list[Any]:
     s.same_dtype(x, s.output)
     positive(s, step=step)
@@ -82,7 +82,7 @@ def unfold(s: Solver, x: Tensor, *, size: int, dim: int = -1, step: int = 1) -> 
     return [*x.shape[:axis], (x.shape[axis] - size) // step + 1, *x.shape[axis + 1 :], size]
 
 
-@microsoft("Unique")
+@rule("Unique", domain=DOMAIN)
 def unique(s: Solver, x: Tensor) -> None:
     values, positions, counts = outputs(s, 3)
     s.same_dtype(x, values)
@@ -93,7 +93,7 @@ def unique(s: Solver, x: Tensor) -> None:
     same_shape(s, values, counts)
 
 
-@microsoft("Inverse")
+@rule("Inverse", domain=DOMAIN)
 def inverse(s: Solver, x: Tensor) -> None:
     floats(s, x, s.output)
     same_shape(s, x, s.output)
@@ -101,27 +101,27 @@ def inverse(s: Solver, x: Tensor) -> None:
     s.equal(x.shape[-2], x.shape[-1], "numbers of rows and columns")
 
 
-@microsoft("MurmurHash3")
+@rule("MurmurHash3", domain=DOMAIN)
 def murmur_hash(s: Solver, x: Tensor, *, positive: int = 1) -> None:
     s.dtype(s.output, dtypes.UINT32 if positive else dtypes.INT32)
     same_shape(s, x, s.output)
 
 
-@microsoft("IsAllFinite")
+@rule("IsAllFinite", domain=DOMAIN)
 def is_all_finite(s: Solver, x: Tensor, *others: Tensor) -> list[Any]:
     floats(s, x, *others)
     s.dtype(s.output, dtypes.BOOL)
     return []
 
 
-@microsoft("Tokenizer")
+@rule("Tokenizer", domain=DOMAIN)
 def tokenizer(s: Solver, text: Tensor, *, mark: int, mincharnum: int, pad_value: str) -> list[Any]:
     typed(s, dtypes.STRING, text, s.output)
     rank_among(s, text, 1, 2)
     return [*text.shape, s.fresh("tokens")]
 
 
-@microsoft("DynamicTimeWarping")
+@rule("DynamicTimeWarping", domain=DOMAIN)
 def dynamic_time_warping(s: Solver, cost: Tensor) -> list[Any]:
     s.dtype(cost, dtypes.FLOAT)
     s.dtype(s.output, dtypes.INT32)
@@ -130,7 +130,7 @@ def dynamic_time_warping(s: Solver, cost: Tensor) -> list[Any]:
     return [2, s.fresh("path_length", maximum(rows, columns), rows + columns)]
 
 
-@microsoft("ComplexMul", "ComplexMulConj")
+@rule("ComplexMul", "ComplexMulConj", domain=DOMAIN)
 def complex_mul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
     floats(s, a, b, s.output)
     for operand in a, b:
@@ -138,14 +138,14 @@ def complex_mul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
     return s.broadcast(a.shape, b.shape)
 
 
-@microsoft("Rfft")
+@rule("Rfft", domain=DOMAIN)
 def real_fft(s: Solver, x: Tensor, *, onesided: int = 1) -> list[Any]:
     floats(s, x, s.output)
     s.min_rank(x, 1)
     return [*x.shape[:-1], x.shape[-1] // 2 + 1 if onesided else x.shape[-1], 2]
 
 
-@microsoft("Irfft")
+@rule("Irfft", domain=DOMAIN)
 def inverse_real_fft(s: Solver, x: Tensor, *, signal_ndim: int, onesided: int = 1) -> list[Any]:
     floats(s, x, s.output)
     s.min_rank(x, 2)

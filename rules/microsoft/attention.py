@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.linear import CODE
 from shapecheck_rules.microsoft.common import (
     BYTES,
+    DOMAIN,
     divided,
     floats,
     holds,
-    microsoft,
     one_of,
     outputs,
     positive,
@@ -80,7 +80,7 @@ def _attend(
     return Unknown() if shared else cached + length
 
 
-@microsoft("Attention")
+@rule("Attention", domain=DOMAIN)
 def attention(
     s: Solver,
     x: Tensor,
@@ -103,7 +103,7 @@ def attention(
         _mask(s, mask, x.shape[0], x.shape[1], total)
 
 
-@microsoft("QAttention")
+@rule("QAttention", domain=DOMAIN)
 def quantized_attention(
     s: Solver,
     x: Tensor,
@@ -130,7 +130,7 @@ def quantized_attention(
         _mask(s, mask, x.shape[0], x.shape[1], total)
 
 
-@microsoft("DecoderMaskedSelfAttention")
+@rule("DecoderMaskedSelfAttention", domain=DOMAIN)
 def decoder_masked_self_attention(
     s: Solver,
     x: Tensor,
@@ -150,7 +150,7 @@ def decoder_masked_self_attention(
     attention(s, x, weights, bias, mask, past, attention_bias, past_length, num_heads=num_heads)
 
 
-@microsoft("PackedAttention")
+@rule("PackedAttention", domain=DOMAIN)
 def packed_attention(
     s: Solver,
     x: Tensor,
@@ -169,7 +169,7 @@ def packed_attention(
     return [tokens, _project(s, width, weights, bias, num_heads, qkv_hidden_sizes)]
 
 
-@microsoft("LongformerAttention")
+@rule("LongformerAttention", domain=DOMAIN)
 def longformer_attention(
     s: Solver,
     x: Tensor,
@@ -196,7 +196,7 @@ def longformer_attention(
     return [batch, length, hidden]
 
 
-@microsoft("DecoderAttention")
+@rule("DecoderAttention", domain=DOMAIN)
 def decoder_attention(
     s: Solver,
     query: Tensor,

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import ceil_divide
 from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     floats,
     holds,
-    microsoft,
     one_of,
     outputs,
     positive,
@@ -52,7 +52,7 @@ def _is_stored_plainly(s: Solver, packed: Tensor | None) -> bool:
     return bool(s.decide(packed.size >= 1))
 
 
-@microsoft("MatMulNBits")
+@rule("MatMulNBits", domain=DOMAIN)
 def matmul_n_bits(
     s: Solver,
     a: Tensor,
@@ -84,7 +84,7 @@ def _normalized(s: Solver, a: Tensor, skip: Tensor | None, scale: Tensor | None,
     shaped(s, scale, K)
 
 
-@microsoft("MatMulNBitsMlp")
+@rule("MatMulNBitsMlp", domain=DOMAIN)
 def gated_projections(
     s: Solver,
     a: Tensor,
@@ -105,7 +105,7 @@ def gated_projections(
         s.equal(output.shape, _projected(s, a, [*weights, None][start : start + 3], K, N, block_size, bits))
 
 
-@microsoft("MatMulNBitsQkv")
+@rule("MatMulNBitsQkv", domain=DOMAIN)
 def query_key_value_projections(
     s: Solver,
     a: Tensor,
@@ -126,7 +126,7 @@ def query_key_value_projections(
         s.equal(output.shape, _projected(s, a, [*weights, None][start : start + 3], K, N, block_size, bits))
 
 
-@microsoft("MatMulBnb4")
+@rule("MatMulBnb4", domain=DOMAIN)
 def matmul_bnb4(
     s: Solver,
     a: Tensor,
@@ -148,7 +148,7 @@ def matmul_bnb4(
     return product_shape(s, a.shape[:], [K, N] if transB else [N, K])
 
 
-@microsoft("MatMulFpQ4")
+@rule("MatMulFpQ4", domain=DOMAIN)
 def matmul_fp_q4(s: Solver, a: Tensor, blob: Tensor, weight_shape: Tensor) -> list[Any]:
     typed(s, dtypes.FLOAT, a, s.output)
     s.dtype(blob, dtypes.UINT8)
@@ -169,7 +169,7 @@ def _by_small_floats(
     return product_shape(s, a.shape[:], [stored * per_byte, columns])
 
 
-@microsoft("MatMulBlockQuantizedFp8Weight")
+@rule("MatMulBlockQuantizedFp8Weight", domain=DOMAIN)
 def matmul_fp8(
     s: Solver,
     a: Tensor,
@@ -185,7 +185,7 @@ def matmul_fp8(
     return _by_small_floats(s, a, b, scales, bias, 1, block_size)
 
 
-@microsoft("MatMulBlockQuantizedFp4Weight")
+@rule("MatMulBlockQuantizedFp4Weight", domain=DOMAIN)
 def matmul_fp4(
     s: Solver,
     a: Tensor,
@@ -203,7 +203,7 @@ def matmul_fp4(
     return _by_small_floats(s, a, b, scales, bias, 2, block_size)
 
 
-@microsoft("GatherBlockQuantized")
+@rule("GatherBlockQuantized", domain=DOMAIN)
 def gather_block_quantized(
     s: Solver,
     data: Tensor,

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-from shapecheck.solver import Fact, Solver, Tensor, dtypes, rule
+from shapecheck.solver import Fact, Solver, Tensor, dtypes
 from shapecheck.symbolic import all_of, any_of, eq
 
-microsoft = partial(rule, domain="com.microsoft")
-
+DOMAIN = "com.microsoft"
 BYTES = (dtypes.UINT8, dtypes.INT8)
 FLOATS = (dtypes.FLOAT, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.DOUBLE)
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from onnx import AttributeProto
 
-from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules.convolution import conv, conv_transpose, convolved
 from shapecheck_rules.microsoft.common import (
     BYTES,
+    DOMAIN,
     channels_first,
     floats,
     in_layout,
-    microsoft,
     one_of,
     same_shape,
     shaped,
@@ -34,7 +34,7 @@ def _check_geometry(s: Solver) -> None:
         s.valid(s.operation.attribute_types.get(name, kind) == kind, "{} to be of type {}", repr(name), wanted)
 
 
-@microsoft("FusedConv")
+@rule("FusedConv", domain=DOMAIN)
 def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None) -> None:
     _check_geometry(s)
     floats(s, x, w, bias, residual, s.output)
@@ -42,7 +42,7 @@ def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, resi
     same_shape(s, s.output, residual)
 
 
-@microsoft("NhwcConv")
+@rule("NhwcConv", domain=DOMAIN)
 def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Any]:
     """The weight has its channels last too."""
     _check_geometry(s)
@@ -50,7 +50,7 @@ def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> li
     return in_layout(convolved(s, channels_first(s, x, 1), channels_first(s, w, 1), bias), 1)
 
 
-@microsoft("NhwcFusedConv")
+@rule("NhwcFusedConv", domain=DOMAIN)
 def nhwc_fused_conv(
     s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None
 ) -> None:
@@ -61,7 +61,7 @@ def nhwc_fused_conv(
     same_shape(s, s.output, residual)
 
 
-@microsoft("QLinearConv")
+@rule("QLinearConv", domain=DOMAIN)
 def quantized_conv(
     s: Solver,
     x: Tensor,
@@ -88,7 +88,7 @@ def quantized_conv(
     return in_layout(convolved(s, dims, w.shape[:], bias), channels_last)
 
 
-@microsoft("ConvTransposeWithDynamicPads")
+@rule("ConvTransposeWithDynamicPads", domain=DOMAIN)
 def conv_transpose_with_dynamic_pads(
     s: Solver, x: Tensor, w: Tensor, pads: Tensor | None = None, bias: Tensor | None = None, *, auto_pad: str = "NOTSET"
 ) -> list[Any]:
@@ -111,13 +111,13 @@ def pool(s: Solver, x: Tensor, kernel: tuple[int, ...], ceil_mode: int, channels
     return in_layout(pooled(s, channels_first(s, x, channels_last), kernel, ceil_mode), channels_last)
 
 
-@microsoft("NhwcMaxPool")
+@rule("NhwcMaxPool", domain=DOMAIN)
 def nhwc_max_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_mode: int = 0) -> list[Any]:
     one_of(s, BYTES, x, s.output)
     return pool(s, x, kernel_shape, ceil_mode, 1)
 
 
-@microsoft("MaxpoolWithMask")
+@rule("MaxpoolWithMask", domain=DOMAIN)
 def max_pool_with_mask(s: Solver, x: Tensor, mask: Tensor, *, kernel_shape: tuple[int, ...] = ()) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     s.dtype(mask, dtypes.INT32)
@@ -126,7 +126,7 @@ def max_pool_with_mask(s: Solver, x: Tensor, mask: Tensor, *, kernel_shape: tupl
     return pool(s, x, kernel_shape, 0, 0)
 
 
-@microsoft("QLinearAveragePool")
+@rule("QLinearAveragePool", domain=DOMAIN)
 def average_pool(
     s: Solver,
     x: Tensor,
@@ -143,7 +143,7 @@ def average_pool(
     return pool(s, x, kernel_shape, ceil_mode, channels_last)
 
 
-@microsoft("QLinearGlobalAveragePool")
+@rule("QLinearGlobalAveragePool", domain=DOMAIN)
 def global_average_pool(
     s: Solver, x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, channels_last: int = 0
 ) -> list[Any]:

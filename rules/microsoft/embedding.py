@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules import spans
 from shapecheck_rules.microsoft.common import (
     BYTES,
+    DOMAIN,
     floats,
-    microsoft,
     one_of,
     outputs,
     same_shape,
@@ -24,7 +24,8 @@ from shapecheck_rules.quantization import per_tensor
 
 def _embed(s: Solver, inputs: Sequence[Any], position_ids: Tensor | None) -> None:
     """What follows from the first eight inputs, which the float and the quantized operator share."""
-    ids, segment_ids, words, positions, segments, gamma, beta, mask = [*inputs, None][:8]
+    ids, segment_ids, words, positions, segments, gamma, beta = inputs[:7]
+    mask = inputs[7] if inputs[7:] else None
     output, mask_index, total = outputs(s, 3)
     typed(s, dtypes.INT32, ids, segment_ids, mask, position_ids, mask_index)
     (batch, length), hidden = s.rank(ids, 2), s.rank(words, 2)[1]
@@ -43,7 +44,7 @@ def _embed(s: Solver, inputs: Sequence[Any], position_ids: Tensor | None) -> Non
             spans.require_inside(s, ids, span, table.shape[0])
 
 
-@microsoft("EmbedLayerNormalization")
+@rule("EmbedLayerNormalization", domain=DOMAIN)
 def embed_layer_normalization(
     s: Solver,
     ids: Tensor,
@@ -61,7 +62,7 @@ def embed_layer_normalization(
     _embed(s, s.inputs, position_ids)
 
 
-@microsoft("QEmbedLayerNormalization")
+@rule("QEmbedLayerNormalization", domain=DOMAIN)
 def quantized_embed_layer_normalization(s: Solver, *inputs: Tensor | None) -> None:
     """After EmbedLayerNormalization's eight inputs come a scale for each of the five weights, then the zero points."""
     s.require(len(inputs) == 18, "18 inputs, not {}", len(inputs), code="bad-arity")
@@ -72,7 +73,7 @@ def quantized_embed_layer_normalization(s: Solver, *inputs: Tensor | None) -> No
     _embed(s, inputs, None)
 
 
-@microsoft("TorchEmbedding")
+@rule("TorchEmbedding", domain=DOMAIN)
 def torch_embedding(
     s: Solver, table: Tensor, indices: Tensor, padding: Tensor | None = None, scale_gradient: Tensor | None = None
 ) -> list[Any]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     FLOATS,
     divided,
     floats,
     holds,
-    microsoft,
     positive,
     rank_among,
     same_shape,
@@ -45,7 +45,7 @@ def _up_width(s: Solver, up: Tensor, inner: Any, hidden: Any, bits: int) -> Any:
     return _width(s, up, hidden, bits)
 
 
-@microsoft("MoE")
+@rule("MoE", domain=DOMAIN)
 def mixture_of_experts(
     s: Solver,
     x: Tensor,
@@ -67,7 +67,7 @@ def mixture_of_experts(
         shaped(s, bias, experts, width)
 
 
-@microsoft("QMoE")
+@rule("QMoE", domain=DOMAIN)
 def quantized_mixture_of_experts(
     s: Solver,
     x: Tensor,

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes
-from shapecheck_rules.microsoft.common import floats, microsoft, outputs, positive, same_shape, shaped, typed
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck_rules.microsoft.common import DOMAIN, floats, outputs, positive, same_shape, shaped, typed
 
 
 def _vocabulary(size: int) -> Any:
     return size if size > 0 else Unknown()
 
 
-@microsoft("GreedySearch", "Sampling")
+@rule("GreedySearch", "Sampling", domain=DOMAIN)
 def greedy_search(s: Solver, ids: Tensor, max_length: Tensor, *options: Tensor | None, vocab_size: int = -1) -> None:
     sequences, logits = outputs(s, 2)
     typed(s, dtypes.INT32, ids, max_length, sequences)
@@ -22,7 +22,7 @@ def greedy_search(s: Solver, ids: Tensor, max_length: Tensor, *options: Tensor |
     shaped(s, logits, batch, _vocabulary(vocab_size))
 
 
-@microsoft("BeamSearch", "WhisperBeamSearch")
+@rule("BeamSearch", "WhisperBeamSearch", domain=DOMAIN)
 def beam_search(
     s: Solver,
     prompt: Tensor,
@@ -47,7 +47,7 @@ def beam_search(
     shaped(s, no_speech, batch)
 
 
-@microsoft("NGramRepeatBlock")
+@rule("NGramRepeatBlock", domain=DOMAIN)
 def ngram_repeat_block(s: Solver, ids: Tensor, scores: Tensor, *, ngram_size: int) -> None:
     positive(s, ngram_size=ngram_size)
     s.dtype(ids, dtypes.INT64)

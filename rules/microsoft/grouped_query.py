@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import any_of, ceil_divide, eq, maximum
 from shapecheck_rules.microsoft.attention import score_bias
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     divided,
     floats,
     holds,
-    microsoft,
     outputs,
     positive,
     same_shape,
@@ -48,7 +48,7 @@ def _one_prompt(s: Solver, batch: Any, length: Any, total: Any) -> None:
     s.require(alone, "a batch ({}) of 1 when several tokens ({}) follow a past", batch, length)
 
 
-@microsoft("GroupQueryAttention")
+@rule("GroupQueryAttention", domain=DOMAIN)
 def group_query_attention(
     s: Solver,
     query: Tensor,
@@ -102,7 +102,7 @@ def group_query_attention(
             s.require(fits, "a total length ({}) that its cache ({}) grows to or has room for", total, cached)
 
 
-@microsoft("SparseAttention")
+@rule("SparseAttention", domain=DOMAIN)
 def sparse_attention(
     s: Solver,
     query: Tensor,
@@ -137,7 +137,7 @@ def sparse_attention(
     return [batch, length, num_heads * size]
 
 
-@microsoft("PagedAttention")
+@rule("PagedAttention", domain=DOMAIN)
 def paged_attention(
     s: Solver,
     query: Tensor,

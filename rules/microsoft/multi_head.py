@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.microsoft.attention import packing, score_bias
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     divided,
     floats,
-    microsoft,
     outputs,
     positive,
     rank_among,
@@ -71,7 +71,7 @@ def _attend(s: Solver, heads: Heads, past_key: Tensor | None, past_value: Tensor
     return total
 
 
-@microsoft("MultiHeadAttention")
+@rule("MultiHeadAttention", domain=DOMAIN)
 def multi_head_attention(
     s: Solver,
     query: Tensor,
@@ -96,7 +96,7 @@ def multi_head_attention(
     score_bias(s, attention_bias, batch, num_heads, length, total)
 
 
-@microsoft("DecoderMaskedMultiHeadAttention")
+@rule("DecoderMaskedMultiHeadAttention", domain=DOMAIN)
 def decoder_masked_multi_head_attention(
     s: Solver,
     query: Tensor,
@@ -124,7 +124,7 @@ def decoder_masked_multi_head_attention(
     score_bias(s, attention_bias, heads.batch, num_heads, 1, total)
 
 
-@microsoft("PackedMultiHeadAttention")
+@rule("PackedMultiHeadAttention", domain=DOMAIN)
 def packed_multi_head_attention(
     s: Solver,
     query: Tensor,

@@ -5,7 +5,6 @@ Shapes stay channels first, with the channels padded to a block of 4, 8 or 16, a
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, dtypes, rule
@@ -14,13 +13,13 @@ from shapecheck_rules.microsoft.common import channels_first, in_layout, typed
 from shapecheck_rules.microsoft.convolution import fused_conv, pool
 from shapecheck_rules.pooling import global_pool
 
-nchwc = partial(rule, domain="com.microsoft.nchwc")
+DOMAIN = "com.microsoft.nchwc"
 _LARGEST_BLOCK = 16
 
-nchwc("Conv")(fused_conv)
+rule("Conv", domain=DOMAIN)(fused_conv)
 
 
-@nchwc("ReorderInput")
+@rule("ReorderInput", domain=DOMAIN)
 def reorder_input(s: Solver, x: Tensor, *, channels_last: int = 0) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     batch, channels, *sizes = channels_first(s, x, channels_last)
@@ -29,27 +28,30 @@ def reorder_input(s: Solver, x: Tensor, *, channels_last: int = 0) -> list[Any]:
     return [batch, channels, *sizes]
 
 
-@nchwc("ReorderOutput")
+@rule("ReorderOutput", domain=DOMAIN)
 def reorder_output(s: Solver, x: Tensor, *, channels: int = 0, channels_last: int = 0) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     batch, padded, *sizes = channels_first(s, x, 0)
     s.require(channels <= padded, "to keep ({}) no more channels than it has ({})", channels, padded)
+    s.require(
+        padded < channels + _LARGEST_BLOCK, "its {} channels to be {} with less than a block added", padded, channels
+    )
     return in_layout([batch, channels, *sizes], channels_last)
 
 
-@nchwc("AveragePool", "MaxPool")
+@rule("AveragePool", "MaxPool", domain=DOMAIN)
 def blocked_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_mode: int = 0) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     return pool(s, x, kernel_shape, ceil_mode, 0)
 
 
-@nchwc("GlobalAveragePool", "GlobalMaxPool")
+@rule("GlobalAveragePool", "GlobalMaxPool", domain=DOMAIN)
 def blocked_global_pool(s: Solver, x: Tensor) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     return global_pool(s, x)
 
 
-@nchwc("Upsample")
+@rule("Upsample", domain=DOMAIN)
 def upsample(s: Solver, x: Tensor, *, scales: tuple[int, ...] = ()) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     s.valid(len(scales) == 4 and min(scales) >= 1, "4 scales of 1 or more, not {}", scales)

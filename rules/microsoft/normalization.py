@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     channels_first,
     divided,
     floats,
     last_size,
-    microsoft,
     outputs,
     rank_among,
     same_shape,
@@ -30,7 +30,7 @@ def simplified_layer_normalization(s: Solver, x: Tensor, scale: Tensor, *, axis:
     s.broadcast_to(scale.shape, x.shape)
 
 
-@microsoft("SkipLayerNormalization")
+@rule("SkipLayerNormalization", domain=DOMAIN)
 def skip_layer_normalization(
     s: Solver, x: Tensor, skip: Tensor, gamma: Tensor, beta: Tensor | None = None, bias: Tensor | None = None
 ) -> None:
@@ -47,19 +47,19 @@ def skip_layer_normalization(
     s.broadcast_to(skip.shape, x.shape)
 
 
-@microsoft("SkipSimplifiedLayerNormalization")
+@rule("SkipSimplifiedLayerNormalization", domain=DOMAIN)
 def skip_simplified(s: Solver, x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None) -> None:
     skip_layer_normalization(s, x, skip, gamma, None, bias)
 
 
-@microsoft("GatedRMSNorm")
+@rule("GatedRMSNorm", domain=DOMAIN)
 def gated_rms_norm(s: Solver, x: Tensor, scale: Tensor, gate: Tensor) -> None:
     floats(s, x, scale, gate, s.output)
     same_shape(s, x, gate, s.output)
     divided(s, last_size(s, x), scale.size, "channels of a group")
 
 
-@microsoft("GroupNorm")
+@rule("GroupNorm", domain=DOMAIN)
 def group_norm(
     s: Solver, x: Tensor, gamma: Tensor, beta: Tensor, *, activation: int, groups: int, channels_last: int = 1
 ) -> None:
@@ -73,7 +73,7 @@ def group_norm(
         shaped(s, vector, channels)
 
 
-@microsoft("SkipGroupNorm")
+@rule("SkipGroupNorm", domain=DOMAIN)
 def skip_group_norm(
     s: Solver,
     x: Tensor,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules import spans
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     divided,
     floats,
-    microsoft,
     outputs,
     rank_among,
     same_shape,
@@ -38,7 +38,7 @@ def _rotate(s: Solver, x: Tensor, ids: Tensor, cos: Tensor, sin: Tensor, heads: 
     return x.shape[0], x.shape[-2]
 
 
-@microsoft("RotaryEmbedding")
+@rule("RotaryEmbedding", domain=DOMAIN)
 def rotary_embedding(
     s: Solver,
     x: Tensor,
@@ -56,7 +56,7 @@ def rotary_embedding(
         s.require(end <= cos.shape[0], "{} positions in a rotary cache of {}", end, cos.shape[0])
 
 
-@microsoft("MRotaryEmbedding")
+@rule("MRotaryEmbedding", domain=DOMAIN)
 def multimodal_rotary_embedding(
     s: Solver,
     x: Tensor,
@@ -73,7 +73,7 @@ def multimodal_rotary_embedding(
     s.equal(sum(mrope_section), cos.shape[1], "numbers of rotated pairs in mrope_section and its caches")
 
 
-@microsoft("GemmaRotaryEmbedding")
+@rule("GemmaRotaryEmbedding", domain=DOMAIN)
 def gemma_rotary_embedding(
     s: Solver, angles: Tensor, query: Tensor, query_rotated: Tensor, key: Tensor, key_rotated: Tensor
 ) -> None:
@@ -85,7 +85,7 @@ def gemma_rotary_embedding(
     same_shape(s, *tensors)
 
 
-@microsoft("RelativePositionBias")
+@rule("RelativePositionBias", domain=DOMAIN)
 def relative_position_bias(s: Solver, table: Tensor, queries: Tensor, keys: Tensor, *, max_distance: int) -> list[Any]:
     floats(s, table, s.output)
     typed(s, dtypes.INT64, queries, keys)
@@ -94,7 +94,7 @@ def relative_position_bias(s: Solver, table: Tensor, queries: Tensor, keys: Tens
     return [1, s.rank(table, 2)[1], length, length]
 
 
-@microsoft("GatedRelativePositionBias")
+@rule("GatedRelativePositionBias", domain=DOMAIN)
 def gated_relative_position_bias(
     s: Solver,
     query: Tensor,
@@ -118,7 +118,7 @@ def gated_relative_position_bias(
     return [batch, num_heads, length, length]
 
 
-@microsoft("RemovePadding")
+@rule("RemovePadding", domain=DOMAIN)
 def remove_padding(s: Solver, x: Tensor, lengths: Tensor) -> None:
     output, offsets, cumulative_lengths, longest = outputs(s, 4)
     floats(s, x, output)
@@ -131,7 +131,7 @@ def remove_padding(s: Solver, x: Tensor, lengths: Tensor) -> None:
     shaped(s, longest, 1)
 
 
-@microsoft("RestorePadding")
+@rule("RestorePadding", domain=DOMAIN)
 def restore_padding(s: Solver, x: Tensor, offsets: Tensor) -> list[Any]:
     floats(s, x, s.output)
     s.dtype(offsets, dtypes.INT32)

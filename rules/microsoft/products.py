@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules.linear import gemm, product_shape
-from shapecheck_rules.microsoft.common import BYTES, floats, holds, microsoft, one_of, shaped, typed
+from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, holds, one_of, shaped, typed
 from shapecheck_rules.quantization import per_tensor
 
 
@@ -16,7 +16,7 @@ def _transposed(x: Tensor, matrix: int, batch: int) -> list[Any]:
     return [*dims[:-2], *dims[-2:][:: -1 if matrix else 1]]
 
 
-@microsoft("FusedMatMul", "FusedMatMulActivation")
+@rule("FusedMatMul", "FusedMatMulActivation", domain=DOMAIN)
 def fused_matmul(
     s: Solver, a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0, transBatchA: int = 0, transBatchB: int = 0
 ) -> list[Any]:
@@ -27,12 +27,12 @@ def fused_matmul(
     return product_shape(s, _transposed(a, transA, transBatchA), _transposed(b, transB, transBatchB))
 
 
-@microsoft("TransposeMatMul")
+@rule("TransposeMatMul", domain=DOMAIN)
 def transpose_matmul(s: Solver, a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0) -> list[Any]:
     return fused_matmul(s, a, b, transA=transA, transB=transB)
 
 
-@microsoft("FusedGemm")
+@rule("FusedGemm", domain=DOMAIN)
 def fused_gemm(s: Solver, a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0) -> None:
     s.same_dtype(a, b, c, s.output)
     gemm(s, a, b, transA=transA, transB=transB)
@@ -44,7 +44,7 @@ def _added(s: Solver, c: Tensor | None) -> None:
         s.broadcast_to(c.shape, s.output.shape)
 
 
-@microsoft("GemmFloat8")
+@rule("GemmFloat8", domain=DOMAIN)
 def gemm_float8(
     s: Solver,
     a: Tensor,
@@ -61,20 +61,20 @@ def gemm_float8(
     _added(s, c)
 
 
-@microsoft("GemmFastGelu")
+@rule("GemmFastGelu", domain=DOMAIN)
 def gemm_fast_gelu(s: Solver, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> list[Any]:
     floats(s, x, weight, bias, s.output)
     shaped(s, bias, s.rank(weight, 2)[1])
     return product_shape(s, x.shape[:], weight.shape[:])
 
 
-@microsoft("CDist")
+@rule("CDist", domain=DOMAIN)
 def pairwise_distance(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
     one_of(s, (dtypes.FLOAT, dtypes.DOUBLE), a, b, s.output)
     return product_shape(s, s.rank(a, 2), s.rank(b, 2)[::-1])
 
 
-@microsoft("MatMulInteger16")
+@rule("MatMulInteger16", domain=DOMAIN)
 def matmul_integer16(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
     for operand in a, b:
         s.dtype(operand, dtypes.INT16, dtypes.UINT16)
@@ -83,7 +83,7 @@ def matmul_integer16(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
     return product_shape(s, a.shape[:], b.shape[:])
 
 
-@microsoft("DynamicQuantizeMatMul")
+@rule("DynamicQuantizeMatMul", domain=DOMAIN)
 def dynamic_quantize_matmul(
     s: Solver, a: Tensor, b: Tensor, scale: Tensor, zero: Tensor | None = None, bias: Tensor | None = None
 ) -> None:
@@ -91,7 +91,7 @@ def dynamic_quantize_matmul(
     _by_quantized(s, a, b, zero, bias, scale)
 
 
-@microsoft("MatMulIntegerToFloat")
+@rule("MatMulIntegerToFloat", domain=DOMAIN)
 def matmul_integer_to_float(
     s: Solver,
     a: Tensor,
@@ -119,7 +119,7 @@ def _by_quantized(s: Solver, a: Tensor, b: Tensor, zero: Tensor | None, bias: Te
             s.broadcast_to(scale.shape, s.output.shape)
 
 
-@microsoft("QGemm")
+@rule("QGemm", domain=DOMAIN)
 def quantized_gemm(
     s: Solver,
     a: Tensor,

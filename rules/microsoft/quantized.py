@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes
-from shapecheck_rules.microsoft.common import BYTES, floats, microsoft, one_of, same_shape, shaped_as_any, typed
+from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes, rule
+from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, one_of, same_shape, shaped_as_any, typed
 from shapecheck_rules.movement import concat
 from shapecheck_rules.quantization import per_channel, per_tensor
 from shapecheck_rules.recurrent import recurrent
@@ -31,21 +31,21 @@ def _along(s: Solver, x: Tensor, scale: Tensor, zero: Tensor | None, axis: int) 
         per_channel(s, x.shape[s.axis(axis, x.rank)], scale)
 
 
-@microsoft("QuantizeLinear")
+@rule("QuantizeLinear", domain=DOMAIN)
 def quantize(s: Solver, x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1) -> None:
     floats(s, x, scale)
     one_of(s, _QUANTIZED if zero else [dtypes.UINT8], zero, s.output)
     _along(s, x, scale, zero, axis)
 
 
-@microsoft("DequantizeLinear")
+@rule("DequantizeLinear", domain=DOMAIN)
 def dequantize(s: Solver, x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1) -> None:
     floats(s, scale, s.output)
     one_of(s, (*_QUANTIZED, dtypes.INT32), x, zero)
     _along(s, x, scale, zero, axis)
 
 
-@microsoft("QLinearLeakyRelu", "QLinearSigmoid")
+@rule("QLinearLeakyRelu", "QLinearSigmoid", domain=DOMAIN)
 def activation(
     s: Solver, x: Tensor, x_scale: Tensor, x_zero: Tensor | None, scale: Tensor, zero: Tensor | None = None
 ) -> None:
@@ -53,7 +53,7 @@ def activation(
     same_shape(s, x, s.output)
 
 
-@microsoft("QLinearSoftmax")
+@rule("QLinearSoftmax", domain=DOMAIN)
 def softmax(
     s: Solver,
     x: Tensor,
@@ -69,7 +69,7 @@ def softmax(
     s.axis(axis, x.rank)
 
 
-@microsoft("QLinearAdd", "QLinearMul")
+@rule("QLinearAdd", "QLinearMul", domain=DOMAIN)
 def arithmetic(
     s: Solver,
     a: Tensor,
@@ -85,7 +85,7 @@ def arithmetic(
     return s.broadcast(a.shape, b.shape)
 
 
-@microsoft("QLinearWhere")
+@rule("QLinearWhere", domain=DOMAIN)
 def where(
     s: Solver,
     condition: Tensor,
@@ -102,7 +102,7 @@ def where(
     return s.broadcast(arithmetic(s, a, a_scale, a_zero, b, b_scale, b_zero, scale, zero), condition.shape)
 
 
-@microsoft("QLinearConcat")
+@rule("QLinearConcat", domain=DOMAIN)
 def concatenate(s: Solver, scale: Tensor, zero: Tensor, *parts: Tensor, axis: int) -> None:
     in_threes = len(parts) >= 3 and len(parts) % 3 == 0 and all(parts)
     s.require(in_threes, "a scale and a zero point after each tensor", code="bad-arity")
@@ -111,7 +111,7 @@ def concatenate(s: Solver, scale: Tensor, zero: Tensor, *parts: Tensor, axis: in
     s.output.value = None  # the parts are quantized anew
 
 
-@microsoft("QLinearReduceMean")
+@rule("QLinearReduceMean", domain=DOMAIN)
 def reduce_mean(
     s: Solver,
     x: Tensor,
@@ -127,7 +127,7 @@ def reduce_mean(
     return reduced(s, x, list(axes or range(x.rank)), keepdims)
 
 
-@microsoft("ReduceSumInteger")
+@rule("ReduceSumInteger", domain=DOMAIN)
 def reduce_sum_integer(s: Solver, x: Tensor, *, axes: tuple[int, ...], keepdims: int) -> list[Any]:
     s.dtype(x, *BYTES)
     if x.dtype:
@@ -135,7 +135,7 @@ def reduce_sum_integer(s: Solver, x: Tensor, *, axes: tuple[int, ...], keepdims:
     return reduced(s, x, list(axes or range(x.rank)), keepdims)
 
 
-@microsoft("MulInteger")
+@rule("MulInteger", domain=DOMAIN)
 def mul_integer(s: Solver, a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None = None) -> list[Any]:
     quantized(s, (a, None, a_zero), (b, None, b_zero))
     s.dtype(s.output, dtypes.INT32)
@@ -147,7 +147,7 @@ def _transposed(s: Solver, weight: Tensor) -> Tensor:
     return Tensor(weight.name, Fact(weight.dtype, (directions, columns, rows)))
 
 
-@microsoft("DynamicQuantizeLSTM")
+@rule("DynamicQuantizeLSTM", domain=DOMAIN)
 def dynamic_quantize_lstm(
     s: Solver,
     x: Tensor,

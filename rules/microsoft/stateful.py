@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from math import prod
+from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.microsoft.common import (
+    DOMAIN,
     divided,
     floats,
     last_size,
-    microsoft,
     outputs,
     positive,
+    rank_among,
     same_shape,
     shaped,
     shaped_as_any,
@@ -19,7 +21,7 @@ from shapecheck_rules.microsoft.common import (
 )
 
 
-@microsoft("LinearAttention")
+@rule("LinearAttention", domain=DOMAIN)
 def linear_attention(
     s: Solver,
     query: Tensor,
@@ -48,7 +50,53 @@ def linear_attention(
     shaped_as_any(s, beta, [batch, length, kv_num_heads], [batch, length, 1])
 
 
-@microsoft("LinearAttentionGate")
+def _delta_heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, state: Tensor | None) -> list[Any]:
+    """The token axes, the numbers of key and value heads, and the sizes of each."""
+    if key and value:
+        s.same_rank(query, key, value)
+        rank_among(s, query, 3, 4)
+        same_shape(s, query, key)
+        s.equal(value.shape[:-2], query.shape[:-2], "numbers of tokens")
+        return [query.shape[:-2], query.shape[-2], value.shape[-2], query.shape[-1], value.shape[-1]]
+    if key or value or not state:
+        s.fail("keys and values, or else an initial state", code="bad-arity")
+    rank_among(s, query, 2, 3)
+    _, heads, value_size, size = s.rank(state, 4)
+    key_heads = divided(s, query.shape[-1] - heads * value_size, 2 * size, "values of a query and a key")
+    return [query.shape[:-1], key_heads, heads, size, value_size]
+
+
+@rule("GatedDeltaNet", domain=DOMAIN)
+def gated_delta_net(
+    s: Solver,
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    cumulative_lengths: Tensor | None = None,
+    decay: Tensor | None = None,
+    beta: Tensor | None = None,
+    past: Tensor | None = None,
+    *options: Tensor | None,
+) -> None:
+    output, present, update = outputs(s, 3)
+    floats(s, query, key, value, output)
+    floats(s, decay, beta)
+    typed(s, dtypes.FLOAT, past, present, update)
+    s.dtype(cumulative_lengths, dtypes.INT32)
+    tokens, key_heads, heads, size, value_size = _delta_heads(s, query, key, value, past)
+    divided(s, heads, key_heads, "key heads")
+    batch = s.rank(cumulative_lengths, 1)[0] - 1 if cumulative_lengths else tokens[0] if tokens[1:] else Unknown()
+    shaped(s, output, *tokens, heads, value_size)
+    for state in past, present:
+        shaped(s, state, batch, heads, value_size, size)
+    shaped(s, update, batch, Unknown())
+    shaped(s, beta, *tokens, heads)
+    shaped_as_any(s, decay, [*tokens, heads], [*tokens, heads, size])
+    if past and not cumulative_lengths:
+        divided(s, prod(tokens), past.shape[0], "sequences")
+
+
+@rule("LinearAttentionGate", domain=DOMAIN)
 def linear_attention_gate(s: Solver, a: Tensor, bias: Tensor, scale: Tensor, b: Tensor | None = None) -> None:
     floats(s, a, b, *outputs(s, 2))
     typed(s, dtypes.FLOAT, bias, scale)
@@ -57,7 +105,7 @@ def linear_attention_gate(s: Solver, a: Tensor, bias: Tensor, scale: Tensor, b: 
         shaped(s, vector, last_size(s, a))
 
 
-@microsoft("CausalConvWithState")
+@rule("CausalConvWithState", domain=DOMAIN)
 def causal_conv_with_state(
     s: Solver,
     x: Tensor,
@@ -93,7 +141,7 @@ def causal_conv_with_state(
     shaped(s, update, batch, state_update_capacity, channels)
 
 
-@microsoft("VarlenCausalConvWithState")
+@rule("VarlenCausalConvWithState", domain=DOMAIN)
 def packed_causal_conv_with_state(
     s: Solver,
     x: Tensor,

@@ -60,6 +60,8 @@ RotaryEmbedding | f[B,S,16] l[B,S] f[9,4] f[9,4] | 1
 RotaryEmbedding num_heads=2 rotary_embedding_dim=4 | f[B,2,S,8] l[1]=2 f[9,2] f[9,2] | 1
 MRotaryEmbedding mrope_section=[2,1,1] | f[B,2,S,8] l[3,B,S] f[9,4] f[9,4] | 1
 LinearAttention q_num_heads=4 kv_num_heads=2 | f[B,S,16] f[B,S,8] f[B,S,6] f[B,2,4,3] f[B,S,2] f[B,S,2] | 2
+GatedDeltaNet | f[B,S,2,4] f[B,S,2,4] f[B,S,4,3] - f[B,S,4] f[B,S,4] f[B,4,3,4] | 2
+GatedDeltaNet | f[6,28] - - - f[6,4,4] f[6,4] f[2,4,3,4] | 2
 LinearAttentionGate | f[B,S,4] f[4] f[4] f[B,S,4] | 2
 CausalConvWithState dilation=2 | f[B,4,S] f[4,1,3] f[4] f[B,4,4] | 2
 CausalConvWithState channels_last=1 | f[B,S,2,3] f[6,1,4] f[6] f[B,3,2,3] | 2
@@ -164,6 +166,12 @@ WhisperBeamSearch | f[B,80,S] i[1]=20 - i[1]=4 i[1]=2 | int32[B, 2, 20]
 QLinearReduceMean axes=[1] keepdims=0 | u[B,S,4] {Q} {Q} | uint8[B, 4]
 ReduceSumInteger axes=[1] keepdims=1 | u[B,S] | uint32[B, 1]
 MulInteger | u[B,1] - u[S] | int32[B, S]
+QuantizeWithOrder | h[B,4] f[] | int8[B, 4]
+DequantizeWithOrder to=10 | c[B,4] f[] | float16[B, 4]
+QOrderedGelu | c[B,4] f[] f[] | int8[B, 4]
+QOrderedLayerNormalization | c[B,S,4] f[] h[4] h[4] f[] | int8[B, S, 4]
+QOrderedMatMul | c[B,S,4] f[] c[4,5] f[5] f[] f[5] | int8[B, S, 5]
+QOrderedAttention num_heads=2 | c[B,S,6] {"f[] " * 4} c[6,8] c[6,8] c[6,4] f[8] f[8] f[4] f[8] f[8] f[4] - - f[] | int8[B, S, 4]
 NhwcConv strides=[2,2] | f[B,9,9,3] f[4,3,3,3] | float32[B, 4, 4, 4]
 NhwcFusedConv | f[B,9,9,2] f[4,2,3,5] | float32[B, 7, 5, 4]
 IsAllFinite | f[B] f[S,2] | bool[]

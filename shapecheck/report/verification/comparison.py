@@ -34,7 +34,7 @@ def _claims(fact: AnyFact, value: Any) -> Iterator[Claim]:
             for pair in (*[(element, item) for item in value], *zip(items or (), value)):
                 yield from _claims(*pair)
         case Fact(), Observed():
-            yield from _tensor_claims(fact, value)  # type: ignore[arg-type]
+            yield from _tensor_claims(fact, value)
         case (MapFact(), dict()) | (Fact(dtype=0), _) | (_, None):
             pass
         case _:
