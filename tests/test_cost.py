@@ -13,7 +13,8 @@ from shapecheck.report.formats.amounts import bytes_text, count_text, read_bytes
 from shapecheck.symbolic import substitute
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-HEADER = '<ir_version: 10, opset_import: ["" : 23, "com.microsoft" : 1, "local" : 1]>\n'
+OPSET = onnx.defs.onnx_opset_version()
+HEADER = f'<ir_version: 10, opset_import: ["" : {OPSET}, "com.microsoft" : 1, "local" : 1]>\n'
 
 
 def cost_of(source, **given):
@@ -79,6 +80,8 @@ def test_multiply_adds_agree_with_torch():
     [
         ("float[3, 2] a, float[5, 3] b", "Gemm<transA = 1, transB = 1>(a, b)", 2 * 3 * 5),
         ("float[3] a, float[4, 3, 5] b", "MatMul(a, b)", 4 * 3 * 5),
+        ("float[2, 3] a, float[4, 3, 5] b, int64[2, 2] g", "GroupedMatMul(a, b, g)", 2 * 2 * 3 * 5),
+        ("float[2, 3, 7] x, float[3, 1, 4] w", "CausalConvWithState(x, w)", 2 * 3 * 7 * 4),
         ("uint8[2, 3] a, uint8[3, 5] b", "MatMulInteger(a, b)", 2 * 3 * 5),
         ("float[2, 3] a, float[3, 4] b, float[4, 5] c", 'Einsum<equation = "ij,jk,kl">(a, b, c)', 24 + 40),
         ("float[5, 2, 3] x, float[1, 16, 3] w, float[1, 16, 4] r", "LSTM<hidden_size = 4>(x, w, r)", 10 * 16 * 7),
@@ -88,7 +91,8 @@ def test_multiply_adds_agree_with_torch():
     ],
 )
 def test_multiply_adds_of_one_node(inputs, node, count):
-    assert cost_of(f"g ({inputs}) => (y) {{ y = {node} }}").multiply_adds == count
+    outputs = "y, state" if "State" in node else "y"
+    assert cost_of(f"g ({inputs}) => (y) {{ {outputs} = {node} }}").multiply_adds == count
 
 
 def peak_between_nodes(program, feeds):

@@ -141,7 +141,7 @@ class Configuration:
         for glob, later in self._models:
             if _matches(glob, parts):
                 settings = settings.under(later)
-        return settings
+        return settings._replace(origin=self.path.name) if settings.names_sizes else settings
 
     def excludes(self, model: str) -> bool:
         return any(_matches(glob, self._parts(model)) for glob in self._excluded)

@@ -47,6 +47,11 @@ class Settings(NamedTuple):
     ignore: list[str] | None = None
     rules: list[str] | None = None
     strict: bool | None = None
+    origin: str | None = None  # the file that sizes or checks came from
+
+    @property
+    def names_sizes(self) -> bool:
+        return any([self.shapes, self.dims, self.supports, self.expect, self.assume])
 
     def under(self, later: Settings) -> Settings:
         """Tables are overridden name by name, the rest whole. A symbol's size and its range override each other."""
@@ -62,20 +67,21 @@ class Settings(NamedTuple):
 
     def under_flags(self, flags: Settings) -> Settings:
         """A shape on the command line asks about other sizes than those configured."""
-        return (self._replace(dims={}, supports={}) if flags.shapes else self).under(flags)
+        merged = (self._replace(dims={}, supports={}) if flags.shapes else self).under(flags)
+        return merged._replace(origin=None) if flags.names_sizes else merged
 
     def check(self, model: str) -> Report:
         from shapecheck.report.checking import check
 
         load_rules(self.rules or ())
-        return check(
-            model,
-            shapes=self.shapes,
-            dims=self.dims,
-            assume=self.assume or (),
-            supports=self.supports,
-            expect=self.expect,
-        )
+        tables = {"shapes": self.shapes, "dims": self.dims, "supports": self.supports, "expect": self.expect}
+        try:
+            return check(model, assume=self.assume or (), **tables)
+        except UsageError as error:
+            if self.origin is None:
+                raise
+            advice = f"update {self.origin}, or export the model again to match it"
+            raise UsageError(f"{error} ({advice})") from None
 
 
 def load_rules(files: Iterable[str]) -> None:

@@ -83,7 +83,7 @@ def test_ranges_and_expectations(command, model):
 def test_a_mistake_cannot_turn_a_check_off(command, model, text, cause):
     configure(text)
     done = command(model("encoder"))
-    assert done.refused(cause), done
+    assert done.refused(cause, "shapecheck.toml"), done
 
 
 def test_misspelt_table_and_two_files(command, model):

@@ -12,7 +12,7 @@ from shapecheck.solver.facts import AnyFact
 from shapecheck.symbolic import maximum
 
 # An operator with such a name multiplies, so one without a formula here is reported as not counted.
-MULTIPLIES = re.compile(r"MatMul|Gemm|Conv|Attention|Einsum|LSTM|GRU|RNN|MoE|DFT|STFT|Det$|Inverse|SVM|CDist")
+_MULTIPLIES = re.compile(r"MatMul|Gemm|Conv|Attention|Einsum|LSTM|GRU|RNN|MoE|DFT|STFT|Det$|Inverse|SVM|CDist")
 
 
 class Uncountable(Exception):
@@ -119,9 +119,9 @@ def _in(domain: str, names: str, count: Callable[[Call], Any]) -> dict[tuple[str
 
 _MICROSOFT = "com.microsoft"
 _COUNTS = {
-    **_in("", "MatMul MatMulInteger QLinearMatMul", _matmul),
+    **_in("", "MatMul MatMulInteger QLinearMatMul GroupedMatMul", _matmul),
     **_in("", "Gemm", _gemm),
-    **_in("", "Conv ConvInteger DeformConv", _convolution(1)),
+    **_in("", "Conv ConvInteger DeformConv CausalConvWithState", _convolution(1)),
     **_in("", "QLinearConv", _convolution(3)),
     **_in("", "ConvTranspose", _transposed_convolution),
     **_in("", "RNN GRU LSTM", _recurrence),
@@ -141,7 +141,7 @@ _COUNTS = {
 
 
 def multiplies(operation: Operation) -> bool:
-    return (operation.domain, operation.op_type) in _COUNTS or bool(MULTIPLIES.search(operation.op_type))
+    return (operation.domain, operation.op_type) in _COUNTS or bool(_MULTIPLIES.search(operation.op_type))
 
 
 def multiply_adds(operation: Operation, inputs: Sequence[AnyFact | None], output: AnyFact) -> Any:

@@ -119,11 +119,12 @@ class Tally:
 
     def _count(self, index: int) -> Any:
         (operation, inputs, outputs), ids = self._frame.graph.steps[index], self._frame.ids
-        key = operation, *[ids[name] for name in inputs], ids[outputs[0]]
+        result = outputs[0] if outputs else ""
+        key = operation, *[ids[name] for name in inputs], ids[result]
         if key not in self._products:
             facts = [None if ids[name] == ABSENT else self._fact(name) for name in inputs]
             try:
-                self._products[key] = products.multiply_adds(operation, facts, self._fact(outputs[0]))
+                self._products[key] = products.multiply_adds(operation, facts, self._fact(result))
             except products.Uncountable as reason:
                 self._miss(f"multiply-adds where {reason}", index)
                 return 0

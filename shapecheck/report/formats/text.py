@@ -49,7 +49,7 @@ def render(outcome: Outcome, view: View) -> str:
 
 
 def add_verdict(page: Page, outcome: Outcome) -> None:
-    named = f"{outcome.model}: " * (page.view.several or outcome.status != PASSED)
+    named = f"{outcome.model}: " * (page.view.several or bool(outcome.diagnostics) or outcome.status != PASSED)
     page.paragraph(f"{outcome.verdict}:", f" {named}{outcome.summary}", "error" if outcome.status else "ok")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -33,7 +34,9 @@ _STYLES = ("ok", "error", "error")  # by status
 def render(outcome: Outcome, view: View) -> str:
     badge = tag(f"span.badge.{_STYLES[outcome.status]}", outcome.verdict)
     heading = tag("summary", badge, tag("h1", outcome.model), tag("span.muted", outcome.summary))
-    article = tag("details.model", heading, **({} if view.several and outcome.status == PASSED else {"open": ""}))
+    article = tag("details.model", heading)
+    if not view.several or outcome.diagnostics or outcome.status != PASSED:
+        article.set("open", "")
     if report := outcome.report:
         article.append(tag("section", tag("h2", "Interface and requirements"), _interface(report)))
         if outcome.diagnostics:
@@ -113,9 +116,14 @@ def _diagnostic(report: Report, diagnostic: Diagnostic, level: str, *, drawn: bo
         drawing(report, diagnostic, place) if place and drawn else None,
         tag("table.facts", *operands) if operands else None,
         tag("p", tag("b", "Source: "), tag("code", source)) if source else None,
-        *[tag("p", tag("b", "Note: "), note) for note in diagnostic.notes],
-        tag("p.muted", code.explanation) if code else None,
+        *[tag("p", tag("b", "Note: "), *_prose(note)) for note in diagnostic.notes],
+        tag("p.muted", *_prose(code.explanation)) if code else None,
     )
+
+
+def _prose(words: str) -> list[Element | str]:
+    """What stands between backticks is code."""
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", words))]
 
 
 def _cost(report: Report) -> list[Element]:
