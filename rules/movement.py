@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapecheck.solver import Solver, Tensor, Unknown, rule
-from shapecheck.symbolic import ceil_divide, eq
+from shapecheck.symbolic import any_of, ceil_divide, eq, maximum, minimum
 from shapecheck_rules import spans
 from shapecheck_rules.creation import sizes_from
 from shapecheck_rules.reshaping import axes_of
@@ -142,5 +142,9 @@ def pad(
         s.equal(size, result - before - after)
         if mode != "constant" and s.decide(before + after <= 0) is not True:
             s.require(size >= 1, "something to repeat on axis {}", axis)
+        if mode == "reflect":
+            kept = size + minimum(before, 0) + minimum(after, 0)
+            for amount in before, after:
+                s.require(any_of([amount <= 0, amount < kept]), "more than {} to mirror on axis {}", amount, axis)
     if x.has_value and s.output.is_small:
         s.fold()

@@ -36,6 +36,15 @@ def test_columns_of_a_table_count_from_the_left_only(columns, runs):
     assert report.ok == runs == verify(report, 1).ok
 
 
+@pytest.mark.parametrize(("before", "after", "least"), [(6, 0, 7), (1, 3, 4), (-1, 2, 4)])
+def test_a_reflection_needs_more_than_it_pads(before, after, least):
+    """This is the shortest input that a centred STFT or a neural codec takes."""
+    text = f'(float[n] x) => (y) <int64[2] pads = {{{before}, {after}}}> {{ y = Pad <mode = "reflect"> (x, pads) }}'
+    assert conditions(check(parse(text))) == [f"n >= {least}"]
+    assert_verified(check(parse(text)))
+    assert not verify(check(parse(text), dims={"n": least - 1}), 1).ok
+
+
 def test_a_size_divided_by_zero_is_an_error():
     report = check(parse("(float[n] x) => (y) <int64 zero = {0}> { size = Size (x)  y = Div (size, zero) }"))
     assert "a divisor (0) that is not 0" in report.errors[0].message
