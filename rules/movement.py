@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shapecheck.solver import Solver, Tensor, Unknown, rule
-from shapecheck.symbolic import any_of, ceil_divide, eq, maximum, minimum
+from shapecheck.symbolic import any_of, ceil_divide, eq, minimum
 from shapecheck_rules import spans
 from shapecheck_rules.creation import sizes_from
 from shapecheck_rules.reshaping import axes_of
