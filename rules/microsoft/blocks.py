@@ -11,10 +11,8 @@ from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     floats,
-    holds,
     one_of,
     outputs,
-    positive,
     same_shape,
     shaped,
     shaped_as_any,
@@ -25,7 +23,7 @@ _SMALL_FLOATS = [dtype for name, dtype in dtypes.BY_NAME.items() if name.startsw
 _GATHERED = (dtypes.UINT8, dtypes.BY_NAME["int4"], dtypes.BY_NAME["uint4"], *_SMALL_FLOATS)
 
 
-def _block_count(s: Solver, size: Any, block_size: int) -> Any:
+def block_count(s: Solver, size: Any, block_size: int) -> Any:
     is_power = block_size >= 16 and block_size.bit_count() == 1
     s.valid(is_power, "a block_size that is a power of 2 from 16 on, not {}", block_size)
     return ceil_divide(size, block_size)
@@ -37,7 +35,7 @@ def _projected(s: Solver, a: Tensor, weight: Sequence[Tensor | None], K: int, N:
     s.valid(2 <= bits <= 8, "from 2 to 8 bits, not {}", bits)
     floats(s, a, scales, bias, *s.outputs)
     s.dtype(packed, dtypes.UINT8)
-    blocks = _block_count(s, K, block)
+    blocks = block_count(s, K, block)
     if _is_stored_plainly(s, packed):
         shaped(s, packed, N, blocks, block * bits // 8)
         shaped_as_any(s, scales, [N, blocks], [N * blocks])
@@ -126,81 +124,27 @@ def query_key_value_projections(
         s.equal(output.shape, _projected(s, a, [*weights, None][start : start + 3], K, N, block_size, bits))
 
 
-@rule("MatMulBnb4", domain=DOMAIN)
-def matmul_bnb4(
+@rule("MatMulNBitsQLoRA", domain=DOMAIN)
+def matmul_with_adapter(
     s: Solver,
     a: Tensor,
     b: Tensor,
     scales: Tensor,
+    down: Tensor,
+    down_scales: Tensor,
+    up: Tensor,
+    up_scales: Tensor,
     *,
     K: int,
     N: int,
-    block_size: int,
-    quant_type: int,
-    transB: int = 1,
-) -> list[Any]:
-    s.valid(quant_type in (0, 1), "a quant_type of 0 or 1, not {}", quant_type)
-    floats(s, a, scales, s.output)
-    s.dtype(b, dtypes.UINT8)
-    for tensor, count in (b, ceil_divide(K * N, 2)), (scales, _block_count(s, K * N, block_size)):
-        if tensor.shape.known:
-            s.require(tensor.size >= count, "{} elements in {}, not {}", count, repr(tensor.name), tensor.size)
-    return product_shape(s, a.shape[:], [K, N] if transB else [N, K])
-
-
-@rule("MatMulFpQ4", domain=DOMAIN)
-def matmul_fp_q4(s: Solver, a: Tensor, blob: Tensor, weight_shape: Tensor) -> list[Any]:
-    typed(s, dtypes.FLOAT, a, s.output)
-    s.dtype(blob, dtypes.UINT8)
-    s.dtype(weight_shape, dtypes.INT64)
-    s.rank(blob, 1)
-    shaped(s, weight_shape, 2)
-    return product_shape(s, a.shape[:], s.values(weight_shape))
-
-
-def _by_small_floats(
-    s: Solver, a: Tensor, b: Tensor, scales: Tensor, bias: Tensor | None, per_byte: int, block: int
+    block_size: int = 32,
+    bits: int = 4,
 ) -> Any:
-    positive(s, block_size=block)
-    floats(s, a, bias, s.output)
-    columns, stored = s.rank(b, 2)
-    shaped(s, scales, columns, ceil_divide(stored * per_byte, block))
-    shaped(s, bias, columns)
-    return product_shape(s, a.shape[:], [stored * per_byte, columns])
-
-
-@rule("MatMulBlockQuantizedFp8Weight", domain=DOMAIN)
-def matmul_fp8(
-    s: Solver,
-    a: Tensor,
-    b: Tensor,
-    scales: Tensor,
-    a_scale: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    block_size: int = 128,
-) -> Any:
-    s.dtype(b, dtypes.BY_NAME["float8e4m3fn"])
-    typed(s, dtypes.FLOAT, scales, a_scale)
-    return _by_small_floats(s, a, b, scales, bias, 1, block_size)
-
-
-@rule("MatMulBlockQuantizedFp4Weight", domain=DOMAIN)
-def matmul_fp4(
-    s: Solver,
-    a: Tensor,
-    b: Tensor,
-    scales: Tensor,
-    global_scale: Tensor,
-    a_scale: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    block_size: int = 16,
-) -> Any:
-    typed(s, dtypes.UINT8, b, scales)
-    typed(s, dtypes.FLOAT, global_scale, a_scale)
-    holds(s, global_scale, 1)
-    return _by_small_floats(s, a, b, scales, bias, 2, block_size)
+    floats(s, a, down_scales, up_scales)
+    typed(s, dtypes.UINT8, down, up)
+    s.rank(down, 3)
+    s.equal(s.rank(up, 3)[0], N, "numbers of columns in its weight and adapter")
+    return _projected(s, a, (b, scales, None), K, N, block_size, bits)
 
 
 @rule("GatherBlockQuantized", domain=DOMAIN)
@@ -229,7 +173,7 @@ def gather_block_quantized(
         s.valid(bits in (2, 4, 8) and axis == 0, "2, 4 or 8 bits and a gather_axis of 0 for uint8 data")
         per_byte = 8 // bits
     dims[-1] *= per_byte
-    blocks = _block_count(s, dims[quantized], block_size) if block_size else 1
+    blocks = block_count(s, dims[quantized], block_size) if block_size else 1
     s.equal(scales.shape[quantized], blocks, "numbers of scales and blocks")
     if data.dtype in _SMALL_FLOATS:
         s.broadcast_to(scales.shape, [*dims[:quantized], blocks, *dims[quantized + 1 :]])

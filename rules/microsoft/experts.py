@@ -6,16 +6,20 @@ from math import prod
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     FLOATS,
     divided,
     floats,
     holds,
+    last_size,
+    outputs,
     positive,
     rank_among,
     same_shape,
     shaped,
+    typed,
 )
 
 _SCALES = (*FLOATS, dtypes.BY_NAME["float8e8m0"], dtypes.BY_NAME["float8e4m3fn"])
@@ -101,3 +105,31 @@ def quantized_mixture_of_experts(
     for scales, rows in (up_scales, width), (down_scales, hidden):
         if scales and rank_among(s, scales, 2, 3):
             s.equal(scales.shape[:2], [experts, rows], "sizes in its weights and scales")
+
+
+@rule("MoEGroupRouter", domain=DOMAIN)
+def group_router(
+    s: Solver, x: Tensor, bias: Tensor, weight: Tensor | None = None, *, top_k: int, n_group: int = 1
+) -> None:
+    """Without a weight, x holds the logits."""
+    probabilities, scores, weights = outputs(s, 3)
+    floats(s, x, weight, probabilities)
+    typed(s, dtypes.FLOAT, bias, scores, weights)
+    (experts,) = s.rank(bias, 1)
+    divided(s, experts, n_group, "groups")
+    s.require(top_k <= experts, "to choose ({}) no more experts than it has ({})", top_k, experts)
+    if weight:
+        shaped(s, weight, experts, s.rank(x, 2)[1])
+    else:
+        s.equal(last_size(s, x), experts, "numbers of experts")
+    for output in probabilities, scores, weights:
+        shaped(s, output, prod(x.shape[:-1]), experts)
+
+
+@rule("RouterGateUpProj", domain=DOMAIN)
+def router_gate_up_projection(s: Solver, x: Tensor, weight: Tensor, *, router_size: int) -> None:
+    logits, activated = outputs(s, 2)
+    floats(s, x, weight, logits, activated)
+    *tokens, width = product_shape(s, x.shape[:], s.rank(weight, 2))
+    shaped(s, logits, *tokens, router_size)
+    shaped(s, activated, *tokens, divided(s, width - router_size, 2, "halves"))

@@ -10,6 +10,7 @@ from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
     floats,
+    holds,
     outputs,
     rank_among,
     same_shape,
@@ -71,6 +72,38 @@ def multimodal_rotary_embedding(
     s.valid(len(mrope_section) == 3, "3 sizes in mrope_section, not {}", mrope_section)
     shaped(s, position_ids, 3, *_rotate(s, x, position_ids, cos, sin, num_heads, rotary_embedding_dim))
     s.equal(sum(mrope_section), cos.shape[1], "numbers of rotated pairs in mrope_section and its caches")
+
+
+@rule("RMSNormRotary", domain=DOMAIN)
+def rms_norm_rotary(
+    s: Solver,
+    x: Tensor,
+    scale: Tensor,
+    position_ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    prefill: Tensor | None = None,
+    *,
+    rotary_embedding_dim: int,
+    input_start: int = 0,
+    input_width: int = 0,
+    flatten_batch: int = 0,
+    output_fp16: int = 0,
+) -> None:
+    output, normalized = outputs(s, 2)
+    s.dtype(output, dtypes.FLOAT16 if output_fp16 else dtypes.BFLOAT16)
+    typed(s, dtypes.FLOAT, scale, normalized)
+    floats(s, x)
+    floats(s, cos, sin)
+    batch, length, heads, stride = s.rank(x, 4)
+    width = input_width or stride
+    s.require(input_start + width <= stride, "its slice to fit in a head of {}", stride)
+    shaped(s, output, *([1, batch * length] if flatten_batch else [batch, length]), heads * width)
+    shaped(s, normalized, batch, length, heads, width)
+    shaped(s, scale, width)
+    holds(s, position_ids, 1, batch * length)
+    s.equal(2 * s.rank(cos, 2)[1], rotary_embedding_dim, "numbers of rotated values in its caches and its heads")
+    same_shape(s, cos, sin)
 
 
 @rule("GemmaRotaryEmbedding", domain=DOMAIN)

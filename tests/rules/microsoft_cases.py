@@ -84,6 +84,13 @@ GatherBlockQuantized block_size=16 bits=8 | u[9,16] l[B] f[9,1] | 1
 MoE k=2 | f[B,8] f[B,3] f[3,6,8] f[3,6] f[3,8,6] f[3,8] | 1
 MoE activation_type='swiglu' swiglu_fusion=1 | f[2,3,8] f[6,3] f[3,12,8] - f[3,8,6] | 1
 QMoE activation_type='swiglu' swiglu_fusion=1 | f[B,16] f[B,3] u[3,16,8] f[3,16] f[3,16] u[3,16,4] f[3,16] f[3,16] | 1
+MoEGroupRouter top_k=2 | f[B,S,4] f[4] | 1
+BranchwiseRMSNorm | f[B,3,4] f[3,4] | 1
+BranchwiseRMSNorm num_branches=3 | f[B,12] f[4] | 1
+HyperConnectionPreMix | f[B,2,4] f[B,2] | 1
+HyperConnectionPreMix num_branches=3 | f[B,12] f[B,12] | 1
+HyperConnectionPostMix | f[B,2,4] f[B,4] f[B,2,1] f[B,2,2] | 1
+EngramGate | f[B,S,2,4] f[B,S,2,4] f[B,S,4] f[2,4] f[2,4] f[2,4] | 2
 NGramRepeatBlock ngram_size=2 | l[B,S] f[B,9] | 1
 QuantizeLinear axis=1 | f[B,4] f[4]=1,1,1,1 c[4] | 1
 DequantizeLinear | u[B,4] {Q} | 1
@@ -156,6 +163,12 @@ GemmFloat8 transB=1 dtype=10 | e[B,4] e[5,4] | float16[B, 5]
 GemmFastGelu | f[B,S,4] f[4,5] f[5] | float32[B, S, 5]
 MatMulNBitsMlp K=32 N=5 block_size=16 activation='silu' | f[B,32] f[B,32] f[32] u[5,2,8] f[5,2] - u[5,2,8] f[5,2] | float32[B, 5]; float32[B, 32]
 MatMulNBitsQkv K=16 Nq=4 Nkv=2 block_size=16 | f[B,16] - f[16] u[4,1,8] f[4] - u[2,1,8] f[2] - u[2,1,8] f[2] | float32[B, 4]; float32[B, 2]; float32[B, 2]
+MatMulNBitsQLoRA K=32 N=5 | f[B,32] u[5,1,16] f[5] u[4,1,32] f[4,1] u[5,1,32] f[5,1] | float32[B, 5]
+MatMulPacked K=32 N=5 | h[B,32] u[5,18] | float16[B, 5]
+GatherPacked K=32 | u[9,18] l[B,S] | bfloat16[B, S, 32]
+RouterGateUpProj router_size=3 | h[B,4] h[4,13] | float16[B, 3]; float16[B, 5]
+HyperConnectionLowRankMix num_branches=2 | f[B,8] f[8] f[8,3] f[3,8] f[8,2] | float32[B, 4]; float32[B, 2]
+RMSNormRotary rotary_embedding_dim=4 output_fp16=1 | h[B,S,2,8] f[8] l[1] f[9,2] f[9,2] | float16[B, S, 16]
 MatMulFpQ4 | f[B,32] u[100] l[2]=32,5 | float32[B, 5]
 MatMulBlockQuantizedFp8Weight block_size=16 | h[B,32] e[5,32] f[5,2] | float16[B, 5]
 MatMulBlockQuantizedFp4Weight | h[B,32] u[5,16] u[5,2] f[] | float16[B, 5]
