@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, rule
@@ -70,3 +71,48 @@ def conv_transpose(
     for size in sizes:
         s.require(size >= 1, "an output size ({}) of 1 or more", size)
     return [x.shape[0], maps, *sizes]
+
+
+@rule("DeformConv")
+def deform_conv(
+    s: Solver,
+    x: Tensor,
+    w: Tensor,
+    offset: Tensor,
+    b: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    offset_group: int = 1,
+) -> list[Any]:
+    s.valid(offset_group >= 1, "an offset_group of 1 or more, not {}", offset_group)
+    batch, maps, *sizes = conv(s, x, w, b)
+    s.require(eq(x.shape[1] % offset_group, 0), "its {} channels to divide into {} groups", x.shape[1], offset_group)
+    taps = offset_group * prod(w.shape[2:])
+    s.equal(offset.shape, [batch, taps * len(sizes), *sizes], "sizes of its offsets and output")
+    if mask:
+        s.equal(mask.shape, [batch, taps, *sizes], "sizes of its mask and output")
+    return [batch, maps, *sizes]
+
+
+@rule("CausalConvWithState")
+def causal_conv(
+    s: Solver,
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    dilation: int = 1,
+    activation: str = "none",
+) -> None:
+    s.valid(activation in ("none", "silu", "swish"), "a known activation, not {}", repr(activation))
+    s.valid(dilation >= 1, "a dilation of 1 or more, not {}", dilation)
+    y, present = s.outputs
+    s.equal(y.shape, x.shape)
+    (batch, channels, _), kernel = s.rank(x, 3), s.rank(w, 3)[2]
+    s.equal(w.shape[:2], [channels, 1], "channels in its input and weight")
+    s.require(kernel >= 1, "a kernel that is not empty")
+    if b:
+        s.equal(b.shape, [channels], "channels in its input and bias")
+    for state in filter(None, (present, past)):
+        s.equal(state.shape, [batch, channels, (kernel - 1) * dilation], "sizes of its state and inputs")

@@ -11,15 +11,21 @@ from shapecheck_rules import scalars, spans
 _LITERALS = {"value_float": dtypes.FLOAT, "value_int": dtypes.INT64, "value_string": dtypes.STRING}
 
 
-def sizes_from(s: Solver, shape: Tensor) -> list[Any]:
-    """The dims that a 1-D tensor lists."""
-    s.rank(shape, 1)
-    if s.output.shape.known:
-        s.equal(shape.shape, [s.output.rank])
+def listed_sizes(s: Solver, shape: Tensor) -> list[Any]:
+    """The sizes that a tensor lists."""
+    s.require(shape.rank <= 1, "a list of sizes, not {}", shape.shape, code="rank-mismatch")
     sizes = s.values(shape)
     for size in sizes:
         s.require(size >= 0, "sizes that are not negative, not {}", size)
     return sizes
+
+
+def sizes_from(s: Solver, shape: Tensor) -> list[Any]:
+    """The entries of a vector that has one for each axis of the output."""
+    s.rank(shape, 1)
+    if s.output.shape.known:
+        s.equal(shape.shape, [s.output.rank])
+    return listed_sizes(s, shape)
 
 
 @rule("Constant")
@@ -80,8 +86,11 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
             s.output.span = spans.make(first, first + step * (count - 1), step)
     elif all([isinstance(x, (int, float)) for x in (first, stop, step)]):
         s.require(step != 0, "a delta that is not 0")
-        # The difference is taken in the tensors' own type, the quotient in float64.
-        count = scalars.to_integer(s, scalars.rounded_constant(stop - first, start.dtype) / step, "ceil")
+        # The difference is taken in float32 unless the tensors are wider, the quotient in float64.
+        distance = (
+            stop - first if start.dtype == dtypes.DOUBLE else scalars.rounded_constant(stop - first, dtypes.FLOAT)
+        )
+        count = scalars.to_integer(s, distance / step, "ceil")
         s.equal(s.output.shape, [Unknown() if count is None else max(count, 0)])
 
 

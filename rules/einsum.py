@@ -28,10 +28,10 @@ def _parse(s: Solver, equation: str) -> tuple[list[str], str]:
 
 def _labelled(s: Solver, x: Tensor, term: str) -> dict[str, list[Any]]:
     """The dims under each label of one operand."""
-    if ELLIPSIS in term:
-        covered = s.min_rank(x, len(term) - 1) - len(term) + 1
-    else:
-        covered = len(s.rank(x, len(term)))
+    named = len(term.replace(ELLIPSIS, ""))
+    if ELLIPSIS not in term:
+        s.rank(x, named)
+    covered = s.min_rank(x, named) - named
     sizes: dict[str, list[Any]] = {}
     dims = iter(x.shape)
     for label in term:

@@ -198,6 +198,14 @@ def prelu(s: Solver, x: Tensor, slope: Tensor) -> None:
         s.broadcast_to(slope.shape, x.shape)
 
 
+@rule("GeGLU", "SwiGLU")
+def gated(s: Solver, gate: Tensor, value: Tensor, *, approximate: str = "none") -> None:
+    s.valid(approximate in ("none", "tanh"), "the approximation none or tanh, not {}", repr(approximate))
+    s.equal(gate.shape, value.shape)
+    s.equal(s.output.shape, gate.shape)
+    s.equal(s.output.shape, value.shape)
+
+
 @rule("Identity")
 def identity(s: Solver, x: Tensor) -> None:
     s.assign(s.output, x.fact)

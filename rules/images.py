@@ -7,6 +7,7 @@ from typing import Any
 
 from shapecheck.solver import Solver, Tensor, rule
 from shapecheck.symbolic import eq
+from shapecheck_rules.creation import listed_sizes
 from shapecheck_rules.windows import windows
 
 _CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
@@ -39,7 +40,7 @@ def center_crop_pad(s: Solver, x: Tensor, shape: Tensor, *, axes: tuple[int, ...
     rank = s.same_rank(x, s.output)
     listed = s.axes(axes or range(rank), rank)
     s.equal(shape.shape, [len(listed)], "counts of sizes and axes")
-    by_axis = dict(zip(listed, _sizes(s, shape)))
+    by_axis = dict(zip(listed, listed_sizes(s, shape)))
     return [by_axis.get(axis, size) for axis, size in enumerate(x.shape)]
 
 
@@ -47,7 +48,7 @@ def center_crop_pad(s: Solver, x: Tensor, shape: Tensor, *, axes: tuple[int, ...
 def columns_to_image(s: Solver, x: Tensor, image_shape: Tensor, block_shape: Tensor) -> list[Any]:
     s.equal(image_shape.shape, block_shape.shape, "counts of image and block sizes")
     batch, depth, count = s.rank(x, 3)
-    image, block = _sizes(s, image_shape), _sizes(s, block_shape)
+    image, block = listed_sizes(s, image_shape), listed_sizes(s, block_shape)
     positions = [window.positions(size) for size, window in zip(image, windows(s, block))]
     for size, fitting in zip(image, positions):
         s.require(fitting >= 1, "its image ({}) with padding to cover a block", size)
@@ -58,7 +59,7 @@ def columns_to_image(s: Solver, x: Tensor, image_shape: Tensor, block_shape: Ten
 
 @rule("AffineGrid")
 def affine_grid(s: Solver, theta: Tensor, size: Tensor) -> list[Any]:
-    sizes = _sizes(s, size)
+    sizes = listed_sizes(s, size)
     s.require(len(sizes) in (4, 5), "the 4 or 5 sizes of an image, not {}", sizes)
     batch, _, *image = sizes
     s.equal(theta.shape, [batch, len(image), len(image) + 1], "sizes of its matrices and image")
@@ -82,11 +83,3 @@ def image_decoder(s: Solver, stream: Tensor, *, pixel_format: str = "RGB") -> li
     s.valid(pixel_format in _CHANNELS, "a known pixel_format, not {}", repr(pixel_format))
     s.rank(stream, 1)
     return [s.fresh("image_height"), s.fresh("image_width"), _CHANNELS[pixel_format]]
-
-
-def _sizes(s: Solver, shape: Tensor) -> list[Any]:
-    s.rank(shape, 1)
-    sizes = s.values(shape)
-    for size in sizes:
-        s.require(size >= 0, "sizes that are not negative, not {}", size)
-    return sizes

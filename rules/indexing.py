@@ -5,7 +5,7 @@ from __future__ import annotations
 from shapecheck.solver import Pending, Solver, Tensor, rule
 from shapecheck_rules import spans
 
-_REDUCTIONS = ("none", "add", "mul", "max", "min")
+_REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
 
 
 @rule("Gather")
@@ -65,10 +65,10 @@ def _overwrite(s: Solver, data: Tensor, indices: Tensor, updates: Tensor) -> Non
 def _slice_shape(s: Solver, data: Tensor, indices: Tensor, batch_dims: int) -> list[object]:
     """The shape of what the index tuples on the last axis of `indices` select."""
     s.min_rank(indices, batch_dims + 1)
-    depth = indices.shape[-1]
+    depth = s.simplify(indices.shape[-1])
     if not isinstance(depth, int):
         s.require(depth <= data.rank - batch_dims, "index tuples ({}) no longer than the rank", depth)
-        raise Pending
+        raise Pending  # the rank of the result depends on it
     s.require(depth + batch_dims <= data.rank, "index tuples ({}) no longer than the rank of {}", depth, data.shape)
     span, sizes = indices.span, data.shape[batch_dims : batch_dims + depth]
     if indices.value and None not in indices.value:
@@ -94,6 +94,9 @@ def scatter_nd(s: Solver, data: Tensor, indices: Tensor, updates: Tensor, *, red
     s.valid(reduction in _REDUCTIONS, "a known reduction, not {}", repr(reduction))
     s.equal(s.output.shape, data.shape)
     s.min_rank(data, 1)
+    if updates.shape.known and s.min_rank(indices, 1) and not isinstance(indices.shape[-1], int):
+        depth = indices.rank - 1 + data.rank - updates.rank
+        s.equal(indices.shape[-1], depth, "lengths of index tuples given and implied by the updates")
     s.equal(updates.shape, _slice_shape(s, data, indices, 0), "sizes of updates and of what they replace")
     if data.has_value and data.rank == 1 and indices.shape[-1] == 1 and reduction == "none":
         _overwrite(s, data, indices, updates)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, rule
+from shapecheck_rules import spans
 
 CODE = "matmul-mismatch"
 
@@ -27,9 +28,26 @@ def matmul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
 
 @rule("Gemm")
 def gemm(s: Solver, a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: int = 0, transB: int = 0) -> None:
-    left, right = s.rank(a, 2)[:: -1 if transA else 1], s.rank(b, 2)[:: -1 if transB else 1]
+    right = s.rank(b, 2)[:: -1 if transB else 1]
+    left = s.rank(a, 2 if s.version < 29 else s.same_rank(a, s.output))
+    if transA:
+        left[-2:] = left[-2:][::-1]
     s.equal(s.output.shape, product_shape(s, left, right))
     if c and s.version < 7 and not s.attributes.get("broadcast"):
         s.equal(c.shape, s.output.shape)
     elif c:
         s.broadcast_to(c.shape, s.output.shape)
+
+
+@rule("GroupedMatMul")
+def grouped_matmul(
+    s: Solver, x: Tensor, weights: Tensor, indices: Tensor, bias: Tensor | None = None, *, transB: int = 0
+) -> list[Any]:
+    groups, *matrix = s.rank(weights, 3)
+    inner, columns = matrix[:: -1 if transB else 1]
+    s.equal(s.rank(x, 2)[1], inner, "inner sizes", CODE)
+    s.equal(s.rank(indices, 2)[0], x.shape[0], "counts of rows in its input and indices")
+    spans.require_inside(s, indices, spans.span_of(indices), groups)
+    if bias:
+        s.equal(bias.shape, [groups, columns], "sizes of its bias and weights")
+    return [*indices.shape, columns]

@@ -94,7 +94,7 @@ def _at(fact: Any, values: dict[Symbol, Any]) -> Any:
     return map_terms(fact, lambda x: substitute(x, values))
 
 
-def _trips(s: Solver, loop: _Loop, limit: Any, entered: Any, going_on: Any) -> Any:
+def _trips(s: Solver, loop: _Loop, limit: Any, allowed: Any, going_on: Any) -> Any:
     """The number of iterations, if a formula states it."""
     limits = [] if limit is None else [limit]
     pace, slack = going_on.args[0].split(loop.counter) if isinstance(going_on, NonNegative) else (0, None)
@@ -104,8 +104,8 @@ def _trips(s: Solver, loop: _Loop, limit: Any, entered: Any, going_on: Any) -> A
         limits.append(1)
     elif going_on is not True:
         return None
-    is_runtime = any(symbol.kind is Kind.VALUE for symbol in symbols_of(entered))
-    return s.simplify(select(entered, maximum(minimum(*limits), 0), 0)) if limits and not is_runtime else None
+    is_runtime = any(symbol.kind is Kind.VALUE for symbol in symbols_of(allowed))
+    return s.simplify(select(allowed, maximum(minimum(*limits), 0), 0)) if limits and not is_runtime else None
 
 
 @rule("Loop")
@@ -119,13 +119,14 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         limit = s.fresh("trip_limit", None, None, Kind.VALUE)
     elif isinstance(limit, int) and limit >= UNLIMITED:
         limit = None
-    entered = s.simplify(all_of([truth_of(s, go) if go else True, limit is None or limit >= 1]))
+    allowed = s.simplify(truth_of(s, go)) if go else True
+    entered = s.simplify(all_of([allowed, limit is None or limit >= 1]))
     loop = _Loop(s, body, limit, [x.fact for x in initial])
     trial = loop.widen()
     if not trial.fails and (linear := {v: x for v, x in loop.after(loop.counter).items() if _is_linear(x)}):
         trial = loop.solve_body([_at(fact, linear) for fact in loop.state])
     flag = trial.forget(trial.outputs[0])
-    trips = _trips(s, loop, limit, entered, (getattr(flag, "value", None) or [None])[0])
+    trips = _trips(s, loop, limit, allowed, (getattr(flag, "value", None) or [None])[0])
 
     def in_first_and_last(condition: Any) -> Iterator[Any]:
         yield substitute(condition, loop.first)
@@ -142,24 +143,28 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         if isinstance(fact, OptionalFact) and not isinstance(result, OptionalFact):
             fact = fact.element  # the body's own type decides
         s.assign(output, map_terms(fact, lambda x: x if loop.is_invariant(x) else None))
-    for output, item in zip(s.outputs[carried:], trial.outputs[1 + carried :]):
-        _stack(s, output, trial.forget(item, loop.first), trips, 0)
+    for output, item, declared in zip(
+        s.outputs[carried:], trial.outputs[1 + carried :], body.proto.output[1 + carried :]
+    ):
+        _stack(s, output, trial.forget(item, loop.first), trips, 0, s.read_type(declared.type))
 
 
 def _is_linear(x: Any) -> bool:
     return not isinstance(x, Expr) or not any(isinstance(arg, Condition) for arg in x.args)
 
 
-def _stack(s: Solver, output: Tensor, item: AnyFact, count: Any, axis: int) -> None:
-    """The output lists one item for each iteration."""
-    if isinstance(item, Fact):
-        s.assign(output, Fact(item.dtype))
-        if item.shape is not None and count != 0:  # with no iteration, no item shows its shape
-            axis = s.axis(axis, len(item.shape) + 1)
-            dims = [Unknown() if dim is None else dim for dim in item.shape]
-            s.equal(output.shape, [*dims[:axis], count, *dims[axis:]])
-            if isinstance(count, Expr) and not all([isinstance(dim, int) for dim in dims]):
-                s.assume_nonzero(count)
+def _stack(s: Solver, output: Tensor, item: AnyFact, count: Any, axis: int, declared: AnyFact) -> None:
+    """The output lists one item for each iteration. With none, a runtime has only the `declared` type to go by."""
+    if not isinstance(item, Fact):
+        return
+    s.assign(output, Fact(item.dtype))
+    if item.shape is None:
+        return
+    axis = s.axis(axis, len(item.shape) + 1)
+    is_declared = isinstance(declared, Fact) and declared.shape == item.shape and None not in item.shape
+    if is_declared or not item.shape or isinstance(count, Unknown) or s.assume_nonzero(count):
+        dims = [Unknown() if dim is None else dim for dim in item.shape]
+        s.equal(output.shape, [*dims[:axis], count, *dims[axis:]])
 
 
 @rule("Scan", since=9)
@@ -183,8 +188,9 @@ def scan(
     results = _scan_body(s, body, [*[_without_axes(x, set()) for x in operands[:carried]], *items], carried)
     for output, x in zip(s.outputs, operands[:carried]):
         s.assign(output, _without_axes(x, set()))
-    for output, item, axis in zip(s.outputs[carried:], results[carried:], output_axes):
-        _stack(s, output, item, s.simplify(length), axis)
+    for position, axis in enumerate(output_axes, carried):
+        declared = s.read_type(body.proto.output[position].type)
+        _stack(s, s.outputs[position], results[position], s.simplify(length), axis, declared)
 
 
 @rule("Scan", since=8)

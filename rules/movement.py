@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from shapecheck.solver import Solver, Tensor, Unknown, rule
-from shapecheck.symbolic import any_of, ceil_divide, eq, minimum
+from shapecheck.symbolic import all_of, any_of, ceil_divide, eq, minimum
 from shapecheck_rules import spans
-from shapecheck_rules.creation import sizes_from
+from shapecheck_rules.creation import listed_sizes, sizes_from
 from shapecheck_rules.reshaping import axes_of
 
 
@@ -28,19 +28,11 @@ def transpose(s: Solver, x: Tensor, *, perm: tuple[int, ...] | None = None) -> N
 
 @rule("Expand")
 def expand(s: Solver, x: Tensor, shape: Tensor) -> None:
-    s.equal(s.output.shape, s.broadcast(x.shape, _target(s, shape)))
+    s.equal(s.output.shape, s.broadcast(x.shape, listed_sizes(s, shape)))
     if x.has_value and s.output.is_small:
         s.output.value = np.broadcast_to(x.array, s.output.shape[:])
     else:
         s.output.span = spans.rearranged(x, in_order=x.size == s.output.size)
-
-
-def _target(s: Solver, shape: Tensor) -> list[Any]:
-    s.require(shape.rank <= 1, "a list of sizes, not {}", shape.shape, code="rank-mismatch")
-    sizes = s.values(shape)
-    for size in sizes:
-        s.require(size >= 0, "sizes that are not negative, not {}", size)
-    return sizes
 
 
 @rule("Tile", since=6)
@@ -106,7 +98,7 @@ def split(s: Solver, x: Tensor, sizes: Tensor | None = None, *, axis: int = 0, n
     elif num_outputs:
         chunk = ceil_divide(total, count)
         lengths = [chunk] * (count - 1) + [total - chunk * (count - 1)]
-        s.require(lengths[-1] >= 1, "something left of {} for the last of {} parts", total, count)
+        s.require(lengths[-1] >= 0, "{} to fill all but the last of {} parts of {}", total, count, chunk)
     elif not lengths:
         s.require(eq(total % count, 0), "{} to divide into {} equal parts", total, count)
         lengths = [total // count] * count
@@ -140,11 +132,15 @@ def pad(
         s.require(size + before + after >= 0, "to remove no more than the {} that axis {} has", size, axis)
         s.equal(result, size + before + after)
         s.equal(size, result - before - after)
-        if mode != "constant" and s.decide(before + after <= 0) is not True:
-            s.require(size >= 1, "something to repeat on axis {}", axis)
-        if mode == "reflect":
-            kept = size + minimum(before, 0) + minimum(after, 0)
-            for amount in before, after:
-                s.require(any_of([amount <= 0, amount < kept]), "more than {} to mirror on axis {}", amount, axis)
+        if mode != "constant" and (before, after) != (0, 0):
+            _require_source(s, mode, size, before, after)
     if x.has_value and s.output.is_small:
         s.fold()
+
+
+def _require_source(s: Solver, mode: str, size: Any, before: Any, after: Any) -> None:
+    """Padding copies what is left of an axis once negative pads have cropped it."""
+    kept = size + minimum(before, 0) + minimum(after, 0)
+    for amount in (before, after) if mode == "reflect" else ():
+        s.require(any_of([amount <= 0, amount < kept]), "more than {} elements to mirror, not {}", amount, kept)
+    s.require(any_of([kept >= 1, all_of([eq(size, 0), eq(before, 0), eq(after, 0)])]), "something to repeat")

@@ -7,6 +7,7 @@ from typing import Any
 
 from shapecheck.solver import Solver, Tensor, rule
 from shapecheck.symbolic import Expr, ceil_divide
+from shapecheck_rules.creation import sizes_from
 from shapecheck_rules.windows import Window, windows
 
 
@@ -26,6 +27,8 @@ def _count(s: Solver, size: Any, window: Window, kernel: int, ceil_mode: int) ->
         s.warn("this pool gives {} by the spec, but {} in ONNX Runtime", count, rounded_up)
     elif window.is_same and reach != kernel:
         s.warn("this pool gives {} by the spec, but less in ONNX Runtime, which pads as if it had no dilation", count)
+    elif window.is_same and stride > reach and not s.decide((count - 1) * stride + reach >= size):
+        s.warn("this pool gives {} by the spec, but ONNX Runtime may fail where its last window ends early", count)
     s.require(size >= 1, "an input that is not empty")
     s.require(count >= 0, "its input ({}) with padding to cover its kernel ({})", size, reach)
     if isinstance(count, Expr):
@@ -50,3 +53,18 @@ def global_pool(s: Solver, x: Tensor) -> list[Any]:
     for size in x.shape[1:]:
         s.require(size >= 1, "an input that is not empty")
     return [*x.shape[:2], *[1] * (x.rank - 2)]
+
+
+@rule("MaxUnpool")
+def max_unpool(
+    s: Solver, x: Tensor, indices: Tensor, output_shape: Tensor | None = None, *, kernel_shape: tuple[int, ...]
+) -> list[Any]:
+    batch, channels, *sizes = s.rank(x, len(kernel_shape) + 2)
+    s.equal(indices.shape, x.shape, "sizes of its input and indices")
+    s.same_rank(x, s.output)
+    if output_shape:
+        return sizes_from(s, output_shape)
+    sizes = [(n - 1) * w.stride + w.reach - w.before - w.after for n, w in zip(sizes, windows(s, kernel_shape))]
+    for size in sizes:
+        s.require(size >= 1, "an output size ({}) of 1 or more", size)
+    return [batch, channels, *sizes]

@@ -8,7 +8,7 @@ from operator import add, mul
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck.symbolic import Expr, maximum, minimum
+from shapecheck.symbolic import Expr, all_of, maximum, minimum
 from shapecheck_rules import scalars, spans
 from shapecheck_rules.reshaping import axes_of
 
@@ -70,12 +70,17 @@ def arg_extreme(s: Solver, x: Tensor, *, axis: int = 0, keepdims: int = 1) -> No
 @rule("CumSum", "CumProd")
 def cumulative(s: Solver, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> None:
     s.equal(s.output.shape, x.shape)
-    s.min_rank(x, 1)
-    if isinstance(along := s.scalar(axis), int):
-        s.axis(along, x.rank)
+    along = s.scalar(axis)
+    s.require(all_of([along >= -x.rank, along < x.rank]), "an axis that {} has, not {}", x.shape, along)
     if x.has_value and x.dtype in dtypes.INTEGERS and x.rank == 1 and not (exclusive or reverse):
         totals = accumulate(s.values(x), add if s.op_type == "CumSum" else mul)
         s.output.value = [None if isinstance(t, Unknown) else scalars.fit_integer(s, t, x.dtype) for t in totals]
+
+
+@rule("LogCumSumExp")
+def log_cum_sum_exp(s: Solver, x: Tensor, *, axis: int = 0) -> None:
+    s.equal(s.output.shape, x.shape)
+    s.axis(axis, x.rank)
 
 
 @rule("Softmax", "LogSoftmax", "Hardmax")

@@ -51,8 +51,10 @@ def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None
         s.require(have is want or any_of([empty, _same_count(s, source, rest)]), what, data.shape, dims, code=CODE)
     elif len(free) == 1 and (dims[free[0]] == -1 or all([s.simplify(dim >= 1) is True for dim in fixed])):
         what = "the elements of {} to divide evenly into its target {}"
-        for dim in fixed:
-            s.require(dim >= 1 if not isinstance(dim, Unknown) else True, what, data.shape, target, code=CODE)
+        for axis, dim in enumerate(dims):
+            if axis not in free:
+                may_copy = not allowzero and axis < data.rank  # in place of a 0
+                s.require(any_of([dim >= 1, may_copy and data.shape[axis] >= 1]), what, data.shape, target, code=CODE)
         s.require(eq(have % want, 0), what, data.shape, target, code=CODE)
         s.equal(s.output.shape[free[0]], have // want)
     _infer_source(s, data)

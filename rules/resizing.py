@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck.symbolic import floats, maximum, minimum
+from shapecheck.symbolic import all_of, any_of, eq, floats, maximum, minimum
 from shapecheck_rules import scalars
 
 _POLICIES = ("stretch", "not_larger", "not_smaller")
@@ -73,8 +73,10 @@ def resize(
             return _cropped(s, x, listed, factors, s.values(roi), shape)
         return shape
     s.require(len(targets) == len(listed), "{} sizes, not {}", len(listed), len(targets))
-    for target in targets:
-        s.require(target >= 0, "sizes that are not negative, not {}", target)
+    for axis, target in zip(listed, targets):
+        if (size := x.shape[axis]) is not target:
+            fits = any_of([all_of([size >= 1, target >= 1]), all_of([eq(size, 0), eq(target, 0)])])
+            s.require(fits, "a size ({}) and its target ({}) to be above 0", size, target)
     if keep_aspect_ratio_policy != "stretch":
         targets = _keep_aspect(s, [x.shape[axis] for axis in listed], targets, keep_aspect_ratio_policy)
     by_axis = dict(zip(listed, targets))

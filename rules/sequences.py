@@ -100,7 +100,7 @@ def sequence_at(s: Solver, x: Tensor, position: Tensor) -> None:
 def sequence_length(s: Solver, x: Tensor) -> None:
     s.rank(s.output, 0)
     length = _sequence(s, x).length
-    s.output.value = [s.fresh("sequence_length") if length is None else length]
+    s.output.value = [s.fresh("sequence_length", of=x) if length is None else length]
 
 
 @rule("ConcatFromSequence")
@@ -138,7 +138,7 @@ def split_to_sequence(s: Solver, x: Tensor, split: Tensor | None = None, *, axis
     chunk = s.scalar(split) if split else 1
     s.require(chunk >= 1, "a split of 1 or more, not {}", chunk)
     count = s.simplify(ceil_divide(total, chunk))
-    if split and chunk == 1 and not keepdims:
+    if split and not keepdims:
         s.warn("SplitToSequence keeps the axis by the spec when it has a split input, but ONNX Runtime drops it")
     if not split and not keepdims:
         s.output.container = SequenceFact(piece(), _known(count))

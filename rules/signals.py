@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck.symbolic import any_of, eq
+from shapecheck.symbolic import all_of, any_of, eq, ne
 
 
 def _parts(s: Solver, size: Any, *allowed: int) -> None:
@@ -29,11 +29,12 @@ def dft(
     *dims, parts = x.shape
     _parts(s, parts, *([2] if to_real else [1] if onesided else [1, 2]))
     along = s.scalar(axis) if axis else s.attributes.get("axis", 1 if s.version < 20 else -2)
+    is_signal = all_of([along >= -rank, ne(along, -1), along < rank - 1])
+    s.require(is_signal, "an axis of {} other than the last, not {}", x.shape, along)
     if rank == 2 and not isinstance(along, int):
         along = 0
     if isinstance(along, int):
-        along = s.axis(along, rank)
-        s.valid(along < rank - 1, "an axis other than the last, which holds the parts of a number")
+        along %= rank
         length = s.scalar(dft_length) if dft_length else 2 * (dims[along] - 1) if to_real else dims[along]
         s.require(length >= 1, "a length of 1 or more, not {}", length)
         dims[along] = length // 2 + 1 if onesided and not inverse else length
