@@ -72,6 +72,11 @@ def test_finds_a_false_rule(false_shape, fault):
     assert not result.ok and fault in result.wrong["t"]
 
 
+def test_tries_plainer_arguments_when_the_first_are_refused():
+    result = verify(check(parse("(float[n,2] x, int64 axis) => (y) { y = CumSum (x, axis) }")))
+    assert (result.ok, result.right) == (True, ["y"])
+
+
 def test_finds_a_false_value():
     @shapecheck.rule("Shape")
     def reversed_shape(s, x):

@@ -40,14 +40,12 @@ class Verification:
 def verify(report: Report, runs: int = 4) -> Verification:
     """Run the model at up to this many sizes that meet its requirements and assumptions."""
     runtime = Runtime(report.model, _type_hints(report))
-    done, comparisons = [], []
+    done: list[Run] = []
+    comparisons: list[Comparison] = []
     for sizes in samples.choose_sizes(report, runs):
-        labelled = {symbol.label: size for symbol, size in sizes.items()}
-        try:
-            comparisons.append(_compare(report, runtime, sizes))
-            done.append(Run(labelled))
-        except Refusal as refusal:
-            done.append(Run(labelled, str(refusal)))
+        run, comparison = _run(report, runtime, sizes)
+        done.append(run)
+        comparisons += [comparison] if comparison else []
     wrong = {name: fault for comparison in reversed(comparisons) for name, fault in comparison.wrong.items()}
     confirmed = set.intersection(*[comparison.confirmed for comparison in comparisons]) if comparisons else set()
     others = [name for name in report.computed if name not in wrong]
@@ -62,16 +60,18 @@ def _type_hints(report: Report) -> dict[str, int]:
     return {name: dtype for name in names if (dtype := getattr(report.facts[name], "dtype", 0))}
 
 
-def _compare(report: Report, runtime: Runtime, sizes: dict[Symbol, int]) -> Comparison:
+def _run(report: Report, runtime: Runtime, wished: dict[Symbol, int]) -> tuple[Run, Comparison | None]:
     """A model may refuse data for reasons that no type shows, so several kinds are tried."""
-    problems = []
+    failures = []
     for filling in samples.FILLINGS:
+        sizes = samples.refilled(report, wished, filling)
+        labelled = {symbol.label: size for symbol, size in sizes.items()}
         try:
             comparison = Comparison(report, sizes, runtime.run(samples.make_feeds(report, sizes, filling)))
         except Refusal as refusal:
-            problems.append(f"ONNX Runtime refuses: {refusal}")
+            failures.append(Run(labelled, f"ONNX Runtime refuses: {refusal}"))
             continue
         if comparison.broken_assumption is None:
-            return comparison
-        problems.append(f"the data breaks the assumption {comparison.broken_assumption}")
-    raise Refusal(problems[0])
+            return Run(labelled), comparison
+        failures.append(Run(labelled, f"the data breaks the assumption {comparison.broken_assumption}"))
+    return failures[0], None

@@ -61,6 +61,13 @@ def choose_sizes(report: Report, count: int) -> list[dict[Symbol, int]]:
     return chosen
 
 
+def refilled(report: Report, sizes: dict[Symbol, int], filling: int | None) -> dict[Symbol, int]:
+    """The same sizes, with each integer argument as near to the filling as the requirements allow."""
+    arguments = {symbol: filling for symbol in sizes if symbol.kind == Kind.VALUE and filling is not None}
+    kept = {symbol: size for symbol, size in sizes.items() if symbol not in arguments}
+    return sizes | (find_sizes([substitute(c, kept) for c in input_conditions(report)], arguments) or {})
+
+
 def make_feeds(report: Report, sizes: Mapping[Symbol, int], filling: int | None = None) -> dict[str, Any]:
     random = np.random.default_rng(0)
 
