@@ -37,8 +37,9 @@ def stft(x: Array, step: int, window: Array = None, length: int | None = None, *
         length = x.shape[1] if window is None else window.shape[0]
     if x.ndim == 2:  # ONNX Runtime takes a real signal without its last axis
         x = x[..., None]
-    frames = x[:, arange(x, (x.shape[1] - length) // step + 1)[:, None] * step + arange(x, length)]
-    return dft(frames if window is None else frames * window[:, None], onesided=onesided)
+    wide = astype(x, namespace(x).float64)  # for the window too; see `dft`
+    frames = wide[:, arange(x, (x.shape[1] - length) // step + 1)[:, None] * step + arange(x, length)]
+    return astype(dft(frames if window is None else frames * window[:, None], onesided=onesided), x.dtype)
 
 
 def _cosine_window(size: int, periodic: int, element_type: int, coefficients: Floats) -> Array:

@@ -65,3 +65,13 @@ def test_folding_imports_nothing_heavy():
         "print(*{'torch', 'scipy', 'onnx.reference', 'array_api_compat'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_faint_bin_of_a_windowed_constant_keeps_its_phase():
+    """Vocoders take atan(imaginary / real) of silence, which is NaN if rounding cancels both."""
+    window = (0.5 - 0.5 * np.cos(np.arange(20, dtype=np.float32) * np.float32(np.pi / 10))).astype(np.float32)
+    levels = np.linspace(0.01, 1, 500, dtype=np.float32)
+    signal = np.repeat(levels[:, None, None], 20, axis=1)
+    (spectrum,) = fold("", "STFT", 17, [signal, np.array(5), window], {}, 1)
+    expected = levels[:, None] * abs(np.fft.rfft(window.astype(np.float64)))
+    np.testing.assert_allclose(np.hypot(spectrum[:, 0, :, 0], spectrum[:, 0, :, 1]), expected, rtol=1e-5, atol=1e-14)
