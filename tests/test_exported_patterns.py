@@ -5,6 +5,7 @@ from text_models import conditions, parse, zeros
 
 from shapecheck import check
 from shapecheck.report.verification import verify
+from shapecheck.symbolic.integer_sets import IntegerSet
 
 
 def assert_verified(report):
@@ -55,3 +56,12 @@ def test_a_size_divided_by_zero_is_an_error():
 def test_only_a_keepdims_of_one_keeps_the_axes(node, keepdims):
     text = f"(float[n,3] x) => (y) <int64[1] axes = {{1}}> {{ y = {node.format(f'keepdims = {keepdims}')} }}"
     assert_verified(check(parse(text)))
+
+
+@pytest.mark.parametrize("mask", [0b1, 0b1000000, 0b0010100, 0b1111110])
+def test_nearest_sizes_that_a_stride_allows(mask):
+    allowed = IntegerSet.between(-9, 20, 7, mask) | IntegerSet.between(40, 60, 3, 0b010)
+    members = [x for x in range(-30, 90) if x in allowed]
+    for x in range(-30, 90):
+        below, above = [m for m in members if m <= x], [m for m in members if m >= x]
+        assert allowed.around(x) == (max(below, default=None), min(above, default=None))

@@ -11,7 +11,7 @@ from shapecheck.report.conditions import Requirement
 from shapecheck.solver.declarations import FALSE, NARROW
 from shapecheck.solver.diagnostics import Diagnostic
 from shapecheck.symbolic import Environment, Symbol, Truth, substitute, symbols_of, to_text
-from shapecheck.symbolic.search import find_sizes, nearest
+from shapecheck.symbolic.search import find_sizes
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
@@ -53,7 +53,7 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
         conditions = [at(r.formula, others) for r in requirements if symbol in r.formula.symbols]
         known = Environment()
         if all(known.learn(c) for c in [symbol >= 1, *conditions]):
-            values = [x for x in nearest(known.prover.domain(symbol), concrete[symbol]) if x is not None]
+            values = [x for x in known.prover.domain(symbol).around(concrete[symbol]) if x is not None]
             found += [{symbol: x} for x in values if all(at(c, {symbol: x}) is not False for c in conditions)]
     if found:
         return found[:4]

@@ -65,18 +65,25 @@ class IntegerSet:
         after = [Piece(high + 1, 1, 0)] if high < inf else []
         return IntegerSet([*before, Piece(low, period, mask), *after])
 
-    def _spans(self) -> Iterator[tuple[Any, Any, Piece]]:
-        """The first and last member of each piece that has one."""
+    def _spans(self, low: Any = -inf, high: Any = inf) -> Iterator[tuple[Any, Any, Piece]]:
+        """The first and last member of each piece that has one between these bounds."""
         for piece, end in zip(self.pieces, [*[p.start for p in self.pieces[1:]], inf]):
             first, period, mask = piece
-            if mask:
-                last: Any = end - 1
-                while first > -inf and not mask >> first % period & 1:
-                    first += 1
-                while last < inf and not mask >> last % period & 1:
-                    last -= 1
+            if mask and first <= high and end > low:
+                first, last, twice = max(first, low), min(end - 1, high), mask | mask << period
+                if first > -inf:
+                    ahead = twice >> first % period
+                    first += (ahead & -ahead).bit_length() - 1
+                if last < inf:
+                    width = int(last % period) + period + 1
+                    last -= width - (twice & ((1 << width) - 1)).bit_length()
                 if first <= last:
                     yield first, last, piece
+
+    def around(self, x: int) -> tuple[int | None, int | None]:
+        """The greatest member that is at most x, and the least that is at least x."""
+        below = max([last for _, last, _ in self._spans(high=x)], default=None)
+        return below, next((first for first, _, _ in self._spans(low=x)), None)
 
     def __bool__(self) -> bool:
         return self.low <= self.high

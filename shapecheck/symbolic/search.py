@@ -15,18 +15,11 @@ MAX_TRIES = 4000
 _NEIGHBOURS = 12
 
 
-def nearest(allowed: IntegerSet, target: int) -> tuple[int | None, int | None]:
-    """The greatest member that is at most `target`, and the least that is at least it."""
-    below = allowed & IntegerSet.between(-float("inf"), target)
-    above = allowed & IntegerSet.between(target, float("inf"))
-    return below.high if below else None, above.low if above else None
-
-
 def _candidates(allowed: IntegerSet, target: int) -> Iterator[int]:
     """Members by distance from the target: the closest few, then ever sparser ones."""
     seen: set[int] = set()
     for step in [*range(_NEIGHBOURS), *(int(1.3**n) for n in range(10, 66))]:
-        found = {x for centre in (target - step, target + step) for x in nearest(allowed, centre) if x is not None}
+        found = {x for centre in (target - step, target + step) for x in allowed.around(centre) if x is not None}
         yield from sorted(found - seen, key=lambda x: (abs(x - target), -x))
         seen |= found
         if target - step <= allowed.low and allowed.high <= target + step:
@@ -56,7 +49,8 @@ def find_sizes(
         for condition in left:
             if isinstance(condition, Condition) and condition.symbols == symbol.symbols:
                 with suppress(Unsolvable):
-                    allowed &= solutions(condition)
+                    allowed &= (solved := solutions(condition))
+                    list(islice(tries, len(solved.pieces) // 4))  # many pieces cost as much as several tries
         matters = any(symbol in c.symbols for c in left if isinstance(c, Condition))
         for value, _ in zip(islice(_candidates(allowed, wishes.get(symbol, default)), None if matters else 1), tries):
             with suppress(ZeroDivisionError):

@@ -10,7 +10,6 @@ from typing import Any
 from shapecheck.solver.facts import symbols_in
 from shapecheck.symbolic import Environment, Symbol, substitute
 from shapecheck.symbolic.expr import terms_of
-from shapecheck.symbolic.search import nearest
 
 _MAX_RIVALS = 48  # a formula is compared with so many of the greatest
 _MAX_PROOFS = 200  # past which formulas are compared only term by term
@@ -62,7 +61,7 @@ def _samples(symbols: Collection[Symbol], known: Environment) -> list[Evaluator]
 
 
 def _near(symbol: Symbol, size: int, known: Environment) -> int:
-    return next((found for found in nearest(known.prover.domain(symbol), size) if found is not None), size)
+    return next((found for found in known.prover.domain(symbol).around(size) if found is not None), size)
 
 
 def _covers(a: Any, b: Any, known: Environment) -> bool:
