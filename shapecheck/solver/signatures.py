@@ -121,7 +121,7 @@ def _formal(parameter: defs.OpSchema.FormalParameter, known: dict[str, set[str]]
     allowed = known.get(variable) or known.setdefault(variable, parameter.types)
     only = _DTYPES.get(min(allowed), 0) if len(allowed) == 1 else 0
     shared = option != _VARIADIC or parameter.is_homogeneous
-    required = option == _SINGLE or (option == _VARIADIC and shared)
+    required = option in (_SINGLE, _VARIADIC)
     return Formal(parameter.name, variable if shared else None, allowed, required, only)
 
 
