@@ -94,7 +94,8 @@ def flex_attention(
 ) -> list[Any]:
     query, key, value = s.rank(q, 4), s.rank(k, 4), s.rank(v, 4)
     _match_heads(s, query, key, value)
-    scores = Tensor("scores", Fact(softmax_precision or (dtypes.DOUBLE if q.dtype == dtypes.DOUBLE else dtypes.FLOAT)))
+    scores = Tensor("scores", Fact())
+    s.dtype(scores, softmax_precision or (dtypes.DOUBLE if q.dtype == dtypes.DOUBLE else dtypes.FLOAT))
     s.equal(scores.shape, [*query[:3], key[2]])
     for modifier in filter(None, (score_mod, prob_mod)):
         s.require(len(modifier.outputs) == 1, "a modifier with one output", code="bad-arity")

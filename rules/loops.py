@@ -97,7 +97,7 @@ def _at(fact: Any, values: dict[Symbol, Any]) -> Any:
 def _trips(s: Solver, loop: _Loop, limit: Any, allowed: Any, going_on: Any) -> Any:
     """The number of iterations, if a formula states it."""
     limits = [] if limit is None else [limit]
-    pace, slack = going_on.args[0].split(loop.counter) if isinstance(going_on, NonNegative) else (0, None)
+    pace, slack = going_on.args[0].split(loop.counter) if isinstance(going_on, NonNegative) else (0, 0)
     if isinstance(pace, int) and pace < 0 and loop.is_invariant(slack):
         limits.append(maximum(slack // -pace + 2, 1))  # it stops after the first iteration that uses up the slack
     elif going_on is False:
@@ -111,7 +111,6 @@ def _trips(s: Solver, loop: _Loop, limit: Any, allowed: Any, going_on: Any) -> A
 @rule("Loop")
 def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *initial: Tensor, body: Graph) -> None:
     carried = len(initial)
-    s.require(None not in initial, "every initial value", code="bad-arity")
     fits = len(body.outputs) == 1 + len(s.outputs) and len(s.outputs) >= carried
     s.require(fits, "a body with {} outputs", 1 + max(len(s.outputs), carried), code="bad-arity")
     limit = s.scalar(count) if count else None
@@ -125,8 +124,11 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
     trial = loop.widen()
     if not trial.fails and (linear := {v: x for v, x in loop.after(loop.counter).items() if _is_linear(x)}):
         trial = loop.solve_body([_at(fact, linear) for fact in loop.state])
-    flag = trial.forget(trial.outputs[0])
-    trips = _trips(s, loop, limit, allowed, (getattr(flag, "value", None) or [None])[0])
+    going_on = (getattr(trial.forget(trial.outputs[0]), "value", None) or [None])[0]
+    if go is None and going_on not in (True, None):
+        s.warn("a Loop without a condition ignores that of its body by the spec, but ONNX Runtime stops at it")
+        going_on = None  # so that the types hold either way
+    trips = _trips(s, loop, limit, allowed, going_on)
 
     def in_first_and_last(condition: Any) -> Iterator[Any]:
         yield substitute(condition, loop.first)
@@ -143,10 +145,9 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         if isinstance(fact, OptionalFact) and not isinstance(result, OptionalFact):
             fact = fact.element  # the body's own type decides
         s.assign(output, map_terms(fact, lambda x: x if loop.is_invariant(x) else None))
-    for output, item, declared in zip(
-        s.outputs[carried:], trial.outputs[1 + carried :], body.proto.output[1 + carried :]
-    ):
-        _stack(s, output, trial.forget(item, loop.first), trips, 0, s.read_type(declared.type))
+    for position, output in enumerate(s.outputs[carried:], 1 + carried):
+        declared = s.read_type(body.proto.output[position].type)
+        _stack(s, output, trial.forget(trial.outputs[position], loop.first), trips, 0, declared)
 
 
 def _is_linear(x: Any) -> bool:

@@ -11,6 +11,7 @@ from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select, substitu
 from shapecheck_rules import spans
 
 CODE = "reshape-mismatch"
+MAX_REMAINDER = 64
 
 
 def keep_elements(s: Solver, x: Tensor, shape: list[Any]) -> None:
@@ -77,9 +78,16 @@ def _target_size(s: Solver, data: Tensor, axis: int, size: Any, allowzero: int) 
             s.require(size >= -1, "no size below -1 in its target, not {}", size, code=CODE)
             if not s.assume_nonzero(size):
                 return Unknown()
-        if not allowzero and not s.assume_nonzero(size):
+        if not allowzero and (_is_often_zero(s, size) or not s.assume_nonzero(size)):
             return Unknown() if copied is None else select(eq(size, 0), copied, size)
     return size
+
+
+def _is_often_zero(s: Solver, size: Expr) -> bool:
+    """Most sizes are 0 for tiny inputs alone. One that stays small however large they are is a remainder."""
+    if s.simplify(size >= 1) is True:
+        return False
+    return all([symbol.kind is not Kind.DATA for symbol in size.symbols]) and s.decide(size < MAX_REMAINDER) is True
 
 
 def _cancel(source: list[Any], target: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:

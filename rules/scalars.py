@@ -63,7 +63,7 @@ def _round(s: Solver, x: Any, dtype: int) -> Any:
 
 def to_integer(s: Solver, x: Any, mode: str) -> Any:
     """The floor, ceil or truncation of a float."""
-    if not isinstance(x, Term):
+    if not isinstance(x, (Expr, floats.Real)):
         return getattr(math, mode)(x) if math.isfinite(x) else None
     if mode == "ceil":
         return floats.ceil(x, s.assume_exact)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from shapecheck.solver import Solver, Span, Tensor, dtypes
@@ -14,7 +15,7 @@ _INDEX_TYPES = (dtypes.INT64, dtypes.INT32)
 def span_of(x: Tensor) -> Span | None:
     if x.span or x.dtype not in _INDEX_TYPES or not (value := x.value) or None in value:
         return x.span
-    steps = {b - a for a, b in zip(value, value[1:])} or {0}
+    steps = {b - a for a, b in pairwise(value)} or {0}
     step = steps.pop() if len(steps) == 1 else None
     return Span(minimum(*value), maximum(*value), step if isinstance(step, int) else None)
 

@@ -15,13 +15,11 @@ def _rows(s: Solver, x: Tensor) -> list[Any]:
 
 
 @rule("StringNormalizer")
-def string_normalizer(s: Solver, x: Tensor, *, stopwords: tuple[str, ...] = ()) -> list[Any] | None:
+def string_normalizer(s: Solver, x: Tensor, *, stopwords: tuple[str, ...] = ()) -> list[Any]:
     s.same_rank(x, s.output)
     s.min_rank(x, 1)
     rows = _rows(s, x)
     s.equal(rows, [1] * len(rows), "counts of rows")
-    if stopwords and s.fold():
-        return None
     most = s.simplify(maximum(x.shape[-1], 1))  # where no word is left, one empty string is
     return [*rows, s.fresh("words", 1, most) if stopwords and most != 1 else most]
 
@@ -30,8 +28,7 @@ def string_normalizer(s: Solver, x: Tensor, *, stopwords: tuple[str, ...] = ()) 
 def string_split(s: Solver, x: Tensor, *, maxsplit: int = -1) -> None:
     pieces, counts = s.outputs
     s.equal(counts.shape, x.shape)
-    if not s.fold():
-        s.equal(pieces.shape, [*x.shape, s.fresh("pieces", 0, maxsplit + 1 if maxsplit >= 0 else None)])
+    s.equal(pieces.shape, [*x.shape, s.fresh("pieces", 0, maxsplit + 1 if maxsplit >= 0 else None)])
 
 
 @rule("TfIdfVectorizer")

@@ -20,8 +20,10 @@ def loss(s: Solver, scores: Tensor, labels: Tensor, weights: Tensor | None = Non
     s.equal(labels.shape, [batch, *rest], "sizes of its scores and labels")
     if weights:
         s.equal(weights.shape, [classes], "counts of weights and classes")
-    for output, shape in zip(s.outputs, (labels.shape if reduction == "none" else [], scores.shape)):
-        s.equal(output.shape, shape)
+    if reduction == "none":
+        s.equal(s.output.shape, labels.shape)
+    for log_probabilities in s.outputs[1:]:
+        s.equal(log_probabilities.shape, scores.shape)
 
 
 @rule("Gradient", domain=DOMAIN)
