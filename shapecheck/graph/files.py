@@ -78,6 +78,8 @@ def read_model(source: ModelSource) -> ModelFile:
         return ModelFile(_read_binary(io.BytesIO(data), len(data)), None, data, len(data) > SMALL_FILE)
     if not isinstance(source, (str, os.PathLike)):
         raise UsageError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
+    if "\0" in os.fspath(source):
+        raise UnreadableModel("no such file")
     path = Path(os.path.abspath(source))
     try:
         status = os.stat(path)

@@ -31,7 +31,7 @@ def read_ranges(report: Report, supports: Mapping[str, Any]) -> Box:
         symbol = symbols.find(str(name))
         if symbol is None or not symbol.is_input:
             error = unknown_name("dynamic size", name, [s.label for s in symbols.origins if s.is_input])
-            raise UsageError(f"{error} (if the axis has become fixed, export the model again with it dynamic)")
+            raise UsageError(f"{error} (an axis exported with a fixed size has no name)")
         if isinstance(given, range) and given.step == 1:
             given = given.start, given.stop - 1
         text = "..".join(map(str, given)) if isinstance(given, (tuple, list)) else str(given)

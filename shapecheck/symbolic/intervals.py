@@ -22,7 +22,7 @@ def multiply(a: Interval, b: Interval) -> Interval:
 
 
 def divide(a: Interval, b: Interval) -> Interval:
-    if b[0] <= 0 <= b[1]:
+    if min(b) <= 0 <= max(b):
         return EVERYTHING
     low, high = (0 if abs(end) == inf else Fraction(1) / end for end in reversed(b))
     return multiply(a, (low, high))

@@ -1,7 +1,7 @@
 """Formulas as sympy expressions, and back.
 
-sympy's own floor, Mod, Min and Max reason over the reals, at milliseconds a call. The functions here carry the
-integer normal form instead, print as Python, and evaluate under `subs`.
+sympy's own floor would reason over the reals and undo the integer normal form. FloorDiv keeps it, prints as Python,
+and evaluates under `subs`.
 """
 
 from __future__ import annotations
@@ -52,8 +52,8 @@ class Float32(sympy.Function):  # type: ignore[misc]
 
 _COMPOUNDS: dict[type, Any] = {
     arithmetic.FloorDiv: FloorDiv,
-    arithmetic.Min: lambda *args: sympy.Min(*args, evaluate=False),
-    arithmetic.Max: lambda *args: sympy.Max(*args, evaluate=False),
+    arithmetic.Min: sympy.Min,
+    arithmetic.Max: sympy.Max,
     arithmetic.Select: lambda condition, a, b: sympy.Piecewise((a, condition), (b, True)),
     floats.Floor: sympy.floor,
     conditions.And: sympy.And,

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import sympy
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from shapecheck.symbolic import Environment, FormulaError, Symbol, floats, substitute, to_text
@@ -89,6 +89,7 @@ def test_reduction_keeps_the_meaning(texts):
         assert all(at(c, point) for c, _ in reduced) == all(python(text, point) for text in texts)
 
 
+@example("max(min(a, b), min(b, 0))")
 @given(formulas())
 def test_sympy_expressions_agree(text):
     expression = sympy.sympify(to_sympy(formula(text)))
@@ -131,6 +132,10 @@ def test_reduction_writes_what_a_person_would():
     texts = [f"h // {2**n} == 2 * (h // {2 ** (n + 1)})" for n in range(4)] + ["min(s, 512) == s or s == 1", "s < 900"]
     reduced = reduce_conditions([(condition(text), index) for index, text in enumerate(texts)])
     assert [(to_text(c), source) for c, source in reduced] == [("h % 16 == 0", 3), ("s <= 512", 4)]
+
+
+def test_a_divisor_that_is_always_zero_bounds_nothing():
+    assert Environment([condition("b <= 0")]).prover.bounds(formula("a // b")) == (-math.inf, math.inf)
 
 
 def test_an_undecided_condition_is_no_bool():
