@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import Expr, Term, all_of, any_of, either, eq, floats, maximum, minimum, negate, select
 from shapecheck_rules import scalars, spans
 
@@ -121,8 +121,9 @@ def _broadcast_operands(s: Solver, *operands: Tensor) -> None:
     output = s.output.shape
     if output.known and len(open_ones := [x for x in operands if not x.shape.known]) == 1:
         _infer_operand(s, open_ones[0], [x for x in operands if x.shape.known])
-    s.equal(output, s.broadcast(*[x.shape for x in operands]))
-    for axis in range(-len(output), 0):
+    shape = s.broadcast(*[x.shape for x in operands])
+    s.equal(output, shape)
+    for axis in range(-len(shape), 0) if Unknown in map(type, shape) else ():
         sizes = [x.shape[axis] for x in operands if x.rank >= -axis and x.shape[axis] != 1]
         if len(sizes) == 1:  # the others are 1, so this one is the output's
             s.equal(sizes[0], output[axis])

@@ -30,10 +30,11 @@ def is_plain(graph: Graph) -> bool:
     """Whether every tensor is defined once, before its use, in this graph: the common case."""
     defined = {"", *graph.inputs, *graph.initializers}
     count = len(defined)
+    has_all, define = defined.issuperset, defined.update
     for _, inputs, outputs in graph.steps:
-        if not defined.issuperset(inputs):
+        if not has_all(inputs):
             return False
-        defined.update(outputs)
+        define(outputs)
         count += len(outputs)
     _require_text(defined)
     distinct = count == len(defined) and len(set(graph.inputs)) == len(graph.inputs)

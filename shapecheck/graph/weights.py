@@ -51,7 +51,7 @@ def likeness(source: ModelFile, tensor: Weight) -> tuple[Any, ...] | None:
     if type(tensor) is not TensorProto:
         return None
     dtype, dims = tensor.data_type, tensor.dims[:]
-    if source.in_memory and prod(dims) > wire.LARGE:  # asking for the data would copy it
+    if not source.skimmed and prod(dims) > wire.LARGE and source.in_memory:  # asking for the data would copy it
         return None
     if raw := tensor.raw_data:
         return dtype, raw if dtype == dtypes.INT64 else len(raw), tensor.data_location, *dims

@@ -39,6 +39,8 @@ Field = tuple[int, int, int, int]
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
+    if data[at] > 127 and data[at + 1] < 128:  # the length of most nodes
+        return data[at] & 127 | data[at + 1] << 7, at + 2
     value = 0
     for shift in range(0, 70, 7):
         value |= (data[at] & 127) << shift

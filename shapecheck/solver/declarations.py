@@ -43,20 +43,21 @@ class Declarations:
     def _claim(self, label: str) -> Any:
         """The size that a dim_param stands for; the text itself where it is a made-up name."""
         if label not in self._claims:
-
-            def resolve(name: str) -> Symbol:
-                symbol = self.frame.session.symbols.find(name)
-                if symbol is None or symbol.kind > Kind.ANONYMOUS:
-                    raise FormulaError(name)
-                return symbol
-
+            symbol = self.frame.session.symbols.find(label)
             try:
-                symbol = self.frame.session.symbols.by_label.get(label)
-                claim = resolve(label) if symbol or label.isidentifier() else parse_formula(label, resolve)
-                self._claims[label] = substitute(claim, self.pins)
+                if symbol is None and not label.isidentifier():
+                    self._claims[label] = substitute(parse_formula(label, self._input_size), self.pins)
+                else:
+                    self._claims[label] = self.pins.get(symbol, symbol) if symbol and symbol.is_input else label
             except (FormulaError, ZeroDivisionError):
                 self._claims[label] = label
         return self._claims[label]
+
+    def _input_size(self, name: str) -> Symbol:
+        symbol = self.frame.session.symbols.find(name)
+        if symbol is None or not symbol.is_input:
+            raise FormulaError(name)
+        return symbol
 
     def fill_gaps(self, index: int, result: tuple[int, ...]) -> tuple[int, ...]:
         """Carry on past an unknown operator with the declared types of what it, and the nodes after it, compute."""
@@ -97,10 +98,14 @@ class Declarations:
             number = ids.get(value.name)
             if number:
                 key = number, value.type.SerializeToString()
-                if key not in verdicts:
+                verdict = verdicts.get(key)
+                if verdict is None:
                     claim = read_type(value.type, self._claim)
-                    verdicts[key] = claim, self._compare(frame.current(value.name), claim)
-                claim, clash = verdicts[key]
+                    verdict = verdicts[key] = (
+                        claim,
+                        self._compare(frame.knowledge.simplify_fact(frame.session.facts[number]), claim),
+                    )
+                claim, clash = verdict
                 if clash and value.name not in frame.graph.inputs:
                     found.setdefault(clash, []).append((frame.graph.producers.get(value.name, -1), value.name, claim))
         return [
@@ -112,8 +117,7 @@ class Declarations:
             return None
         if isinstance(claim, OptionalFact) and not isinstance(fact, OptionalFact):
             claim = claim.element
-        kinds = schema_type(claim), schema_type(fact)
-        if None not in kinds and kinds[0] != kinds[1]:
+        if fact[0] != claim[0] and len({schema_type(claim), schema_type(fact)} - {None}) > 1:
             return FALSE, "its element type is {1}, not {0}".format(*(describe(f).split("[")[0] for f in (claim, fact)))
         if not isinstance(fact, Fact) or not isinstance(claim, Fact) or fact.shape is None or claim.shape is None:
             return None

@@ -24,11 +24,12 @@ def read_type(proto: TypeProto, named: Callable[[str], Any] = lambda name: None)
             return Fact(dtype)
         dims = []
         for dim in tensor.shape.dim[:]:
-            size, label = dim.dim_value, text(dim.dim_param)
-            if size or dim.HasField("dim_value"):
-                dims.append(size if size >= 0 else None)
+            if size := dim.dim_value:
+                dims.append(size if size > 0 else None)
+            elif (label := dim.dim_param) not in PLACEHOLDERS:
+                dims.append(named(text(label)))
             else:
-                dims.append(None if label in PLACEHOLDERS else named(label))
+                dims.append(0 if dim.HasField("dim_value") else None)
         if len(dims) > MAX_RANK:
             raise LimitExceeded(f"a tensor is declared with rank {len(dims)}; the limit is {MAX_RANK}")
         return Fact(dtype, tuple(dims))
