@@ -30,6 +30,14 @@ def test_a_missing_part_follows_from_the_whole():
     assert shape(text, "x", shapes={"y": "2,10"}) == "float32[2, 6]"
 
 
+@pytest.mark.parametrize(
+    "nodes", ["size = Size (x)\n y = Range (zero, size, one)", "s = Shape (x)\n y = Concat <axis = 0> (s, a, b)"]
+)
+def test_values_when_only_the_outputs_size_is_a_number(nodes):
+    text = f"(float[n] x, int64[p] a, int64[q] b) => (int64[] y) <int64 zero = {{0}}, int64 one = {{1}}> {{ {nodes} }}"
+    assert shape(text, shapes={"y": [4]}) == "int64[4]"
+
+
 def test_an_outputs_shape_constrains_the_input_symbols():
     report = check(parse("(float[n] x) => (float[] y) { y = Concat <axis = 0> (x, x) }"), shapes={"y": [10]})
     assert conditions(report) == ["n == 5"]
