@@ -58,19 +58,26 @@ def conv_transpose(
     if b:
         s.equal(s.rank(b, 1)[0], maps, "feature maps in its bias and weight")
     s.valid(len(output_shape) in (0, count, count + 2), "an output_shape of {} sizes, not {}", count, output_shape)
-    sizes = []
-    for size, window, extra in zip(
-        x.shape[2:], _kernel_windows(s, w.shape[:]), per_axis(s, "output_padding", count, 0)
-    ):
-        full = (size - 1) * window.stride + window.reach + extra
-        sizes.append(size * window.stride if window.is_same else full - window.before - window.after)
-        if window.is_same and not output_shape and s.decide(full < sizes[-1]):
-            s.warn("ConvTranspose gives {} by the spec, but {} in ONNX Runtime", sizes[-1], full)
-        s.require(size >= 1, "an input that is not empty")
-    sizes = list(output_shape[-count:]) or sizes
-    for size in sizes:
-        s.require(size >= 1, "an output size ({}) of 1 or more", size)
-    return [x.shape[0], maps, *sizes]
+    extras, wanted = per_axis(s, "output_padding", count, 0), output_shape[-count:] or (None,) * count
+    axes = zip(x.shape[2:], _kernel_windows(s, w.shape[:]), extras, wanted)
+    return [x.shape[0], maps, *[_spread(s, *axis) for axis in axes]]
+
+
+def _spread(s: Solver, size: Any, window: Window, extra: int, wanted: int | None) -> Any:
+    """A transposed convolution's output size on one axis."""
+    s.require(size >= 1, "an input that is not empty")
+    full = (size - 1) * window.stride + window.reach + extra
+    if wanted is not None:
+        result = wanted
+        s.require(wanted < full + window.stride, "its input ({}) to reach its output_shape ({})", size, wanted)
+    elif window.is_same:
+        result = size * window.stride
+        if s.decide(full < result):
+            s.warn("ConvTranspose gives {} by the spec, but {} in ONNX Runtime", result, full)
+    else:
+        result = full - window.before - window.after
+    s.require(result >= 1, "an output size ({}) of 1 or more", result)
+    return result
 
 
 @rule("DeformConv")

@@ -81,16 +81,12 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
             return
         s.equal(s.output.shape, [count])
         if start.dtype in dtypes.INTEGERS and s.output.is_small:
-            s.output.value = [first + step * position for position in range(count)]
+            s.output.value = [first + step * position for position in range(s.output.size)]
         elif start.dtype in dtypes.INTEGERS and isinstance(step, int):
             s.output.span = spans.make(first, first + step * (count - 1), step)
     elif all([isinstance(x, (int, float)) for x in (first, stop, step)]):
         s.require(step != 0, "a delta that is not 0")
-        # The difference is taken in float32 unless the tensors are wider, the quotient in float64.
-        distance = (
-            stop - first if start.dtype == dtypes.DOUBLE else scalars.rounded_constant(stop - first, dtypes.FLOAT)
-        )
-        count = scalars.to_integer(s, distance / step, "ceil")
+        count = scalars.to_integer(s, (stop - first) / step, "ceil")  # in float64, whatever the tensors hold
         s.equal(s.output.shape, [Unknown() if count is None else max(count, 0)])
 
 

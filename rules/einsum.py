@@ -47,5 +47,7 @@ def einsum(s: Solver, *operands: Tensor, equation: str) -> list[Any]:
     sizes: dict[str, list[Any]] = {ELLIPSIS: []}
     for x, term in zip(operands, terms):
         for label, dims in _labelled(s, x, term).items():
+            if label == ELLIPSIS and dims and sizes[label]:
+                s.require(len(dims) == len(sizes[label]), "each ... to cover as many axes", code="rank-mismatch")
             sizes[label] = s.broadcast(sizes.get(label, []), dims)
     return [dim for label in result for dim in sizes[label]]

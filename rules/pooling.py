@@ -63,7 +63,9 @@ def max_unpool(
     s.equal(indices.shape, x.shape, "sizes of its input and indices")
     s.same_rank(x, s.output)
     if output_shape:
-        return sizes_from(s, output_shape)
+        shape = sizes_from(s, output_shape)
+        s.equal(shape[:2], [batch, channels], "batch sizes and channels in its input and output_shape")
+        return shape
     sizes = [(n - 1) * w.stride + w.reach - w.before - w.after for n, w in zip(sizes, windows(s, kernel_shape))]
     for size in sizes:
         s.require(size >= 1, "an output size ({}) of 1 or more", size)

@@ -25,7 +25,7 @@ def compress(s: Solver, x: Tensor, condition: Tensor, *, axis: int | None = None
     if flags is not None and (isinstance(size, int) or s.decide(size >= length)):
         count: Any = int(flags[: size if isinstance(size, int) else None].sum())
     else:
-        count = s.fresh("kept", 0, minimum(size, length))
+        count = s.fresh("kept", 0, minimum(size, length), of=condition if s.decide(size >= length) else None)
     s.equal(s.output.shape, [*before, count, *after])
     if x.has_value and flags is not None and x.rank == 1 and s.output.is_small:
         s.output.value = [element for element, keep in zip(s.values(x), flags) if keep]

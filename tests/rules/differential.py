@@ -10,7 +10,7 @@ from shapecheck import check
 REFUSALS = errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.RuntimeException, errors.NotImplemented
 SAMPLES = 4
 # Parts of the messages with which ONNX Runtime refuses what the spec allows.
-UNSUPPORTED = ("NOT_IMPLEMENTED", "not currently supported", "(between attn_mask and ")
+UNSUPPORTED = ("NOT_IMPLEMENTED", "not currently supported", "(between attn_mask and ", "smaller than minimum")
 
 
 class Runtime:

@@ -24,7 +24,7 @@ class Draft:
         self.inputs = {}  # name: (dims, dtype, filler)
         self.sizes = {}  # each symbol's example size
         self.is_foreseeable = True  # whether the sizes show if a run fails, which they do not for fed values
-        self.is_fragile = False  # ONNX Runtime may crash on an empty input, or one of the wrong shape
+        self.least_size = 0  # 1 where an empty input crashes or hangs ONNX Runtime
         self.count = 0
 
     def chance(self, probability=0.5):
@@ -79,7 +79,7 @@ class Draft:
 
     def tensor(self, shape, dtype=np.float32, filler=None, *, exact=False):
         """An input. It is filled with a number, or with random ones."""
-        if not exact and not self.is_fragile:
+        if not exact:
             shape = [size if isinstance(size, Tied) else self.spoilt(size, 1) for size in shape]
             shape = shape[1:] if self.chance(FAULT_RATE / 2) else shape
         self.inputs[name := self.name("x")] = [self.dim(size) for size in shape], dtype, filler
@@ -150,7 +150,7 @@ class Draft:
     def nearby_sizes(self):
         """The example sizes with some of them changed."""
         return {
-            symbol: self.pick([1, size + 1, max(size - 1, 1), 2 * size, self.between(int(self.is_fragile), 12)])
+            symbol: self.pick([1, size + 1, max(size - 1, 1), 2 * size, self.between(self.least_size, 12)])
             if self.chance(0.35)
             else size
             for symbol, size in self.sizes.items()

@@ -1,4 +1,4 @@
-"""A random node for each layer of a network or a classical model."""
+"""A random node for each layer of a network."""
 
 from math import prod
 
@@ -20,6 +20,7 @@ def window(d, count, *, dilates=True):
 
 @makes("Conv ConvTranspose ConvInteger QLinearConv")
 def convolution(d, op):
+    d.least_size = 1
     (group, channels, maps), (kernel, placing) = d.numbers(3, 1, 3), window(d, d.between(1, 2))
     dtype = np.float32 if op in ("Conv", "ConvTranspose") else np.uint8
     x = d.tensor([d.size(), group * channels, *d.numbers(len(kernel), 1, 9)], dtype)
@@ -31,6 +32,8 @@ def convolution(d, op):
         inputs = x, w, d.tensor([group * maps]) if op != "ConvInteger" and d.chance() else None
     if op == "ConvTranspose" and not placing["auto_pad"] and placing["strides"]:
         placing["output_padding"] = [d.between(0, stride - 1) for stride in placing["strides"]]
+    elif op == "ConvTranspose" and d.chance(0.3):
+        placing["output_shape"] = d.numbers(len(kernel), 1, 9)
     d.node(op, *inputs, group=group, kernel_shape=d.maybe(kernel), **placing)
 
 
@@ -58,7 +61,8 @@ def global_pool(d, op):
 @makes("MaxUnpool")
 def max_unpool(d, op):
     kernel, shape = d.numbers(2, 1, 3), d.shape(4, 4)
-    d.node(op, d.tensor(shape), d.tensor(shape, np.int64, 0), kernel_shape=kernel, strides=d.numbers(2, 1, 3))
+    given = d.maybe(d.parameter([*shape[:2], *d.numbers(2, 4, 12)]))
+    d.node(op, d.tensor(shape), d.tensor(shape, np.int64, 0), given, kernel_shape=kernel, strides=d.numbers(2, 1, 3))
 
 
 @makes("Resize")
@@ -105,19 +109,19 @@ def affine_grid(d, op):
 
 @makes("RoiAlign MaxRoiPool")
 def regions(d, op):
-    d.is_fragile = True
-    x, count, (height, width) = d.tensor(d.shape(4, 4)), d.size(), d.numbers(2, 1, 3)
+    d.least_size = 1
+    x, count, (height, width) = d.tensor(d.shape(4, 4), exact=True), d.size(), d.numbers(2, 1, 3)
     if op == "RoiAlign":
         d.node(
             op,
             x,
-            d.tensor([count, Tied(4)], filler=1),
-            d.tensor([count], np.int64, 0),
+            d.tensor([count, Tied(4)], filler=1, exact=True),
+            d.tensor([count], np.int64, 0, exact=True),
             output_height=height,
             output_width=width,
         )
     else:
-        d.node(op, x, d.tensor([count, 5], filler=0), pooled_shape=[height, width])
+        d.node(op, x, d.tensor([count, Tied(5)], filler=0, exact=True), pooled_shape=[height, width])
 
 
 @makes("NonMaxSuppression")
@@ -200,10 +204,14 @@ def dft(d, op):
 
 @makes("STFT")
 def stft(d, op):
-    d.is_fragile = True
-    signal, length = d.tensor([d.size(), d.between(3, 12), Tied(1)]), d.between(2, 5)
+    d.least_size = 1
+    signal, length = d.tensor([d.size(), d.between(3, 12), Tied(1)], exact=True), d.between(2, 5)
     framing = d.pick(
-        [(d.tensor([length]), None), (None, d.parameter(length)), (d.tensor([length]), d.constant(length))]
+        [
+            (d.tensor([length], exact=True), None),
+            (None, d.parameter(length)),
+            (d.tensor([length], exact=True), d.constant(length)),
+        ]
     )
     d.node(op, signal, d.parameter(d.between(1, 3)), *framing, onesided=d.between(0, 1))
 
@@ -247,67 +255,26 @@ def loss(d, op):
     d.node(op, scores, labels, reduction=d.pick(["none", "sum", "mean"]), outputs=1 + op.startswith("Softmax"))
 
 
-def classical(d, op, *inputs, **attributes):
-    return d.node(op, *inputs, domain="ai.onnx.ml", **attributes)
+@makes("PRelu")
+def prelu(d, op):
+    shape = list(map(d.tied, d.shape()))
+    d.node(op, d.tensor(shape, exact=True), d.tensor([d.pick([size, Tied(1)]) for size in shape[1:]], exact=True))
 
 
-def samples(d, features):
-    return d.tensor([*d.shape(0, 1), features], exact=True)
+@makes("LRN MeanVarianceNormalization")
+def image_normalization(d, op):
+    d.node(op, d.tensor(d.shape(4, 4), exact=True), size=3 if op == "LRN" else None)
 
 
-@makes("Binarizer Normalizer Scaler Imputer OneHotEncoder")
-def features(d, op):
-    ones = [1.0] * (count := d.size())
-    attributes = {
-        "Normalizer": {"norm": "L1"},
-        "Scaler": {"scale": ones, "offset": ones},
-        "Imputer": {"imputed_value_floats": ones},
-        "OneHotEncoder": {"cats_int64s": [0, 1, 2]},
-    }
-    classical(d, op, samples(d, count), **attributes.get(op, {}))
+@makes("Upsample")
+def upsample(d, op):
+    scales = [1.0, 1.0, d.pick([1.0, 1.7, 2.0]), d.pick([1.3, 3.0])]
+    x, is_input = d.tensor(d.shape(4, 4)), d.opset >= 9
+    d.node(op, x, d.constant(scales, np.float32) if is_input else None, scales=None if is_input else scales)
 
 
-@makes("ArrayFeatureExtractor")
-def array_feature_extractor(d, op):
-    classical(d, op, d.tensor(d.shape(1)), d.parameter(d.numbers(d.size(), 0, 3)))
-
-
-@makes("FeatureVectorizer")
-def feature_vectorizer(d, op):
-    classical(d, op, samples(d, d.size()), inputdimensions=[d.size()])
-
-
-@makes("ZipMap")
-def zip_map(d, op):
-    classical(d, op, samples(d, count := d.size()), classlabels_int64s=list(range(count)))
-
-
-@makes("LinearClassifier LinearRegressor")
-def linear_model(d, op):
-    count, scored = Tied(d.size()), d.between(1, 4)
-    weights = {"coefficients": [1.0] * count * scored, "intercepts": [0.0] * scored}
-    if op == "LinearRegressor":
-        classical(d, op, samples(d, count), targets=scored, **weights)
-    else:
-        classical(d, op, samples(d, count), outputs=2, classlabels_strings=list("abcd"[: max(scored, 2)]), **weights)
-
-
-@makes("SVMClassifier")
-def svm_classifier(d, op):
-    count, classes = d.size(), d.between(2, 4)
-    pairs = [0.5] * (classes * (classes - 1) // 2)
-    model = {"support_vectors": [1.0] * count * classes, "coefficients": [1.0] * classes * (classes - 1), "rho": pairs}
-    model |= {"prob_a": pairs, "prob_b": pairs} if d.chance() else {}
-    model |= {"vectors_per_class": [1] * classes, "kernel_params": [1.0, 0.0, 1.0]}
-    classical(d, op, samples(d, count), outputs=2, classlabels_ints=list(range(classes)), **model)
-
-
-@makes("TreeEnsembleClassifier TreeEnsembleRegressor")
-def tree_ensemble(d, op):
-    nodes = {"treeids": [0, 0, 0], "nodeids": [0, 1, 2], "featureids": [d.between(0, 3), 0, 0], "values": [0.5] * 3}
-    nodes |= {"modes": ["BRANCH_LEQ", "LEAF", "LEAF"], "truenodeids": [1, 0, 0], "falsenodeids": [2, 0, 0]}
-    leaves = {"treeids": [0, 0], "nodeids": [1, 2], "ids": [0, d.between(0, 1)], "weights": [0.2, 0.8]}
-    role, count = "class" if op.endswith("Classifier") else "target", d.between(2, 4)
-    tree = {f"nodes_{key}": v for key, v in nodes.items()} | {f"{role}_{key}": v for key, v in leaves.items()}
-    tree |= {"outputs": 2, "classlabels_int64s": list(range(count))} if role == "class" else {"n_targets": count}
-    classical(d, op, d.tensor(d.shape(2, 2), exact=True), **tree)
+@makes("QLinearMatMul")
+def qlinear_matmul(d, op):
+    (m, k, n), scale, zero = d.numbers(3, 1, 6), d.constant(1, np.float32), d.constant(0, np.uint8)
+    a, b = d.tensor([*d.shape(0, 1), m, k], np.uint8), d.tensor([*d.shape(0, 1), k, n], np.uint8)
+    d.node(op, a, scale, zero, b, scale, zero, scale, zero)

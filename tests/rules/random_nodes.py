@@ -22,18 +22,24 @@ def unary(d, op):
     d.node(op, d.tensor(d.shape()))
 
 
-@makes("Add Sub Mul Div Pow Equal Less GreaterOrEqual Max Min Sum Mean And Or Xor BitwiseAnd Where")
+@makes("Add Sub Mul Div Pow Equal Less GreaterOrEqual Max Min Sum Mean And Or Xor BitwiseAnd Mod Where")
 def broadcasting(d, op):
-    dtype = bool if op in ("And", "Or", "Xor") else np.int32 if op in ("Equal", "BitwiseAnd") else np.float32
+    dtype = bool if op in ("And", "Or", "Xor") else np.int32 if op in ("Equal", "BitwiseAnd", "Mod") else np.float32
     shape, count = d.shape(), d.between(1, 3) if op in ("Max", "Min", "Sum", "Mean") else 2
     same = op in ("Max", "Min", "Sum", "Mean") and d.opset < 8
-    operands = [d.tensor(shape if same else d.broadcastable(shape), dtype) for _ in range(count)]
+    operands = [d.tensor(shape if same else d.broadcastable(shape), dtype, 1) for _ in range(count)]
     d.node(op, *[d.tensor(d.broadcastable(shape), bool)] * (op == "Where"), *operands)
 
 
 @makes("Cast")
 def cast(d, op):
     d.node(op, d.tensor(d.shape()), to=d.pick([TensorProto.INT32, TensorProto.BOOL, TensorProto.FLOAT16]))
+
+
+@makes("CastLike Clip")
+def with_scalar(d, op):
+    other = d.tensor(d.pick([[], [], [1], [2]]), np.int32 if op == "CastLike" else np.float32)
+    d.node(op, d.tensor(d.shape()), d.since(11, other))
 
 
 @makes("Shape")
@@ -171,11 +177,11 @@ def gather(d, op):
     d.node(op, d.tensor(shape := d.shape(1)), d.parameter(indices), axis=d.axis(len(shape)))
 
 
-@makes("GatherElements ScatterElements")
+@makes("GatherElements Scatter ScatterElements")
 def elements(d, op):
     axis = d.axis(len(shape := d.shape(1)))
     picked = resized([d.between(1, size) for size in shape], axis, d.size())
-    updates = d.tensor(picked) if op == "ScatterElements" else None
+    updates = d.tensor(picked) if op.startswith("Scatter") else None
     d.node(op, d.tensor(shape), d.tensor(picked, np.int64, 0), updates, axis=axis)
 
 
@@ -202,7 +208,8 @@ def compress(d, op):
 
 @makes("Unique")
 def unique(d, op):
-    d.node(op, d.tensor(shape := d.shape(1)), outputs=d.between(1, 4), axis=d.maybe(d.axis(len(shape))))
+    d.least_size = 1
+    d.node(op, d.tensor(shape := d.shape(1), exact=True), outputs=d.between(1, 4), axis=d.maybe(d.axis(len(shape))))
 
 
 @makes("OneHot")
@@ -213,8 +220,11 @@ def one_hot(d, op):
 
 @makes("ReverseSequence")
 def reverse_sequence(d, op):
+    d.least_size = 1
     shape, axis = d.shape(2), d.between(0, 1)
-    d.node(op, d.tensor(shape), d.parameter(d.numbers(shape[axis], 0, 3)), batch_axis=axis, time_axis=1 - axis)
+    d.node(
+        op, d.tensor(shape, exact=True), d.parameter(d.numbers(shape[axis], 0, 3)), batch_axis=axis, time_axis=1 - axis
+    )
 
 
 @makes("Trilu EyeLike Det")
@@ -253,8 +263,8 @@ def random_like(d, op):
 
 @makes("Multinomial")
 def multinomial(d, op):
-    d.is_fragile = True
-    d.node(op, d.tensor(d.shape(2, 2)), sample_size=d.size(), dtype=d.maybe(TensorProto.INT64))
+    d.least_size = 1
+    d.node(op, d.tensor(d.shape(2, 2), exact=True), sample_size=d.size(), dtype=d.maybe(TensorProto.INT64))
 
 
 @makes("SplitToSequence")

@@ -10,6 +10,7 @@ from shapecheck.symbolic import substitute
 SOLVED = [
     (29, "float[b,k,m] a, float[4,5] w", "", "y = Gemm <transA = 1> (a, w)", "float32[b, m, 5]", ["k == 4"]),
     (29, "float[4] a, float[5,4] w", "", "y = Gemm <transB = 1> (a, w)", "float32[5]", []),
+    (18, "", "float a = {-0.1}, float b = {0.3}, float c = {0.1}", "y = Range (a, b, c)", "float32[5]", []),
     (18, "float[1] x", "", "y, z = Split <num_outputs = 2> (x)", "float32[1]; float32[0]", []),
     (18, "float[n] x", "int64[2] p = {-2, 1}", 'y = Pad <mode = "edge"> (x, p)', "float32[n - 1]", ["n >= 3"]),
     (18, "float[a,b,c] x, int64[n,k] i, float[n,c] u", "", "y = ScatterND (x, i, u)", "float32[a, b, c]", ["k == 2"]),
@@ -97,6 +98,15 @@ REFUSED = [
     (21, "float[n,6,h] x, float[6] p", "", "y = GroupNormalization <num_groups = 4> (x, p, p)", "shape-mismatch"),
     (20, "float[b,n,2] x", "", "y = DFT <onesided = 1> (x)", "shape-mismatch"),
     (23, "float[b,3,s,8] q, float[b,2,s,8] k", "", "y = Attention (q, k, k)", "shape-mismatch"),
+    (18, "float[1,1,2] x, float[1,1,1] w", "", "y = ConvTranspose <output_shape = [5]> (x, w)", "shape-mismatch"),
+    (
+        18,
+        "float[1,2,2] x, int64[1,2,2] i",
+        "int64[3] to = {1, 3, 4}",
+        "y = MaxUnpool <kernel_shape = [2]> (x, i, to)",
+        "shape-mismatch",
+    ),
+    (18, "float[2,3] a, float[1,2,3] b", "", 'y = Einsum <equation = "...i,...i"> (a, b)', "rank-mismatch"),
     (26, "float[n] x", "", "y = BitCast <to = 7> (x)", "dtype-mismatch"),
     (28, "float[n,2] a, float[n,1] b", "", "y = SwiGLU (a, b)", "shape-mismatch"),
     (29, "uint8[35] x", "", 'y = DequantizePacked <format = "gguf:q4_0", shape = [2, 32]> (x)', "shape-mismatch"),
@@ -164,3 +174,9 @@ def test_a_remainder_in_a_target_is_not_assumed_to_be_positive():
     report = solved(model)
     (n,) = report.facts["x"].shape
     assert [[substitute(dim, {n: size}) for dim in report.facts["y"].shape] for size in (4, 5)] == [[4, 1], [1, 5]]
+
+
+def test_tensors_compressed_by_one_mask_have_one_length():
+    nodes = "y = Compress <axis = 0> (x, mask) z = Compress <axis = 0> (scores, mask)"
+    report = solved(f"(float[n,4] x, float[n] scores, bool[n] mask) => (y, z) {{ {nodes} }}")
+    assert outputs(report) == "float32[kept, 4]; float32[kept]"

@@ -1,7 +1,8 @@
 """Random single nodes, valid and invalid, against ONNX Runtime. `--hypothesis-profile long` runs many more."""
 
 import pytest
-import random_layers  # noqa: F401  (it registers its makers)
+import random_classical  # noqa: F401  (these register their makers)
+import random_layers  # noqa: F401
 from differential import hold_against_runtime
 from drafts import Draft
 from hypothesis import given, settings, strategies
