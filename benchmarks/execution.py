@@ -142,18 +142,22 @@ def measure(engine, workload, path, threads, seconds):
     return {"run": 1000 * min(times), "first": 1000 * first, "peak": peak, "sample": sample}
 
 
-def compare(workload, arguments):
-    """{engine: its least figures}, having checked that all engines give the same answer."""
+def take_turns(workload, arguments):
+    """{engine: its figures} for one round, having checked that all engines give the same answer."""
     path = model_path(WORKLOADS[workload][0], arguments.models)
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(arguments.threads))
-    rounds = {engine: [] for engine in ENGINES}
-    for engine in ENGINES * arguments.rounds:
-        options = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}"]
+    options = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}"]
+    figures = {}
+    for engine in ENGINES:
         command = [sys.executable, "-W", "ignore", __file__, *options, "--measure", engine, workload, path]
-        rounds[engine].append(json.loads(subprocess.check_output(command, env=os.environ | threads)))
-        expected = np.array(rounds["onnxruntime"][0]["sample"])
-        np.testing.assert_allclose(rounds[engine][-1]["sample"], expected, atol=1e-3 * abs(expected).max())
-    return {e: {key: min(r[key] for r in results) for key in ("run", "first", "peak")} for e, results in rounds.items()}
+        figures[engine] = json.loads(subprocess.check_output(command, env=os.environ | threads))
+        expected = np.array(figures["onnxruntime"]["sample"])
+        np.testing.assert_allclose(figures[engine]["sample"], expected, atol=1e-3 * abs(expected).max())
+    return figures
+
+
+def least(rounds):
+    return {e: {key: min(figures[e][key] for figures in rounds) for key in ("run", "first", "peak")} for e in ENGINES}
 
 
 def print_table(header, rows):
@@ -176,7 +180,9 @@ def main():
         return print(json.dumps(measure(*arguments.measure, arguments.threads, arguments.seconds)))
 
     chosen = [name for name in WORKLOADS if any(part in name for part in arguments.workloads or [""])]
-    results = {name: compare(name, arguments) for name in chosen}
+    # A workload's rounds lie far apart, so that one spell of other work on the machine cannot spoil them all.
+    rounds = [{name: take_turns(name, arguments) for name in chosen} for _ in range(arguments.rounds)]
+    results = {name: least([figures[name] for figures in rounds]) for name in chosen}
     titles, speeds, costs = ["ONNX Runtime", "torch", "NumPy", "onnx.reference"], [], []
     for name, figures in results.items():
         runtime, torch, numpy, reference = times = [figures[engine]["run"] for engine in ENGINES]
