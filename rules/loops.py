@@ -163,9 +163,16 @@ def _stack(s: Solver, output: Tensor, item: AnyFact, count: Any, axis: int, decl
         return
     axis = s.axis(axis, len(item.shape) + 1)
     is_declared = isinstance(declared, Fact) and declared.shape == item.shape and None not in item.shape
-    if is_declared or not item.shape or isinstance(count, Unknown) or s.assume_nonzero(count):
+    if is_declared or not item.shape or isinstance(count, Unknown) or _assume_runs(s, count):
         dims = [Unknown() if dim is None else dim for dim in item.shape]
         s.equal(output.shape, [*dims[:axis], count, *dims[axis:]])
+
+
+def _assume_runs(s: Solver, count: Any) -> bool:
+    """Only where that is a bound or concerns the inputs: it may not pin a size that depends on the data."""
+    runs = s.simplify(count >= 1)
+    is_mild = isinstance(runs, NonNegative) or all(symbol.is_input for symbol in symbols_of(runs))
+    return is_mild and s.assume_nonzero(count)
 
 
 @rule("Scan", since=9)

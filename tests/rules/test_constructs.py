@@ -100,6 +100,14 @@ def test_a_loop_without_a_condition_warns_if_its_body_gives_one():
     )
 
 
+def test_that_a_loop_runs_is_not_assumed_of_the_data():
+    report = solved(f"""(float[m] x) => (found, all) {NUMBERS} {{
+      found = NonZero (x) count = Size (found) start = Equal (count, four)
+      all = Loop (one, start) <body = b (int64 i, bool go) => (more, item) {{ more = Identity (go) item = Neg (x) }}>
+    }}""")
+    assert outputs(report) == "int64[1, nonzero]; float32[...]"
+
+
 def scanning(step, attributes=""):
     return f"""(float[b,4] start, float[t,b,4] x, float[u] z) => (last, all) {{
       last, all = Scan (start, x, z) <num_scan_inputs = 2{attributes}, body = b (state, row, weight) => (next, item) {{
