@@ -8,7 +8,7 @@ import re
 import stat
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import attrs
 import onnx
@@ -45,6 +45,7 @@ class ModelFile:
     path: Path | None = None
     data: bytes | None = None
     skimmed: bool = False
+    mappings: dict[tuple[Path, int], Any] = attrs.field(factory=dict, eq=False, repr=False)
 
     @property
     def in_memory(self) -> bool:

@@ -18,6 +18,8 @@ from shapecheck.graph.operations import text
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Weight: TypeAlias = "TensorProto | SparseTensorProto"
 
+_STRETCH = 2**30  # a private mapping counts as committed memory, so a huge file is not mapped at once
+
 
 def _entries(tensor: TensorProto) -> dict[str, str]:
     return {entry.key: text(entry.value) for entry in tensor.external_data}
@@ -94,10 +96,10 @@ def read_array(source: ModelFile, tensor: Weight) -> Array:
             path = external_path(source, tensor)
             if not path.is_file():
                 raise UnreadableModel(f"its external data {path.name!r} is missing")
-            return _map(path, int(_entries(tensor).get("offset", 0)), tensor)
+            return _map(source, path, int(_entries(tensor).get("offset", 0)), tensor)
         if skipped := _skipped(source, tensor):
             if skipped[3]:
-                return _map(source.path or source.data or b"", skipped[2], tensor)
+                return _map(source, source.path or source.data or b"", skipped[2], tensor)
             with source.open() as file:
                 tensor = TensorProto.FromString(wire.read(file, *skipped[:2]))
         return numpy_helper.to_array(tensor)
@@ -105,18 +107,28 @@ def read_array(source: ModelFile, tensor: Weight) -> Array:
         raise UnreadableModel(f"cannot read the tensor {tensor.name!r}: {error}") from None
 
 
-def _map(holder: Path | bytes, offset: int, tensor: TensorProto) -> Array:
+def _map(source: ModelFile, holder: Path | bytes, offset: int, tensor: TensorProto) -> Array:
     dtype, dims = tensor.data_type, tuple(tensor.dims)
     length = dtypes.byte_size(dtype, prod(dims))
     if isinstance(holder, bytes):
         data = np.frombuffer(holder, np.uint8, length, offset)
     elif length > wire.LARGE:
-        data = np.memmap(holder, np.uint8, "c", offset, (length,)).view(np.ndarray)
+        data = _mapped_bytes(source, holder, offset, length)
     else:
         data = np.fromfile(holder, np.uint8, length, offset=offset)
     if dtypes.bits(dtype) % 8:
         return numpy_helper.to_array(TensorProto(data_type=dtype, dims=dims, raw_data=data.tobytes()))
     return data.view(dtypes.to_numpy(dtype)).reshape(dims)
+
+
+def _mapped_bytes(source: ModelFile, path: Path, offset: int, length: int) -> Array:
+    """Each mapping holds a file descriptor, so weights share one for each stretch of the file."""
+    start = offset - offset % _STRETCH
+    mapping = source.mappings.get((path, start))
+    if mapping is None or offset + length > start + len(mapping):
+        end = min(max(start + _STRETCH, offset + length), path.stat().st_size)
+        mapping = source.mappings[path, start] = np.memmap(path, np.uint8, "c", start, (end - start,))
+    return mapping[offset - start : offset - start + length].view(np.ndarray)
 
 
 def _densify(source: ModelFile, sparse: SparseTensorProto) -> Array:

@@ -9,7 +9,7 @@ import attrs
 from shapecheck.solver.diagnostics import Diagnostic, Place
 from shapecheck.solver.knowledge import Demand
 from shapecheck.solver.solving import Solution
-from shapecheck.symbolic import Condition, Environment, Kind, Symbol, conditions, to_text
+from shapecheck.symbolic import Condition, Environment, Kind, Symbol, Truth, conditions, to_text
 from shapecheck.symbolic.reduction import reduce_conditions
 
 MAX_DATA_CONDITION = 24  # symbols and operations; nobody can act on a longer condition on the data
@@ -72,6 +72,15 @@ def _is_nonzero(condition: Condition) -> bool:
     return len(condition.symbols) == 1 and (min(condition.symbols, key=id) >= 1) is condition
 
 
+def _beyond(conditions: list[Condition], held: list[Truth]) -> list[Condition]:
+    """What these conditions add to those that are held already."""
+    if not conditions:
+        return []
+    holding = Environment(held)
+    simpler = [holding.compact(holding.simplify(condition)) for condition in conditions]
+    return [c for c, _ in reduce_conditions([(c, None) for c in simpler if isinstance(c, Condition)], held)]
+
+
 def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[Requirement], list[Assumption]]:
     """`visible` are the symbols in tensors' shapes; a condition on any other data-dependent size helps nobody."""
     knowledge, origins = solution.frame.knowledge, solution.frame.session.symbols.origins
@@ -83,19 +92,17 @@ def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[
         is_short = not on_data or condition.size <= MAX_DATA_CONDITION
         return is_short and all([symbol in visible or origins[symbol].place is None for symbol in on_data])
 
-    assumed = [condition for condition in knowledge.assumptions if is_shown(condition)]
-    nonzero = [condition for condition in assumed if _is_nonzero(condition)]
-    given = [*nonzero, *solution.inputs.conditions]
+    # Types and requirements rest on these, so no requirement makes one needless.
+    nonzero = [condition for condition in knowledge.assumptions if condition not in knowledge.float_limits]
+    given = [*filter(_is_nonzero, nonzero), *solution.inputs.conditions]
     required = [item for item in knowledge.requirements.items() if is_shown(item[0])]
     requirements = [Requirement(*item) for item in reduce_conditions(required, given)]
-    others = [(condition, None) for condition in assumed if not _is_nonzero(condition)]
-    if others:
-        held = [*given, *[requirement.formula for requirement in requirements if requirement.on_inputs]]
-        holding = Environment(held)
-        simpler = [holding.compact(holding.simplify(condition)) for condition, _ in others]
-        others = reduce_conditions([(c, None) for c in simpler if isinstance(c, Condition)], held)
-    nonzero.sort(key=lambda condition: min(symbol.serial for symbol in condition.symbols))
-    assumptions = [Assumption(condition) for condition in [*nonzero, *[condition for condition, _ in others]]]
+    if not all(map(_is_nonzero, nonzero)):
+        nonzero = [condition for condition, _ in reduce_conditions([(c, None) for c in nonzero])]
+    nonzero.sort(key=lambda condition: min((symbol.kind, symbol.serial) for symbol in condition.symbols))
+    limits = [c for c in knowledge.assumptions if c in knowledge.float_limits and is_shown(c)]
+    held = [*given, *[requirement.formula for requirement in requirements]]
+    assumptions = [Assumption(condition) for condition in [*nonzero, *_beyond(limits, held)]]
     graph = solution.frame.graph
     defaults = [name for name in graph.inputs if name not in solution.inputs.facts]
     if defaults and solution.frame.session.model.file.proto.ir_version >= 4:

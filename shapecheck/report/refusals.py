@@ -16,6 +16,8 @@ from shapecheck.symbolic.search import find_sizes
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
 
+MAX_TRIES = 200  # a refusal should come quickly, with or without a suggestion
+
 Sizes = Mapping[Symbol, Any]
 
 
@@ -58,7 +60,9 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
     if found:
         return found[:4]
     nonzero = [symbol >= 1 for symbol, size in concrete.items() if size]
-    several = find_sizes([*nonzero, *[r.formula for r in requirements if r.on_inputs]], concrete) or {}
+    several = (
+        find_sizes([*nonzero, *[r.formula for r in requirements if r.on_inputs]], concrete, budget=MAX_TRIES) or {}
+    )
     changed = {symbol: size for symbol, size in several.items() if concrete.get(symbol, size) != size}
     return [changed] if changed else []
 

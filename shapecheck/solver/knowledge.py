@@ -34,6 +34,7 @@ class Knowledge:
         self.learns = learns
         self.requirements: dict[Condition, Demand] = {}
         self.assumptions: dict[Condition, None] = {}
+        self.float_limits: set[Condition] = set()  # the assumptions from which nothing is derived
         self.definitions: list[Truth] = []  # bounds of data-dependent sizes, and what the caller stated
         self.ceilings: dict[Symbol, Expr] = {}  # the upper bound of a data-dependent size
         self.broadcasts: dict[Dim, frozenset[Dim]] = {}  # a broadcast size, and the sizes that went into it
@@ -109,7 +110,9 @@ class Knowledge:
         low, high = self.environment.bounds(size)
         if isinstance(size, Expr):
             edges = [high >= FLOAT32_EXACT and size < FLOAT32_EXACT, low <= -FLOAT32_EXACT and size > -FLOAT32_EXACT]
-            self.assumptions.update({edge: None for edge in edges if isinstance(edge, Condition)})
+            limits = [edge for edge in edges if isinstance(edge, Condition)]
+            self.float_limits.update(limits)
+            self.assumptions.update(dict.fromkeys(limits))
 
     def adopt(self, assumption: Condition, guard: Truth) -> None:
         """List what a branch has assumed."""

@@ -52,7 +52,9 @@ def _describe(
             others = others if other is part else others & solutions(other)
         if others <= final:
             parts.remove(part)
-    return [(part, next(source for allowed, source in steps if allowed <= solutions(part))) for part in parts]
+    sources = [next(source for allowed, source in steps if allowed <= solutions(part)) for part in parts]
+    plain = Environment()  # knows only that sizes are not negative, which nobody would write
+    return [(c if isinstance(c := plain.simplify(part), Condition) else part, s) for part, s in zip(parts, sources)]
 
 
 def _prune(conditions: list[tuple[Condition, Source]], known: Environment) -> list[tuple[Condition, Source]]:

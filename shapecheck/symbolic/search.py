@@ -27,7 +27,7 @@ def _candidates(allowed: IntegerSet, target: int) -> Iterator[int]:
 
 
 def find_sizes(
-    conditions: Iterable[Truth], near: Mapping[Symbol, int] | None = None, default: int = 2
+    conditions: Iterable[Truth], near: Mapping[Symbol, int] | None = None, default: int = 2, budget: int = MAX_TRIES
 ) -> dict[Symbol, int] | None:
     """Values for every symbol of `conditions` and `near` at which all hold, close to those wished for.
 
@@ -39,7 +39,7 @@ def find_sizes(
     if not all(map(known.learn, pending)):
         return None
     order = sorted(symbols, key=lambda symbol: (symbol.kind, symbol.serial, symbol.name))
-    tries = iter(range(MAX_TRIES))
+    tries = iter(range(budget))
 
     def extend(depth: int, left: list[Truth]) -> dict[Symbol, int] | None:
         if depth == len(order):

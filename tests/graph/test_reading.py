@@ -1,4 +1,5 @@
 import io
+import os
 import random
 import tracemalloc
 
@@ -44,6 +45,17 @@ def test_large_weights_are_not_read(form, tmp_path):
     assert str(report.types["y"]) == "float32[4 * n, 8]"
     assert peak < 1_000_000 < 40_000 * 32 * 4
     assert report.model.array(report.model.graph.initializers["table"])[-1, -1] == 40_000 * 32 - 1
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts descriptors as Linux lists them")
+def test_mapped_weights_share_a_file_descriptor(tmp_path):
+    model = lookup(8)
+    model.graph.initializer.extend(numpy_helper.from_array(np.full(4096, i, np.float32), f"w{i}") for i in range(200))
+    onnx.save(model, tmp_path / "model.onnx")
+    read, before = Model(tmp_path / "model.onnx"), len(os.listdir("/proc/self/fd"))
+    arrays = [read.array(read.graph.initializers[f"w{i}"]) for i in range(200)]
+    assert [array[-1] for array in arrays] == list(range(200))
+    assert len(os.listdir("/proc/self/fd")) <= before + 1
 
 
 def test_a_missing_weights_file_does_not_stop_a_check(tmp_path):

@@ -103,6 +103,21 @@ def test_preflight_is_exact_outside_the_assumptions():
     assert [squeeze.preflight({"x": shape})["y"].shape for shape in [(1, 3), (2, 3)]] == [(3,), (2, 3)]
 
 
+def test_an_assumption_stays_listed_beside_a_requirement_that_rests_on_it():
+    report = check(
+        parse("""(float[n] x) => (float[?,?] y) <int64[1] three = {3}, int64[1] rest = {-1}, int64[2] same = {0, -1}> {
+          size = Shape (x)
+          rows = Div (size, three)
+          to = Concat <axis = 0> (rows, rest)
+          grid = Reshape (x, to)
+          y = Reshape (grid, same)
+        }""")
+    )
+    assert "n >= 3" in [assumption.condition for assumption in report.assumptions]
+    feeds = {"x": np.zeros(2, np.float32)}  # the 0 in the target copies the input's size
+    assert report.preflight(feeds)["y"].shape == run(report.model.file.proto, feeds)[0].shape == (2, 1)
+
+
 def test_preflight_reads_a_runtime_k():
     report = check(parse("(float[n] x, int64[1] k) => (float[] y, int64[] i) { y, i = TopK (x, k) }"))
     assert report.preflight({"x": (5,), "k": np.array([3])})["i"] == ("int64", (3,))
