@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -36,6 +37,8 @@ _ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "Relu": lambda x: maximum(x, 0),
     "Sign": lambda x: maximum(-1, minimum(x, 1)),
 }
+# Attention computes its scale with these. Other constants are folded by the kernels, which take time to import.
+_ON_CONSTANTS: dict[str, Callable[..., float]] = {"Sqrt": math.sqrt, "Pow": math.pow, "Log": math.log}
 _ON_TRUTHS: dict[str, Callable[..., Any]] = {
     "And": lambda a, b: all_of([a, b]),
     "Or": lambda a, b: any_of([a, b]),
@@ -77,6 +80,12 @@ def _on_floats(s: Solver, dtype: int, *row: Any) -> Any:
         return scalars.to_integer(s, row[0], s.op_type.lower())
     if s.op_type == "Neg":
         return floats.opposite(row[0])
+    if (
+        s.op_type in _ON_CONSTANTS
+        and all([isinstance(x, (int, float)) and 0 < x < 1e4 for x in row])
+        and max(row[1:], default=0) < 8
+    ):
+        return scalars.rounded_constant(_ON_CONSTANTS[s.op_type](*row), dtype)
     # Whole numbers compare, and have extremes, as integers do.
     whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in row]
     if s.op_type in _ON_INTEGERS and s.op_type not in _SIGNS and all([isinstance(x, (int, Expr)) for x in whole]):

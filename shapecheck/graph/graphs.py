@@ -68,12 +68,11 @@ def _read_steps(proto: GraphProto, opsets: dict[str, int], overloads: bool, dept
 
     known: dict[Any, Operation] = {}
     steps = []
-    for node in proto.node[:]:
-        inputs, outputs, attributes = node.input[:], node.output[:], node.attribute
+    for node in proto.node:
+        inputs, outputs, attributes = node.input[:], node.output[:], node.attribute[:]
         key: Any = node.op_type, node.domain, len(outputs), overloads and node.overload
-        if attributes:
-            for attribute in attributes[:]:
-                key += (attribute.SerializeToString(),)
+        for attribute in attributes:
+            key += (attribute.SerializeToString(),)
         operation = known.get(key)
         if operation is None:
             operation = known[key] = Operation(node, opsets, subgraph)

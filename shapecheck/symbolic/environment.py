@@ -135,6 +135,11 @@ class Environment:
         if isinstance(condition, (And, Or)):
             return condition
         (x,) = condition.args
+        low, high = self.prover.bounds(x)
+        if low > 0 or high < 0 or (low == 0 and isinstance(condition, NonNegative)):
+            return low >= 0 if isinstance(condition, NonNegative) else isinstance(condition, NonZero)
+        if not self.prover.limits and (allowed := self.allows(condition)) is not None:
+            return bool(allowed) and (self.prover.domain(*x.symbols) <= allowed or condition)
         proved = self.prover.nonnegative
         if isinstance(condition, NonNegative):
             return True if proved(x) else False if proved(-1 - x) else condition
@@ -266,7 +271,7 @@ class Environment:
 
 
 def _absorb(x: Expr) -> Dim:
-    """x with its other terms moved inside its minimum or maximum, if that is shorter: n - max(n - 5, 0) is min(n, 5)."""
+    """x with its other terms moved inside its min or max, if that is shorter: n - max(n - 5, 0) is min(n, 5)."""
     for monomial, sign in x.terms.items():
         if abs(sign) == 1 and len(monomial) == 1 and isinstance(atom := monomial[0], Extremum):
             rest = x - sign * atom

@@ -93,7 +93,7 @@ class Expr(Term):
     @property
     def atoms(self) -> tuple[Atom, ...]:
         """The factors of its terms; of an atom, itself."""
-        return tuple(dict.fromkeys([atom for monomial in self.terms for atom in monomial]))
+        return tuple(dict.fromkeys(sum(self.terms, ())))
 
     @property
     def args(self) -> tuple[Any, ...]:
@@ -158,16 +158,16 @@ class Expr(Term):
         return 1 if exponent == 0 else self * self ** (exponent - 1)
 
     def __ge__(self, other: Dim) -> Truth:
-        return conditions.nonnegative(self - other) if isinstance(other, (int, Expr)) else NotImplemented
+        return _exceeds(self, other, 0) if isinstance(other, (int, Expr)) else NotImplemented
 
     def __le__(self, other: Dim) -> Truth:
-        return conditions.nonnegative(other - self) if isinstance(other, (int, Expr)) else NotImplemented
+        return _exceeds(other, self, 0) if isinstance(other, (int, Expr)) else NotImplemented
 
     def __gt__(self, other: Dim) -> Truth:
-        return self >= other + 1
+        return _exceeds(self, other, 1) if isinstance(other, (int, Expr)) else NotImplemented
 
     def __lt__(self, other: Dim) -> Truth:
-        return self <= other - 1
+        return _exceeds(other, self, 1) if isinstance(other, (int, Expr)) else NotImplemented
 
 
 class Atom(Expr):
@@ -246,6 +246,11 @@ def _add(a: Dim, b: Dim, sign: int) -> Dim:
     for monomial, coefficient in terms_of(b).items():
         total[monomial] = total.get(monomial, 0) + sign * coefficient
     return polynomial(total)
+
+
+@lru_cache(CACHE_SIZE)
+def _exceeds(a: Dim, b: Dim, margin: int) -> Truth:
+    return conditions.nonnegative(a - (b + margin))
 
 
 @lru_cache(CACHE_SIZE)

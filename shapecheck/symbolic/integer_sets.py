@@ -143,6 +143,9 @@ class IntegerSet:
             cover = IntegerSet.between(self.low, self.high, period, mask)
             if cover <= self <= cover:
                 return _span_conditions(x, self.low, self.high, period, mask)
+        has_one_hole = len(spans) == 2 and spans[0][1] + 2 == spans[1][0] and self.high - self.low > 2
+        if has_one_hole and all(piece.period == 1 for _, _, piece in spans):
+            return [*_span_conditions(x, self.low, self.high, 1, 1), ne(x, spans[0][1] + 1)]
         return [any_of([all_of(_span_conditions(x, low, high, *piece[1:])) for low, high, piece in spans])]
 
 

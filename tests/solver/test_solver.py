@@ -153,7 +153,8 @@ SIDE = "f = Cast <to = 1> (s)\n root = Sqrt (f)\n side = Cast <to = 7> (root)\n"
         (
             "double c = {3}",
             SIZE
-            + "f = Cast <to = 11> (s)\n q = Div (f, c)\n r = Ceil (q)\n k = Cast <to = 7> (r)\n y = ConstantOfShape (k)",
+            + "f = Cast <to = 11> (s)\n q = Div (f, c)\n r = Ceil (q)\n"
+            + "k = Cast <to = 7> (r)\n y = ConstantOfShape (k)",
             "[(n + 2) // 3]",
             [],
         ),
@@ -183,7 +184,7 @@ SIDE = "f = Cast <to = 1> (s)\n root = Sqrt (f)\n side = Cast <to = 7> (root)\n"
                         else_branch = b () => (float[] q) { q = Identity (x) }>
             y = Transpose <perm = [0]> (z)""",
             "[n]",
-            ["n >= 2"],
+            ["n != 1"],
         ),
         (
             "int64 zero = {0}, int64 two = {2}, bool go = {1}",
