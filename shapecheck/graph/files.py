@@ -9,6 +9,7 @@ import stat
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
+from weakref import WeakValueDictionary
 
 import attrs
 import onnx
@@ -45,7 +46,9 @@ class ModelFile:
     path: Path | None = None
     data: bytes | None = None
     skimmed: bool = False
-    mappings: dict[tuple[Path, int], Any] = attrs.field(factory=dict, eq=False, repr=False)
+    mappings: WeakValueDictionary[tuple[Path, int], Any] = attrs.field(
+        factory=WeakValueDictionary, eq=False, repr=False
+    )
 
     @property
     def in_memory(self) -> bool:

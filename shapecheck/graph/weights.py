@@ -18,7 +18,8 @@ from shapecheck.graph.operations import text
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Weight: TypeAlias = "TensorProto | SparseTensorProto"
 
-_STRETCH = 2**30  # a private mapping counts as committed memory, so a huge file is not mapped at once
+# A file is mapped in parts, so that the pages of weights that were copied, and then dropped, are given back.
+_MAPPINGS, _LEAST_STRETCH = 48, 2**23
 
 
 def _entries(tensor: TensorProto) -> dict[str, str]:
@@ -123,10 +124,12 @@ def _map(source: ModelFile, holder: Path | bytes, offset: int, tensor: TensorPro
 
 def _mapped_bytes(source: ModelFile, path: Path, offset: int, length: int) -> Array:
     """Each mapping holds a file descriptor, so weights share one for each stretch of the file."""
-    start = offset - offset % _STRETCH
+    size = path.stat().st_size
+    stretch = max(size // _MAPPINGS, _LEAST_STRETCH)
+    start = offset - offset % stretch
     mapping = source.mappings.get((path, start))
     if mapping is None or offset + length > start + len(mapping):
-        end = min(max(start + _STRETCH, offset + length), path.stat().st_size)
+        end = min(max(start + stretch, offset + length), size)
         mapping = source.mappings[path, start] = np.memmap(path, np.uint8, "c", start, (end - start,))
     return mapping[offset - start : offset - start + length].view(np.ndarray)
 
