@@ -6,6 +6,7 @@ import json
 import logging
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -88,12 +89,15 @@ class Measure(NamedTuple):
 
 def measure(tool: str, model: Path, timeout: float = 120) -> Measure | None:
     """In a fresh process. None if the tool fails."""
-    start = time.perf_counter()
-    try:
-        done = subprocess.run([sys.executable, __file__, tool, model], capture_output=True, timeout=timeout, check=True)
-    except subprocess.SubprocessError:
-        return None
-    return Measure(**json.loads(done.stdout.splitlines()[-1]), process_ms=(time.perf_counter() - start) * 1000)
+    command = [sys.executable, Path(__file__).absolute(), tool, model.absolute()]
+    with tempfile.TemporaryDirectory() as folder:  # where it fails, ONNX Runtime's script saves a copy of the model
+        start = time.perf_counter()
+        try:
+            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=timeout, check=True)
+        except subprocess.SubprocessError:
+            return None
+        elapsed = time.perf_counter() - start
+    return Measure(**json.loads(done.stdout.splitlines()[-1]), process_ms=elapsed * 1000)
 
 
 def best(measures: list[Measure | None]) -> Measure | None:
