@@ -19,6 +19,7 @@ from shapecheck.solver import (
     join,
     map_terms,
     rule,
+    with_sizes,
 )
 from shapecheck.symbolic import Condition, Expr, Kind, Symbol, all_of, maximum, minimum, select, substitute, symbols_of
 from shapecheck.symbolic.conditions import NonNegative
@@ -90,10 +91,6 @@ class _Loop:
         return solved
 
 
-def _at(fact: Any, values: dict[Symbol, Any]) -> Any:
-    return map_terms(fact, lambda x: substitute(x, values))
-
-
 def _trips(s: Solver, loop: _Loop, limit: Any, allowed: Any, going_on: Any) -> Any:
     """The number of iterations, if a formula states it."""
     limits = [] if limit is None else [limit]
@@ -123,7 +120,7 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
     loop = _Loop(s, body, limit, [x.fact for x in initial])
     trial = loop.widen()
     if not trial.fails and (linear := {v: x for v, x in loop.after(loop.counter).items() if _is_linear(x)}):
-        trial = loop.solve_body([_at(fact, linear) for fact in loop.state])
+        trial = loop.solve_body([with_sizes(fact, linear) for fact in loop.state])
     going_on = (getattr(trial.forget(trial.outputs[0]), "value", None) or [None])[0]
     if go is None and going_on not in (True, None):
         s.warn("a Loop without a condition ignores that of its body by the spec, but ONNX Runtime stops at it")
@@ -140,7 +137,7 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         trips = 0
     elif trips is None:
         trips = s.fresh("trips", int(entered is True), None if limit is None else maximum(limit, 0))
-    final = [x.fact for x in initial] if trips == 0 else [_at(fact, loop.after(trips)) for fact in loop.state]
+    final = [x.fact for x in initial] if trips == 0 else [with_sizes(fact, loop.after(trips)) for fact in loop.state]
     for output, fact, result in zip(s.outputs, final, trial.outputs[1:]):
         if isinstance(fact, OptionalFact) and not isinstance(result, OptionalFact):
             fact = fact.element  # the body's own type decides

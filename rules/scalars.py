@@ -11,15 +11,13 @@ import numpy as np
 from shapecheck.solver import Solver, dtypes
 from shapecheck.symbolic import Condition, Expr, Term, floats, ne, select
 
-_SIZE_TYPES = (dtypes.INT64, dtypes.INT32)  # sizes are taken to fit in these
-
 
 def fit_integer(s: Solver, x: Any, dtype: int) -> Any:
     """x as this integer type holds it."""
     low, high = dtypes.integer_range(dtype)
     if isinstance(x, int):
         return x if low <= x <= high else (x - low) % (high - low + 1) + low
-    if x is None or (dtype in _SIZE_TYPES and max(map(abs, x.terms.values())) <= high // 2):
+    if x is None or (dtype in dtypes.INDICES and max(map(abs, x.terms.values())) <= high // 2):
         return x
     return x if s.decide(x >= low) and (dtype == dtypes.UINT64 or s.decide(x <= high)) else None
 

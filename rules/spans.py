@@ -9,11 +9,9 @@ from typing import Any
 from shapecheck.solver import Solver, Span, Tensor, dtypes
 from shapecheck.symbolic import Expr, Kind, any_of, eq, maximum, minimum, symbols_of
 
-_INDEX_TYPES = (dtypes.INT64, dtypes.INT32)
-
 
 def span_of(x: Tensor) -> Span | None:
-    if x.span or x.dtype not in _INDEX_TYPES or not (value := x.value) or None in value:
+    if x.span or x.dtype not in dtypes.INDICES or not (value := x.value) or None in value:
         return x.span
     steps = {b - a for a, b in pairwise(value)} or {0}
     step = steps.pop() if len(steps) == 1 else None
@@ -41,7 +39,7 @@ def through_monotone(s: Solver, x: Tensor, function: Callable[[Any], Any]) -> No
 
 
 def through_elementwise(s: Solver, a: Tensor, b: Tensor | None = None, *others: Tensor) -> None:
-    if a.dtype not in _INDEX_TYPES or others or s.output.has_value or not (x := span_of(a)):
+    if a.dtype not in dtypes.INDICES or others or s.output.has_value or not (x := span_of(a)):
         return
     if s.op_type == "Neg":
         s.output.span = Span(-x.high, -x.low, x.step and -x.step)
@@ -67,7 +65,7 @@ def _independent(a: Tensor, b: Tensor) -> bool:
 
 
 def concatenated(s: Solver, parts: tuple[Tensor, ...], axis: int) -> Span | None:
-    if parts[0].dtype not in _INDEX_TYPES or None in (found := [span_of(part) for part in parts]):
+    if parts[0].dtype not in dtypes.INDICES or None in (found := [span_of(part) for part in parts]):
         return None
     if not all([s.decide(part.shape[axis] >= 1) for part in parts]):
         return None

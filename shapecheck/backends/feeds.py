@@ -79,7 +79,7 @@ def random(report: Report, given: Mapping[str, Any], seed: int) -> dict[str, Any
     """The missing inputs, at small sizes that meet the requirements. Integers are 0 or 1, as they may be indices."""
     facts = {name: report.facts[name] for name in missing(report, given)}
     conditions: list[Any] = [requirement.formula for requirement in report.requirements]
-    conditions += [assumption.formula for assumption in report.assumptions if assumption.formula is not None]
+    conditions += report.assumed
     conditions += report.solution.inputs.conditions
     shown = {
         dim: size

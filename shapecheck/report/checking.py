@@ -19,7 +19,7 @@ load_built_in()
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Reading makes a few containers a node and frees none; collecting among them would cost a third of the time."""
+    """Reading makes a few containers a node and frees none; collecting among them would find nothing."""
     if was_enabled := gc.isenabled():
         gc.disable()
     try:

@@ -54,8 +54,7 @@ def _differences(found: AnyFact, expected: Fact, known: Environment) -> Iterator
 
 def check_expectations(report: Report, expect: Mapping[str, Any]) -> Iterator[Diagnostic]:
     frame = report.solution.frame
-    known = frame.knowledge.environment.fork()
-    all(known.learn(symbol >= 1) for symbol in frame.knowledge.presumable)
+    known = frame.knowledge.nonempty()
     for name, text in expect.items():
         if name not in report.facts:
             raise unknown_name("tensor", name, [*report.outputs, *report.facts])

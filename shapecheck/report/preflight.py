@@ -56,7 +56,7 @@ class _Preflight:
         self.outputs = {name: report.facts[name] for name in report.outputs}
         self.accepted: dict[str, set[Any]] = {name: {None} for name in self.inputs}  # dtype objects seen to fit
         self.stated = [c for c in report.solution.inputs.conditions if c is not True]
-        self.assumed = [a.formula for a in report.assumptions if a.formula is not None]
+        self.assumed = report.assumed
         self.solve_at = lru_cache(REMEMBERED_SIZES)(self._solve_at)
         dims = {dim for fact in self.inputs.values() for dim in getattr(fact, "shape", None) or ()}
         self.bound = {dim for dim in dims if isinstance(dim, Symbol)}

@@ -95,9 +95,8 @@ def prove(report: Report, box: Box, check: Callable[[Given], Report]) -> list[Di
         return Diagnostic("unproven-range", "error", f"cannot prove or refute {asked}: {reason}", place)
 
     requirements = [requirement for requirement in report.requirements if requirement.on_inputs]
-    assumed = [a.formula for a in report.assumptions if a.formula is not None and symbols_of(a.formula) & box.keys()]
-    apart = [a.formula for a in report.assumptions if a.formula is not None and a.formula not in assumed]
-    apart += [r.formula for r in requirements if r.formula.symbols.isdisjoint(box)]
+    assumed = [condition for condition in report.assumed if not condition.symbols.isdisjoint(box)]
+    apart = [c for c in [*report.assumed, *[r.formula for r in requirements]] if c.symbols.isdisjoint(box)]
     given: list[Truth] = [*report.solution.inputs.conditions, *apart]
     if Environment().refutes(all_of([*_inside(box), *report.solution.inputs.conditions])):
         raise UsageError(f"no size in {asked} meets the stated assumptions")

@@ -20,7 +20,7 @@ from shapecheck.solver.facts import AnyFact, Fact, dim_text, is_resolved, map_te
 from shapecheck.solver.inputs import Given
 from shapecheck.solver.solving import Solution
 from shapecheck.solver.tensors import UNREAD
-from shapecheck.symbolic import Expr, Symbol, Term
+from shapecheck.symbolic import Condition, Expr, Symbol, Term
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -76,6 +76,11 @@ class Report:
     def runs(self) -> bool:
         """Whether the graph itself is sound. Its declared types may still be false, which `save` repairs."""
         return all(error.code in (FALSE, *_WISHES) for error in self.errors)
+
+    @property
+    def assumed(self) -> list[Condition]:
+        """The formulas of the assumptions that are about sizes."""
+        return [assumption.formula for assumption in self.assumptions if assumption.formula is not None]
 
     @property
     def computed(self) -> list[str]:

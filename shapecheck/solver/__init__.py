@@ -2,7 +2,17 @@
 
 from shapecheck.graph import Graph, dtypes
 from shapecheck.solver.api import Solver
-from shapecheck.solver.facts import AnyFact, Fact, MapFact, OptionalFact, SequenceFact, Span, join, map_terms
+from shapecheck.solver.facts import (
+    AnyFact,
+    Fact,
+    MapFact,
+    OptionalFact,
+    SequenceFact,
+    Span,
+    join,
+    map_terms,
+    with_sizes,
+)
 from shapecheck.solver.registry import rule
 from shapecheck.solver.subgraphs import Trial
 from shapecheck.solver.tensors import Pending, Shape, Tensor, Unknown
@@ -25,4 +35,5 @@ __all__ = [
     "join",
     "map_terms",
     "rule",
+    "with_sizes",
 ]

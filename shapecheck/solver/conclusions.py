@@ -12,12 +12,11 @@ from shapecheck.symbolic import Expr, Kind, Term
 
 MAX_FORMULA = 200  # symbols and operations; a longer size becomes a new symbol
 MAX_RUNTIME_VALUES = 8
-_INDEX_TYPES = (dtypes.INT64, dtypes.INT32)
 
 
 def runtime_value_count(dtype: int, shape: Any) -> int:
     """How many elements get a symbol each where only the run can tell them: those of a short list of indices."""
-    count = 0 if dtype not in _INDEX_TYPES or shape is None or len(shape) > 1 else shape[0] if shape else 1
+    count = 0 if dtype not in dtypes.INDICES or shape is None or len(shape) > 1 else shape[0] if shape else 1
     return count if isinstance(count, int) and count <= MAX_RUNTIME_VALUES else 0
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_FOLDED = 4096  # elements of a constant that a rule may read
 MAX_SPANNED = 2**17  # elements of an int64 constant whose least and greatest are noted
 CARRIED = dtypes.INTEGERS | dtypes.FLOATS | {dtypes.BOOL}
-# Their output can be far larger than their inputs, or differs from run to run.
+# Their output can be far larger than their inputs.
 _NEVER_FOLDED_BLINDLY = frozenset({"ConstantOfShape", "Expand", "Range", "Tile", "OneHot", "Pad", "Resize"})
 
 

@@ -146,8 +146,7 @@ class Declarations:
         same = knowledge.simplify(eq(size, claim))
         if same is True:
             return None
-        nonempty = knowledge.environment.fork()
-        all(nonempty.learn(symbol >= 1) for symbol in knowledge.presumable)
+        nonempty = knowledge.nonempty()
         if nonempty.refutes(same):
             return FALSE, f"the size is {self._text(size)}, never {dim_text(claim)}"
         if nonempty.entails(same):

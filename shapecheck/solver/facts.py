@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from shapecheck.graph import dtypes
-from shapecheck.symbolic import Dim, Symbol, Term, to_text
+from shapecheck.symbolic import Dim, Symbol, Term, substitute, to_text
 
 MAX_VALUES = 64  # elements of a tensor whose values are carried
 MAX_RANK = 64
@@ -90,6 +90,11 @@ def map_terms(fact: Any, change: Callable[[Any], Any]) -> Any:
     if type(fact) is Span and (parts[0] is None or parts[1] is None):
         return None
     return tuple.__new__(type(fact), parts)
+
+
+def with_sizes(fact: Any, sizes: Mapping[Symbol, Any]) -> Any:
+    """A fact with these symbols replaced."""
+    return map_terms(fact, lambda x: substitute(x, sizes))
 
 
 def symbols_in(fact: Any) -> frozenset[Symbol]:

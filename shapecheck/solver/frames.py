@@ -124,7 +124,7 @@ class Frame:
         ids, memo, apply = self.ids, self.knowledge.memo, application.apply
         id_of, remembered = ids.__getitem__, memo.get
         for index, (operation, inputs, outputs) in enumerate(self.graph.steps):
-            count = len(inputs)  # spelling out the common arities halves the time of this loop
+            count = len(inputs)  # spelling out the common arities saves building an iterator for most nodes
             if count == 2:
                 key: Any = operation, ids[inputs[0]], ids[inputs[1]]
             elif count == 1:

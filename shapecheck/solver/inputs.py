@@ -12,7 +12,7 @@ import attrs
 
 from shapecheck.errors import UsageError
 from shapecheck.graph import Graph
-from shapecheck.solver.facts import MAX_RANK, AnyFact, Fact, map_terms, symbols_in
+from shapecheck.solver.facts import MAX_RANK, AnyFact, Fact, symbols_in, with_sizes
 from shapecheck.solver.protos import read_type
 from shapecheck.solver.symbols import PLACEHOLDERS, Origin, SymbolTable
 from shapecheck.symbolic import (
@@ -180,9 +180,11 @@ class Inputs:
         with suppress(ZeroDivisionError):
             self.pins = sizes | {symbol: substitute(size, sizes) for symbol, size in renamed.items()}
             if self.pins:
-                self.facts = {name: _at(fact, self.pins) for name, fact in self.facts.items()}
-                self.wishes = {name: _at(fact, self.pins) for name, fact in self.wishes.items()}
-                self.equalities = [(n, _at(old, self.pins), _at(new, sizes)) for n, old, new in self.equalities]
+                self.facts = {name: with_sizes(fact, self.pins) for name, fact in self.facts.items()}
+                self.wishes = {name: with_sizes(fact, self.pins) for name, fact in self.wishes.items()}
+                self.equalities = [
+                    (n, with_sizes(old, self.pins), with_sizes(new, sizes)) for n, old, new in self.equalities
+                ]
             if all(d >= 0 for f in self.facts.values() for d in getattr(f, "shape", None) or () if isinstance(d, int)):
                 return
         raise UsageError("a given shape is negative, or divides by zero, at the given sizes")
@@ -199,7 +201,3 @@ class Inputs:
             for symbol, names in tensors.items()
             if not (often_empty(symbol.label) and "+" not in symbol.label) and not all(map(often_empty, names))
         ]
-
-
-def _at(fact: Any, sizes: Mapping[Symbol, Any]) -> Any:
-    return map_terms(fact, lambda x: substitute(x, sizes))

@@ -40,7 +40,7 @@ class Knowledge:
         self.broadcasts: dict[Dim, frozenset[Dim]] = {}  # a broadcast size, and the sizes that went into it
         self.memo: dict[tuple[Any, ...], Any] = {}  # rule results, which may rest on anything known here
         self._shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
-        self._settled: dict[Any, Any] = {}  # formulas and facts, for as long as nothing new is learnt
+        self._settled: dict[Any, Any] = {}  # these two hold for as long as nothing new is learnt
         self._facts: dict[AnyFact, AnyFact] = {}
 
     def branch(self, guard: Truth) -> Knowledge | None:
@@ -48,6 +48,12 @@ class Knowledge:
         inner = Knowledge(self.environment.fork(), self.presumable, learns=self.learns)
         inner.broadcasts = self.broadcasts.copy()
         return inner if inner.environment.learn(guard) else None
+
+    def nonempty(self) -> Environment:
+        """A fork of what is known, for inputs that are not empty."""
+        known = self.environment.fork()
+        all(known.learn(symbol >= 1) for symbol in self.presumable)
+        return known
 
     def simplify_fact(self, fact: AnyFact) -> AnyFact:
         simple = self._facts.get(fact)

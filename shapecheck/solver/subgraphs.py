@@ -95,13 +95,12 @@ class Trial:
                 if isinstance(part, bool) or not any(map(self.is_local, part.symbols)):
                     self._demand(implies(guard, part), demand)
 
-    def _demand(self, condition: Truth, demand: Demand) -> bool:
+    def _demand(self, condition: Truth, demand: Demand) -> None:
         s = self._solver
         holds = s.knowledge.require(condition, demand) if isinstance(condition, Condition) else condition
         if not holds and demand.place:
             message = f"{demand.place.node.operation.op_type} {demand.phrase}"
             s.frame.session.error(Diagnostic("shape-mismatch", "error", message, demand.place))
-        return holds
 
     def _avoid(self, guard: Truth, error: Diagnostic) -> None:
         """A body that always fails is an error only if it must be entered."""

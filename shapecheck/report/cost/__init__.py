@@ -29,8 +29,7 @@ class Cost:
     def __init__(self, report: Report) -> None:
         self.report = report
         knowledge = report.solution.frame.knowledge
-        self.known = knowledge.environment.fork()
-        all(self.known.learn(symbol >= 1) for symbol in knowledge.presumable)
+        self.known = knowledge.nonempty()
         self.parameters, self.weight_bytes = count_weights(report.model)
         self.uncounted: Gaps = {}
         try:

@@ -36,7 +36,7 @@ def input_conditions(report: Report) -> list[Truth]:
     """What must hold of those symbols."""
     symbols = set(input_symbols(report))
     stated = [requirement.formula for requirement in report.requirements]
-    stated += [assumption.formula for assumption in report.assumptions if assumption.formula is not None]
+    stated += report.assumed
     sizes = [dim for name in report.inputs for dim in getattr(report.facts[name], "shape", None) or ()]
     conditions = [*stated, *report.solution.inputs.conditions, *[size >= 0 for size in sizes if size is not None]]
     return [condition for condition in conditions if symbols_of(condition) <= symbols]
