@@ -67,7 +67,10 @@ def _absorb_batch_norm(conv: Step, norm: Step) -> bool:
     if any(array is None or array.dtype != np.float32 for array in arrays) or arrays[2].ndim != 1:
         return False
     filters, shift, scale, offset, mean, variance = arrays
-    gain = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
-    scaled = filters * gain.reshape(-1, *[1] * (filters.ndim - 1))
-    conv.inputs = [x, Value.of(scaled, weight.name), Value.of((shift - mean) * gain + offset, "bias")]
+    with np.errstate(all="ignore"):
+        gain = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
+        scaled, shifted = filters * gain.reshape(-1, *[1] * (filters.ndim - 1)), (shift - mean) * gain + offset
+    if not (np.isfinite(scaled).all() and np.isfinite(shifted).all()):
+        return False  # an infinite gain does not distribute over a sum
+    conv.inputs = [x, Value.of(scaled, weight.name), Value.of(shifted, "bias")]
     return True

@@ -118,7 +118,8 @@ def _softmax(y: Value) -> Iterator[Value]:
 
 
 _WEIGHTS = Op("Softmax", Either(Op("Add", "scores", "bias"), "scores"), name="weights")
-_ATTENTION = Op("MatMul", Either(_WEIGHTS, Op("Where", Op("IsNaN", "weights"), 0, _WEIGHTS)), "value")
+_GUARDED_WEIGHTS = Op("Where", Op("IsNaN", "weights"), 0, _WEIGHTS, name="guarded")
+_ATTENTION = Op("MatMul", Either(_WEIGHTS, _GUARDED_WEIGHTS), "value")
 _REPEATED_HEADS = Op("Reshape", Op("Expand", Op("Reshape", "shared", name="single"), name="repeated"))
 
 
@@ -130,11 +131,15 @@ def _attention(y: Value) -> Iterator[Value]:
         product, scale = unscaled(found["scores"])
         for operands in matches(Op("MatMul", "query", "key"), product, {}):
             (query, query_scale), (key, key_scale) = unscaled(operands["query"]), unscaled(operands["key"])
-            if query.rank == key.rank == value.rank == weights.rank == 4 and axis in (-1, 3):
+            if all(x.rank == 4 for x in (query, key, value, weights, found.get("guarded", weights))) and axis in (
+                -1,
+                3,
+            ):
                 key, key_scale_inside = unscaled(_transposed(key, (0, 1, 3, 2)))
                 scale *= query_scale * key_scale * key_scale_inside
                 (key, value), groups = _shared_heads(query, key, value)
-                yield _call("attend", _ATTEND, [query, key, value, found.get("bias")], scale=scale, groups=groups)
+                inputs, zeroed = [query, key, value, found.get("bias")], "nan" if "guarded" in found else "none"
+                yield _call("attend", _ATTEND, inputs, scale=scale, zeroed=zeroed, groups=groups)
 
 
 def _transposed(x: Value, perm: tuple[int, ...]) -> Value:

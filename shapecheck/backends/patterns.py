@@ -62,6 +62,8 @@ def matches(pattern: Pattern, value: Value | None, captures: Captures) -> Iterat
 def _is_about(value: Value, wanted: float) -> bool:
     if value.constant is None or (number := scalar(value)) is None:
         return False
+    if float(wanted * 2).is_integer():  # every type holds 0.5, 1 and 2 exactly, and a power near 2 is no square
+        return number == wanted
     return math.isclose(number, wanted, rel_tol=_TOLERANCE.get(value.constant.itemsize, 0))
 
 
@@ -93,7 +95,7 @@ def unscaled(value: Value) -> Scaled:
     step = value.producer
     if step and step.op in ("Mul", "Div") and is_plain(step):
         for other, number in [step.inputs, step.inputs[::-1]][: 2 if step.op == "Mul" else 1]:
-            if other and number and (factor := scalar(number)) and is_float(number.constant):
+            if other and number and (factor := scalar(number)) and is_float(number.constant) and math.isfinite(factor):
                 core, inner = unscaled(other)
                 return Scaled(core, inner * factor if step.op == "Mul" else inner / factor)
     return Scaled(value, 1.0)

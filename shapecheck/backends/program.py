@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextvars
-import hashlib
 import importlib.util
+import itertools
 import linecache
+import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 BACKENDS = ("numpy", "torch")
 
 _checker: contextvars.ContextVar[Checker] = contextvars.ContextVar("checker")
+_serials = itertools.count(1)
 
 
 def require_runnable(report: Report, backend: str) -> None:
@@ -73,11 +75,12 @@ class Program:
         return self._general[overridden]
 
     def _load(self, source: Source) -> Runtime:
-        filename = f"<shapecheck {hashlib.sha256(source.text.encode()).hexdigest()[:12]}>"
+        filename = f"<shapecheck {next(_serials)}>"
         linecache.cache[filename] = (len(source.text), None, source.text.splitlines(True), filename)  # for tracebacks
         module: dict[str, Any] = {"__name__": filename, "check": lambda name, value: _checker.get()(name, value)}
         exec(compile(source.text, filename, "exec"), module)
         options = {"device": self._device} if self.backend == "torch" else {}
         model = module["Model"](weights=source.weights, **options)
         model.general = self._general_model
+        weakref.finalize(model, linecache.cache.pop, filename, None)
         return model

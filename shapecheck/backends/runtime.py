@@ -146,21 +146,42 @@ class Model(Runtime):
         return np.array(elements, dtype)
 
     def execute(self, inputs: list[Any]) -> Any:
-        return map_arrays(_writable, self.compute(*[np.asarray(x) if hasattr(x, "dtype") else x for x in inputs]))
+        """Like the weights, the inputs are read-only here. That also marks every view of them."""
+        return _for_the_caller(self.compute(*map_arrays(_read_only, inputs)))
 
     def general(self) -> Runtime:
         self._general = self._general or self.general_class()()
         return self._general
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
+def _read_only(x: Any) -> Any:
+    if not hasattr(x, "dtype"):
+        return x
+    view = np.asarray(x).view()
     view.flags.writeable = False
     return view
 
 
-def _writable(x: Any) -> Any:
-    """A result that the caller may write to: not a view of a weight, nor one whose elements share memory."""
-    if isinstance(x, np.ndarray):
-        return x if x.flags.writeable else x.copy()
-    return np.array(x) if isinstance(x, np.generic) else x
+def _for_the_caller(results: Any) -> Any:
+    """Writable results that share memory with no input, no weight and no other result, nor within themselves."""
+    given_away: set[int] = set()
+
+    def own(x: Any) -> Any:
+        if not isinstance(x, np.ndarray):
+            return plain_copy(x)
+        owner = x
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        if not x.flags.writeable or id(owner) in given_away:
+            return x.copy()
+        given_away.add(id(owner))
+        return x
+
+    return map_arrays(own, results)
+
+
+def plain_copy(x: Any) -> Any:
+    """A copy of a NumPy array, of a scalar as an array, or of a map."""
+    if isinstance(x, np.ndarray | np.generic):
+        return np.array(x)
+    return dict(x) if isinstance(x, Mapping) else x

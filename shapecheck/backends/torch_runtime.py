@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-import warnings
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -12,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from shapecheck.backends.runtime import TORCH_DTYPES, Input, Runtime, map_arrays
+from shapecheck.backends.runtime import TORCH_DTYPES, Input, Runtime, map_arrays, plain_copy
 from shapecheck.errors import UsageError
 from shapecheck.kernels.on_torch.products import mark_constant
 
@@ -29,16 +28,20 @@ def from_numpy(array: Any, device: Any) -> Any:
         return array
     array = np.asarray(array)
     misplaced = not array.flags.aligned and not (_READS_UNALIGNED and array.nbytes >= _WORTH_MAPPING)
-    if misplaced or min(array.strides, default=0) < 0:
+    if misplaced or any(stride < 0 or stride % array.itemsize for stride in array.strides):
         array = array.copy()
     bfloat16 = array.dtype == ml_dtypes.bfloat16
     array = array.view(np.int16) if bfloat16 else array
-    if array.flags.writeable:
-        tensor = torch.from_numpy(array)
-    else:
-        with warnings.catch_warnings(action="ignore"):  # no kernel writes to its inputs
-            tensor = torch.from_numpy(array)
+    tensor = torch.from_numpy(array if array.flags.writeable else _writable_alias(array))
     return (tensor.view(torch.bfloat16) if bfloat16 else tensor).to(device)
+
+
+def _writable_alias(array: np.ndarray) -> np.ndarray:
+    """torch has no read-only tensors, and warns of such an array. No kernel writes to its inputs."""
+    interface = array.__array_interface__
+    return np.asarray(
+        SimpleNamespace(owner=array, __array_interface__={**interface, "data": (interface["data"][0], False)})
+    )
 
 
 def to_numpy(tensor: Any) -> Any:
@@ -95,17 +98,26 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
         gives_tensors = self.device.type == "meta" or any(isinstance(x, torch.Tensor) for x in inputs)
         # Inference mode is quicker, but its tensors would be of limited use to the caller.
         with torch.no_grad() if gives_tensors else torch.inference_mode():
-            results = self._detached(self.compute(*self._to_device(inputs)))
+            tensors = self._to_device(inputs)
+            results = self._for_the_caller(self.compute(*tensors), tensors)
             return results if gives_tensors else map_arrays(to_numpy, results)
 
-    def _detached(self, results: Any) -> Any:
-        """Results that the caller may write to: no views of weights, and no elements that share memory."""
-        storages = {id(weight.untyped_storage()) for weight in self.tensors._buffers.values()}
+    def _for_the_caller(self, results: Any, inputs: list[Any]) -> Any:
+        """Results that share memory with no input, no weight and no other result, nor within themselves."""
+        given = [x for value in inputs for x in (value if isinstance(value, list) else [value])]
+        others = (x for x in (*given, *self.tensors._buffers.values()) if isinstance(x, torch.Tensor))
+        taken = {x.untyped_storage().data_ptr() for x in others}
 
         def own(x: Any) -> Any:
             if not isinstance(x, torch.Tensor):
-                return np.array(x) if isinstance(x, np.ndarray | np.generic) else x
-            return x.clone() if id(x.untyped_storage()) in storages else x.contiguous()
+                return plain_copy(x)
+            # A storage that cannot be resized is NumPy's, and may be anybody's. That marks the general model's
+            # weights too, but only on the CPU.
+            storage = x.untyped_storage()
+            if x.is_cpu and storage.resizable() and storage.data_ptr() not in taken and x.is_contiguous():
+                taken.add(storage.data_ptr())
+                return x
+            return x.clone(memory_format=torch.contiguous_format)
 
         return map_arrays(own, results)
 

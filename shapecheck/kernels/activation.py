@@ -138,8 +138,8 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
     exact = approximate == "none" and x.dtype.itemsize > 4
     y = erf(x * math.sqrt(0.5)) if exact else tanh_of_series(x, _GELU_SERIES[approximate])
     y += 1
-    y *= x
     y *= 0.5
+    y *= x
     return y
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from shapecheck.kernels.movement import transpose
 from shapecheck.kernels.registry import kernel
 
 _CACHED_SCORES = 1 << 17  # as many float32 scores as stay in a core's own cache
+
+# Which weights of a softmax become 0: those of a query whose keys are all masked, every NaN, or none.
+Zeroed: TypeAlias = Literal["unattended", "nan", "none"]
 
 
 def split_heads(x: Array, heads: int) -> Array:
@@ -57,14 +60,23 @@ def key_distances(query: Array, key: Array, offset: Any) -> Array:
 
 @widened
 @specialisable
-def attend(query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0, groups: int = 1) -> Array:
-    """softmax(query @ key.T * scale + bias) @ value. A query with no key to attend to gives zeros.
+def attend(
+    query: Array,
+    key: Array,
+    value: Array,
+    bias: Array = None,
+    *,
+    scale: float = 1.0,
+    groups: int = 1,
+    zeroed: Zeroed = "unattended",
+) -> Array:
+    """softmax(query @ key.T * scale + bias) @ value. Each head of the keys and values serves `groups` query heads.
 
-    Each head of the keys and values serves `groups` heads of the queries.
+    The faster versions leave to this one whatever has a NaN or an infinity, which they would spread differently.
     """
     if groups > 1:
         key, value = shared_heads(key, query.shape[1]), shared_heads(value, query.shape[1])
-    return attention_stages(query, key, bias, scale)[-1] @ value
+    return attention_stages(query, key, bias, scale, zeroed=zeroed)[-1] @ value
 
 
 def is_regular(query: Array, key: Array, value: Array, bias: Array, groups: int) -> bool:
@@ -78,7 +90,14 @@ def is_regular(query: Array, key: Array, value: Array, bias: Array, groups: int)
 
 @specialises(attend, "numpy")
 def _attend_in_pieces(
-    query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0, groups: int = 1
+    query: Array,
+    key: Array,
+    value: Array,
+    bias: Array = None,
+    *,
+    scale: float = 1.0,
+    groups: int = 1,
+    zeroed: Zeroed = "unattended",
 ) -> Array:
     """Work on as many heads at a time as fit in the cache."""
     if not is_regular(query, key, value, bias, groups):
@@ -86,41 +105,49 @@ def _attend_in_pieces(
     (batch, heads, length, _), (shared, keys) = query.shape, key.shape[1:3]
     step = max(_CACHED_SCORES // (groups * length * keys), 1)
     if batch * shared <= step:
-        return _attend_in_place(query * scale, key, value, bias)
-    y = np.empty((batch, length, heads, value.shape[3]), query.dtype).swapaxes(1, 2)  # ready to merge its heads
-    bias = None if bias is None or not bias.any() else np.broadcast_to(bias, (batch, heads, length, keys))
-    items = max(step // shared, 1)
-    for item, head in itertools.product(range(0, batch, items), range(0, shared, step)):
-        some = (slice(item, item + items), slice(head, head + step))
-        served = (some[0], slice(head * groups, (head + step) * groups))
-        y[served] = _attend_in_place(
-            query[served] * scale, key[some], value[some], None if bias is None else bias[served]
-        )
-    return y
+        y = _attend_in_place(query * scale, key, value, bias, zeroed)
+    else:
+        y = np.empty((batch, length, heads, value.shape[3]), query.dtype).swapaxes(1, 2)  # ready to merge its heads
+        bias = None if bias is None or not bias.any() else np.broadcast_to(bias, (batch, heads, length, keys))
+        items = max(step // shared, 1)
+        for item, head in itertools.product(range(0, batch, items), range(0, shared, step)):
+            some = (slice(item, item + items), slice(head, head + step))
+            served = (some[0], slice(head * groups, (head + step) * groups))
+            y[served] = _attend_in_place(
+                query[served] * scale, key[some], value[some], None if bias is None else bias[served], zeroed
+            )
+    return y if math.isfinite(y.sum()) else NotImplemented
 
 
-def _attend_in_place(query: Array, key: Array, value: Array, bias: Array) -> Array:
+def _attend_in_place(query: Array, key: Array, value: Array, bias: Array, zeroed: Zeroed) -> Array:
     # The heads that share a key are more rows for it. Normalizing the result is cheaper than the scores.
-    rows, heads = (*key.shape[:2], -1), query.shape[:3]
+    rows, heads, keys = (*key.shape[:2], -1), query.shape[:3], key.shape[2]
     scores = query.reshape((*rows, query.shape[3])) @ key.mT
     if bias is not None:
-        by_head = scores.reshape((*heads, -1))
-        by_head += bias
+        scores = scores.reshape((*heads, keys))  # this may be a copy, so only its result is used from here on
+        scores += bias
+        scores = scores.reshape((*rows, keys))
     scores -= scores.max(axis=-1, keepdims=True, initial=np.finfo(scores.dtype).min)
     np.exp(scores, out=scores)
-    y = scores @ value
-    y /= np.maximum(scores @ np.ones((key.shape[2], 1), scores.dtype), 1)  # the top term is 1 unless all are masked
-    return y.reshape((*heads, -1))
+    y, totals = scores @ value, scores @ np.ones((keys, 1), scores.dtype)
+    y /= totals if zeroed == "none" else np.maximum(totals, 1)  # the top term is 1 unless all are masked
+    return y.reshape((*heads, value.shape[3]))
 
 
-def attention_stages(query: Array, key: Array, bias: Array, scale: float, softcap: float = 0.0) -> list[Array]:
+def attention_stages(
+    query: Array, key: Array, bias: Array, scale: float, softcap: float = 0.0, zeroed: Zeroed = "unattended"
+) -> list[Array]:
     """The scores: as multiplied, capped, biased and normalized."""
     xp = namespace(query)
     product = (query * scale) @ key.mT
     capped = softcap * xp.tanh(product / softcap) if softcap else product
     biased = capped if bias is None else capped + bias
-    unattended = xp.all(biased == -math.inf, axis=-1, keepdims=True)
-    return [product, capped, biased, xp.where(unattended, 0.0, softmax(biased))]
+    weights = softmax(biased)
+    if zeroed == "nan":
+        weights = xp.where(xp.isnan(weights), 0.0, weights)
+    elif zeroed == "unattended":
+        weights = xp.where(xp.all(biased == -math.inf, axis=-1, keepdims=True), 0.0, weights)
+    return [product, capped, biased, weights]
 
 
 @kernel("Attention")

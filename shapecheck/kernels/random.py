@@ -61,7 +61,7 @@ def multinomial(x: Array, *, dtype: int = TensorProto.INT32, sample_size: int = 
     return _typed(draws, dtype).reshape(len(x), sample_size)
 
 
-@kernel("Dropout", foldable=False)
+@kernel("Dropout", since=7, foldable=False)
 def dropout(
     x: Array,
     ratio: float | None = None,
@@ -72,8 +72,14 @@ def dropout(
     outputs: int = 1,
 ) -> Any:
     xp = namespace(x)
-    if not training_mode:
+    if is_test or not training_mode:
         return x if outputs == 1 else (x, xp.ones_like(x, dtype=xp.bool))
     ratio = 0.5 if ratio is None else ratio
     kept = beside(x, _generator(seed).uniform(0, 1, tuple(x.shape)) >= ratio)
     return first(outputs, astype(x * astype(kept, x.dtype) / (1 - ratio), x.dtype), kept)
+
+
+@kernel("Dropout", foldable=False)
+def legacy_dropout(x: Array, *, ratio: float = 0.5, is_test: int = 0, outputs: int = 1) -> Any:
+    """Before opset 7, a node was in training unless it said otherwise."""
+    return dropout(x, ratio, training_mode=1, is_test=is_test, outputs=outputs)

@@ -76,12 +76,29 @@ def _scalar(number: float, dtype: Any) -> Array:
 
 
 @specialises(attention.attend, "torch")
-def attend(query: Array, key: Array, value: Array, bias: Array = None, *, scale: float = 1.0, groups: int = 1) -> Array:
+def attend(
+    query: Array,
+    key: Array,
+    value: Array,
+    bias: Array = None,
+    *,
+    scale: float = 1.0,
+    groups: int = 1,
+    zeroed: attention.Zeroed = "unattended",
+) -> Array:
     if not attention.is_regular(query, key, value, bias, groups):
         return NotImplemented
     if bias is not None and bias.ndim < 4:
         bias = bias[(None,) * (4 - bias.ndim)]
-    return functional.scaled_dot_product_attention(query, key, value, bias, scale=scale, enable_gqa=groups > 1)
+    y = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale, enable_gqa=groups > 1)
+    if y.is_meta:
+        return y
+    # torch gives a row of zeros to a query whose keys are all masked and, without a mask, to one whose scores are NaN.
+    lengths = torch.linalg.vector_norm(y, dim=-1)
+    if math.isfinite(lengths.log().sum()):
+        return y
+    zeros_are_due = zeroed != "none" and bias is not None
+    return y if zeros_are_due and math.isfinite(lengths.sum() + value.sum()) else NotImplemented
 
 
 @specialises(pooling.window_maxima, "torch")

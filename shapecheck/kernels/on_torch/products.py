@@ -1,6 +1,6 @@
 """Matrix products and convolutions on torch.
 
-On a CPU they call oneDNN, as torch's own compiler does. It applies the bias, residual and activation while the result
+On a CPU they call oneDNN, as torch's own compiler does. It applies the bias, residual and Gelu while the result
 is in registers, and it uses AVX-512 on processors where the default BLAS does not.
 """
 
@@ -17,10 +17,9 @@ from shapecheck.kernels.arrays import Array, Ints, specialises
 from shapecheck.kernels.windows import Window
 
 _ONEDNN = torch.ops.mkldnn if torch.backends.mkldnn.is_available() else None
-# oneDNN's name, parameters and algorithm for each of `linear.ACTIVATIONS`.
+# oneDNN's name, parameters and algorithm for the activations that it applies. Its Relu turns NaN into 0.
 _POST_OPS: dict[str, tuple[str, list[float], str]] = {
     "": ("none", [], ""),
-    "relu": ("relu", [], ""),
     "gelu": ("gelu", [], "none"),
     "gelu_tanh": ("gelu", [], "tanh"),
 }
@@ -48,9 +47,15 @@ def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *
     onednn: Any = _ONEDNN
     transposed = weight.mT if weight.is_contiguous() else weight.mT.contiguous()
     bias = None if bias is None else bias.contiguous()
-    if residual is None:
+    if residual is not None:
+        return _activated(onednn._linear_pointwise.binary(x, residual, transposed, bias, "add"), activation)
+    if activation in _POST_OPS:
         return onednn._linear_pointwise.default(x, transposed, bias, *_POST_OPS[activation])
-    return linear.ACTIVATIONS[activation](onednn._linear_pointwise.binary(x, residual, transposed, bias, "add"))
+    return _activated(onednn._linear_pointwise.default(x, transposed, bias, *_POST_OPS[""]), activation)
+
+
+def _activated(product: Array, activation: str) -> Array:
+    return product.relu_() if activation == "relu" else linear.ACTIVATIONS[activation](product)
 
 
 def _weighted_rows(x: Array, weight: Array) -> Array:
@@ -94,11 +99,12 @@ def _convolve_image(
         weight.repacked[geometry] = weight._version, packed
     operands = (packed, None if bias is None else bias.contiguous(), *geometry)
     x = x.contiguous(memory_format=torch.channels_last)
-    if residual is None:
+    if residual is not None:
+        y = onednn._convolution_pointwise.binary(x, residual, *operands, "add", None, None, [], None)
+        return _activated(y, activation)
+    if activation in _POST_OPS:
         return onednn._convolution_pointwise.default(x, *operands, *_POST_OPS[activation])
-    fused = activation if activation == "relu" else None
-    y = onednn._convolution_pointwise.binary(x, residual, *operands, "add", None, fused, [], None)
-    return y if fused else linear.ACTIVATIONS[activation](y)
+    return _activated(onednn._convolution_pointwise.default(x, *operands, *_POST_OPS[""]), activation)
 
 
 @specialises(convolution.spread, "torch")
