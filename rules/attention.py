@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Fact, Graph, Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Fact, Graph, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import any_of, eq
 from shapecheck_rules import spans
 
@@ -64,7 +64,7 @@ def attention(
     q_num_heads: int = 0,
     kv_num_heads: int = 0,
 ) -> None:
-    s.require((past_key is None) == (past_value is None), "past_key and past_value together", code="bad-arity")
+    s.require((past_key is None) == (past_value is None), "past_key and past_value together", code=codes.BAD_ARITY)
     packed = s.same_rank(q, k, v, s.output) == 3
     query, key, value = _by_head(s, q, q_num_heads), _by_head(s, k, kv_num_heads), _by_head(s, v, kv_num_heads)
     _match_heads(s, query, key, value)
@@ -98,7 +98,7 @@ def flex_attention(
     s.dtype(scores, softmax_precision or (dtypes.DOUBLE if q.dtype == dtypes.DOUBLE else dtypes.FLOAT))
     s.equal(scores.shape, [*query[:3], key[2]])
     for modifier in filter(None, (score_mod, prob_mod)):
-        s.require(len(modifier.outputs) == 1, "a modifier with one output", code="bad-arity")
+        s.require(len(modifier.outputs) == 1, "a modifier with one output", code=codes.BAD_ARITY)
         trial = s.subgraph(modifier, [scores.snapshot(None)])
         trial.accept()
         s.assign(scores, trial.forget(trial.outputs[0]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from shapecheck.solver import Graph, Solver, Tensor, Trial, Unknown, join, rule
+from shapecheck.solver import Graph, Solver, Tensor, Trial, Unknown, codes, join, rule
 from shapecheck.symbolic import Kind, eq, maximum, minimum, negate, select, symbols_of
 
 
@@ -25,7 +25,9 @@ def _has_wrong_rank(s: Solver, branch: Trial) -> bool:
 def if_(s: Solver, condition: Tensor, *, then_branch: Graph, else_branch: Graph) -> None:
     for branch in (then_branch, else_branch):
         count = len(branch.outputs)
-        s.require(count == len(s.outputs), "{} outputs of each branch, not {}", len(s.outputs), count, code="bad-arity")
+        s.require(
+            count == len(s.outputs), "{} outputs of each branch, not {}", len(s.outputs), count, code=codes.BAD_ARITY
+        )
     truth = s.simplify(truth_of(s, condition))
     then, otherwise = s.subgraph(then_branch, when=truth), s.subgraph(else_branch, when=negate(truth))
     for trial, avoided in (then, negate(truth)), (otherwise, truth):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Fact, Solver, Span, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Fact, Solver, Span, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr, ceil_divide, floats, maximum, ne, select, symbols_of
 from shapecheck_rules import scalars, spans
 
@@ -13,7 +13,7 @@ _LITERALS = {"value_float": dtypes.FLOAT, "value_int": dtypes.INT64, "value_stri
 
 def listed_sizes(s: Solver, shape: Tensor) -> list[Any]:
     """The sizes that a tensor lists."""
-    s.require(shape.rank <= 1, "a list of sizes, not {}", shape.shape, code="rank-mismatch")
+    s.require(shape.rank <= 1, "a list of sizes, not {}", shape.shape, code=codes.RANK_MISMATCH)
     sizes = s.values(shape)
     for size in sizes:
         s.require(size >= 0, "sizes that are not negative, not {}", size)
@@ -71,7 +71,7 @@ def size_of(s: Solver, x: Tensor) -> None:
 def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
     s.rank(s.output, 1)
     for operand in (start, limit, delta):
-        s.require(operand.rank <= 1, "scalars, not {}", operand.shape, code="rank-mismatch")
+        s.require(operand.rank <= 1, "scalars, not {}", operand.shape, code=codes.RANK_MISMATCH)
     first, stop, step = (_whole(s.scalar(x)) for x in (start, limit, delta))
     if all([isinstance(x, (int, Expr)) for x in (first, stop, step)]):
         s.require(ne(step, 0), "a delta that is not 0")

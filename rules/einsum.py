@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Solver, Tensor, codes, rule
 
 ELLIPSIS = "."  # as a label, it stands for all the axes that `...` covers
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
@@ -48,6 +48,6 @@ def einsum(s: Solver, *operands: Tensor, equation: str) -> list[Any]:
     for x, term in zip(operands, terms):
         for label, dims in _labelled(s, x, term).items():
             if label == ELLIPSIS and dims and sizes[label]:
-                s.require(len(dims) == len(sizes[label]), "each ... to cover as many axes", code="rank-mismatch")
+                s.require(len(dims) == len(sizes[label]), "each ... to cover as many axes", code=codes.RANK_MISMATCH)
             sizes[label] = s.broadcast(sizes.get(label, []), dims)
     return [dim for label in result for dim in sizes[label]]

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Solver, Tensor, codes, rule
 from shapecheck_rules import spans
 
-CODE = "matmul-mismatch"
+CODE = codes.MATMUL_MISMATCH
 
 
 def product_shape(s: Solver, left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
     """As numpy.matmul: a vector gets an axis that the result loses again."""
-    s.require(len(left) > 0 and len(right) > 0, "operands of rank 1 or more", code="rank-mismatch")
+    s.require(len(left) > 0 and len(right) > 0, "operands of rank 1 or more", code=codes.RANK_MISMATCH)
     s.equal(left[-1], right[-2:][0], "inner sizes", CODE)
     batch = s.broadcast(left[:-2], right[:-2]) if len(right) > 2 else left[:-2]
     return [*batch, *left[-2:-1], *right[1:][-1:]]

@@ -15,6 +15,7 @@ from shapecheck.solver import (
     Tensor,
     Trial,
     Unknown,
+    codes,
     dtypes,
     join,
     map_terms,
@@ -109,7 +110,7 @@ def _trips(s: Solver, loop: _Loop, limit: Any, allowed: Any, going_on: Any) -> A
 def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *initial: Tensor, body: Graph) -> None:
     carried = len(initial)
     fits = len(body.outputs) == 1 + len(s.outputs) and len(s.outputs) >= carried
-    s.require(fits, "a body with {} outputs", 1 + max(len(s.outputs), carried), code="bad-arity")
+    s.require(fits, "a body with {} outputs", 1 + max(len(s.outputs), carried), code=codes.BAD_ARITY)
     limit = s.scalar(count) if count else None
     if isinstance(limit, Unknown):
         limit = s.fresh("trip_limit", None, None, Kind.VALUE)
@@ -222,7 +223,7 @@ def batched_scan(s: Solver, lengths: Tensor | None, *operands: Tensor, body: Gra
 def _carried(s: Solver, body: Graph, count: int, scanned: int) -> int:
     s.valid(1 <= scanned <= count, "num_scan_inputs from 1 to {}, not {}", count, scanned)
     fits = len(body.outputs) == len(s.outputs) >= count - scanned
-    s.require(fits, "a body with {} outputs", max(len(s.outputs), count - scanned), code="bad-arity")
+    s.require(fits, "a body with {} outputs", max(len(s.outputs), count - scanned), code=codes.BAD_ARITY)
     return count - scanned
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import ceil_divide
 
 # For each count of elements in a block, the formats and the bytes that a block takes in them.
@@ -26,7 +26,7 @@ def bit_cast(s: Solver, x: Tensor, *, to: int) -> None:
     if x.dtype:
         names = dtypes.name(x.dtype), dtypes.name(to)
         s.require(
-            dtypes.bits(x.dtype) == dtypes.bits(to), "{} and {} to be of one width", *names, code="dtype-mismatch"
+            dtypes.bits(x.dtype) == dtypes.bits(to), "{} and {} to be of one width", *names, code=codes.DTYPE_MISMATCH
         )
 
 

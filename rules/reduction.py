@@ -7,7 +7,7 @@ from itertools import accumulate
 from operator import add, mul
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr, all_of, maximum, minimum
 from shapecheck_rules import scalars, spans
 from shapecheck_rules.reshaping import axes_of
@@ -32,7 +32,7 @@ def reduce_(
     s: Solver, x: Tensor, axes: Tensor | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> None:
     if axes:
-        s.require(axes.rank <= 1, "a list of axes, not {}", axes.shape, code="rank-mismatch")
+        s.require(axes.rank <= 1, "a list of axes, not {}", axes.shape, code=codes.RANK_MISMATCH)
     listed = axes_of(s, axes)
     if listed is None and keepdims == 1:
         s.equal(s.output.shape, [1 if dim == 1 else Unknown() for dim in x.shape])

@@ -6,11 +6,11 @@ from fractions import Fraction
 from math import prod
 from typing import Any
 
-from shapecheck.solver import Pending, Solver, Tensor, Unknown, rule
+from shapecheck.solver import Pending, Solver, Tensor, Unknown, codes, rule
 from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select, substitute, symbols_of
 from shapecheck_rules import spans
 
-CODE = "reshape-mismatch"
+CODE = codes.RESHAPE_MISMATCH
 MAX_REMAINDER = 64
 
 
@@ -143,7 +143,9 @@ def _infer_source(s: Solver, data: Tensor) -> None:
 @rule("Flatten")
 def flatten(s: Solver, x: Tensor, *, axis: int = 1) -> None:
     s.rank(s.output, 2)
-    s.valid(-x.rank <= axis <= x.rank, "an axis from {} to {}, not {}", -x.rank, x.rank, axis)
+    s.require(
+        -x.rank <= axis <= x.rank, "an axis from {} to {}, not {}", -x.rank, x.rank, axis, code=codes.BAD_ARGUMENT
+    )
     for size, part in zip(s.output.shape, (x.shape[:axis], x.shape[axis:])):
         s.equal(size, part[0] if len(part) == 1 else prod(part))
     _infer_source(s, x)
@@ -158,7 +160,7 @@ def axes_of(s: Solver, tensor: Tensor | None) -> list[int] | None:
 @rule("Unsqueeze")
 def unsqueeze(s: Solver, x: Tensor, axes: Tensor | None = None) -> None:
     if axes:
-        s.require(axes.rank <= 1, "a list of axes, not {}", axes.shape, code="rank-mismatch")
+        s.require(axes.rank <= 1, "a list of axes, not {}", axes.shape, code=codes.RANK_MISMATCH)
     listed = axes_of(s, axes)
     count = len(listed) if listed is not None else len(s.values(axes))  # type: ignore[arg-type]
     if s.output.shape.known and not x.shape.known:

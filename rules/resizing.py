@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import all_of, any_of, eq, floats, maximum, minimum
 from shapecheck_rules import scalars
 
@@ -66,7 +66,7 @@ def resize(
     rank = s.same_rank(x, s.output)
     listed = s.axes(axes or range(rank), rank)
     factors, targets = (s.values(tensor) if tensor else [] for tensor in (scales, sizes))
-    s.require(bool(factors) != bool(targets), "either scales or sizes", code="bad-arity")
+    s.require(bool(factors) != bool(targets), "either scales or sizes", code=codes.BAD_ARITY)
     if factors:
         shape = _scale_axes(s, x, listed, factors)
         if roi and coordinate_transformation_mode == "tf_crop_and_resize":

@@ -16,6 +16,7 @@ from shapecheck.solver import (
     Solver,
     Tensor,
     Unknown,
+    codes,
     dtypes,
     join,
     rule,
@@ -29,7 +30,7 @@ def _sequence(s: Solver, x: Tensor) -> SequenceFact:
     if x.container is None:
         raise Pending
     if not isinstance(x.container, SequenceFact):
-        s.fail("{} to be a sequence", repr(x.name), code="dtype-mismatch")
+        s.fail("{} to be a sequence", repr(x.name), code=codes.DTYPE_MISMATCH)
     return x.container
 
 
@@ -50,7 +51,7 @@ def _of_items(items: Sequence[AnyFact], element: AnyFact) -> SequenceFact:
 def _position(s: Solver, position: Tensor | None, default: Any, length: Any, room: int = 0) -> Any:
     index = s.scalar(position) if position else default
     fits = all_of([index >= -length, index < length + room])
-    s.require(fits, "the position {} to lie in a sequence of length {}", index, length, code="index-out-of-range")
+    s.require(fits, "the position {} to lie in a sequence of length {}", index, length, code=codes.INDEX_OUT_OF_RANGE)
     return index
 
 
@@ -150,7 +151,7 @@ def split_to_sequence(s: Solver, x: Tensor, split: Tensor | None = None, *, axis
 
 @rule("SequenceMap")
 def sequence_map(s: Solver, *operands: Tensor, body: Graph) -> None:
-    s.require(len(body.outputs) == len(s.outputs), "a body with {} outputs", len(s.outputs), code="bad-arity")
+    s.require(len(body.outputs) == len(s.outputs), "a body with {} outputs", len(s.outputs), code=codes.BAD_ARITY)
     length = _length(_sequence(s, operands[0]))
     sequences = [_sequence(s, x) for x in operands if x.container]
     for sequence in sequences:

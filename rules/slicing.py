@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, rule
+from shapecheck.solver import Solver, Tensor, Unknown, codes, rule
 from shapecheck.symbolic import Condition, ceil_divide, maximum, minimum, select
 from shapecheck_rules import spans
 
@@ -36,7 +36,7 @@ def slice_by_attributes(
 def _slice(s: Solver, x: Tensor, starts: Any, ends: Any, axes: Any, steps: Any) -> None:
     dims, taken = x.shape[:], {}
     for axis, start, end, step in zip(s.axes(axes, x.rank), starts, ends, steps):
-        s.require(step != 0, "steps that are not 0", code="bad-attribute")
+        s.require(step != 0, "steps that are not 0", code=codes.BAD_ARGUMENT)
         first, count = _window(s, dims[axis], start, end, step)
         if isinstance(count, Unknown) and not isinstance(dims[axis], Unknown):
             count = s.fresh("slice_length", 0, dims[axis])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-from shapecheck.solver import Solver, Span, Tensor, dtypes
+from shapecheck.solver import Solver, Span, Tensor, codes, dtypes
 from shapecheck.symbolic import Expr, Kind, any_of, eq, maximum, minimum, symbols_of
 
 
@@ -83,5 +83,5 @@ def require_inside(s: Solver, indices: Tensor, span: Span | None, size: Any) -> 
                 empty = any_of([eq(dim, 0) for dim in indices.shape])
                 condition = any_of([empty, fits])
                 s.require(
-                    condition, "the index {} to fall on an axis of size {}", index, size, code="index-out-of-range"
+                    condition, "the index {} to fall on an axis of size {}", index, size, code=codes.INDEX_OUT_OF_RANGE
                 )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Solver, Tensor, codes, rule
 from shapecheck.symbolic import maximum
 
 
 def _rows(s: Solver, x: Tensor) -> list[Any]:
     """The leading axis of a matrix; nothing for a vector."""
-    s.require(x.rank <= 2, "a vector or matrix, not {}", x.shape, code="rank-mismatch")
+    s.require(x.rank <= 2, "a vector or matrix, not {}", x.shape, code=codes.RANK_MISMATCH)
     return [*x.shape[:-1]]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Solver, Tensor, codes, rule
 
 DOMAIN = "ai.onnx.preview.training"
 _STATES = {"Adagrad": 1, "Momentum": 1, "Adam": 2}  # tensors that an optimizer keeps for each weight
@@ -41,7 +41,7 @@ def optimizer(s: Solver, rate: Tensor, step: Tensor, *tensors: Tensor) -> None:
     states = _STATES[s.op_type]
     count, extra = divmod(len(tensors), 2 + states)
     fits = not extra and len(s.outputs) == count * (1 + states)
-    s.require(fits, "{} inputs and {} outputs for each weight", 2 + states, 1 + states, code="bad-arity")
+    s.require(fits, "{} inputs and {} outputs for each weight", 2 + states, 1 + states, code=codes.BAD_ARITY)
     s.scalar(rate)
     s.scalar(step)
     for position in range(count):

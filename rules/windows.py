@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from shapecheck.solver import Solver
+from shapecheck.solver import Solver, codes
 from shapecheck.symbolic import ceil_divide
 
 
@@ -44,7 +44,7 @@ def windows(s: Solver, kernel: Sequence[Any]) -> list[Window]:
     strides, dilations = per_axis(s, "strides", count, 1), per_axis(s, "dilations", count, 1)
     pads = per_axis(s, "pads", 2 * count, 0) if auto_pad == "NOTSET" else (0,) * 2 * count
     for size in kernel:
-        s.require(size >= 1, "a kernel that is not empty, not {}", kernel, code="bad-attribute")
+        s.require(size >= 1, "a kernel that is not empty, not {}", kernel, code=codes.BAD_ATTRIBUTE)
     return [
         Window(size if dilation == 1 else (size - 1) * dilation + 1, stride, before, after, auto_pad)
         for size, stride, dilation, before, after in zip(kernel, strides, dilations, pads, pads[count:])

@@ -8,10 +8,10 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from shapecheck import check
+from shapecheck.analysis.verification import samples
+from shapecheck.analysis.verification.comparison import Comparison
+from shapecheck.analysis.verification.runtime import Refusal, Runtime
 from shapecheck.graph import Model
-from shapecheck.report.verification import samples
-from shapecheck.report.verification.comparison import Comparison
-from shapecheck.report.verification.runtime import Refusal, Runtime
 
 AXES = {"axis", "axes", "keepdims", "transA", "transB", "group", "strides", "pads", "kernel_shape", "num_heads"}
 OTHER_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT64, TensorProto.INT32)

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import shapecheck
-from shapecheck.report.cost import Cost, fitting
+from shapecheck.analysis.cost import Cost, fitting
 from shapecheck.report.formats.amounts import bytes_text, count_text, read_bytes
 from shapecheck.symbolic import substitute
 

@@ -4,7 +4,7 @@ import pytest
 from text_models import conditions, parse, zeros
 
 from shapecheck import check
-from shapecheck.report.verification import verify
+from shapecheck.analysis.verification import verify
 from shapecheck.symbolic.integer_sets import IntegerSet
 
 

@@ -9,8 +9,8 @@ from text_models import ANCHORS, DECODER, POSITIONS, SKIPS, parse
 
 import shapecheck
 from shapecheck import ShapecheckError, check
+from shapecheck.analysis.verification import verify
 from shapecheck.cli import main
-from shapecheck.report.verification import verify
 from shapecheck.solver import Unknown, registry
 
 RELU = "(float[n,m] x) => (y) { t = Relu (x)  y = Neg (t) }"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.linear import CODE
 from shapecheck_rules.microsoft.common import (
@@ -211,7 +211,7 @@ def decoder_attention(
     num_heads: int,
 ) -> None:
     """Its four flags say, at run time, what goes into the new cache."""
-    s.require(len(flags) == 4, "12 inputs, not {}", len(s.inputs), code="bad-arity")
+    s.require(len(flags) == 4, "12 inputs, not {}", len(s.inputs), code=codes.BAD_ARITY)
     output, new_keys, new_values = outputs(s, 3)
     floats(s, query, key, query_weights, key_value_weights, bias, key_cache, value_cache, *s.outputs)
     typed(s, dtypes.BOOL, mask, *flags)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import ceil_divide
 from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.common import (
@@ -96,7 +96,7 @@ def gated_projections(
     bits: int = 4,
 ) -> None:
     """`weights` are the packed values, scales and bias of the gate, then those of the up projection."""
-    s.require(len(weights) in (5, 6), "8 or 9 inputs, not {}", len(s.inputs), code="bad-arity")
+    s.require(len(weights) in (5, 6), "8 or 9 inputs, not {}", len(s.inputs), code=codes.BAD_ARITY)
     output, total = outputs(s, 2)
     _normalized(s, a, skip, norm_scale, total, K)
     for start in 0, 3:
@@ -117,7 +117,7 @@ def query_key_value_projections(
     bits: int = 4,
 ) -> None:
     """`weights` are the packed values, scales and bias of each projection in turn."""
-    s.require(len(weights) in (8, 9), "11 or 12 inputs, not {}", len(s.inputs), code="bad-arity")
+    s.require(len(weights) in (8, 9), "11 or 12 inputs, not {}", len(s.inputs), code=codes.BAD_ARITY)
     *projections, total = outputs(s, 4)
     _normalized(s, a, skip, norm_scale, total, K)
     for output, start, N in zip(projections, (0, 3, 6), (Nq, Nkv, Nkv)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Fact, Solver, Tensor, dtypes
+from shapecheck.solver import Fact, Solver, Tensor, codes, dtypes
 from shapecheck.symbolic import all_of, any_of, eq
 
 DOMAIN = "com.microsoft"
@@ -16,7 +16,7 @@ FLOATS = (dtypes.FLOAT, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.DOUBLE)
 def outputs(s: Solver, most: int) -> list[Tensor]:
     """All `most` outputs, with stand-ins for those that the node leaves off."""
     count = len(s.outputs)
-    s.require(1 <= count <= most, "from 1 to {} outputs, not {}", most, count, code="bad-arity")
+    s.require(1 <= count <= most, "from 1 to {} outputs, not {}", most, count, code=codes.BAD_ARITY)
     return [*s.outputs, *[Tensor("", Fact()) for _ in range(most - count)]]
 
 
@@ -74,7 +74,7 @@ def divided(s: Solver, size: Any, count: Any, parts: str) -> Any:
 
 
 def together(s: Solver, names: str, *tensors: Tensor | None) -> None:
-    s.require(all(tensors) or not any(tensors), "{} to be given together", names, code="bad-arity")
+    s.require(all(tensors) or not any(tensors), "{} to be given together", names, code=codes.BAD_ARITY)
 
 
 def same_shape(s: Solver, *tensors: Tensor | None) -> None:
@@ -91,7 +91,7 @@ def last_size(s: Solver, x: Tensor) -> Any:
 
 def rank_among(s: Solver, x: Tensor, *ranks: int) -> int:
     wanted = " or ".join(map(str, ranks))
-    s.require(x.rank in ranks, "{} to have rank {}, not {}", repr(x.name), wanted, x.rank, code="rank-mismatch")
+    s.require(x.rank in ranks, "{} to have rank {}, not {}", repr(x.name), wanted, x.rank, code=codes.RANK_MISMATCH)
     return x.rank
 
 

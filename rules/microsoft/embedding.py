@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
 from shapecheck_rules import spans
 from shapecheck_rules.microsoft.common import (
     BYTES,
@@ -65,8 +65,8 @@ def embed_layer_normalization(
 @rule("QEmbedLayerNormalization", domain=DOMAIN)
 def quantized_embed_layer_normalization(s: Solver, *inputs: Tensor | None) -> None:
     """After EmbedLayerNormalization's eight inputs come a scale for each of the five weights, then the zero points."""
-    s.require(len(inputs) == 18, "18 inputs, not {}", len(inputs), code="bad-arity")
-    s.require(all(inputs[i] for i in (0, 2, 3, 5, 6)), "its ids, tables, gamma and beta", code="bad-arity")
+    s.require(len(inputs) == 18, "18 inputs, not {}", len(inputs), code=codes.BAD_ARITY)
+    s.require(all(inputs[i] for i in (0, 2, 3, 5, 6)), "its ids, tables, gamma and beta", code=codes.BAD_ARITY)
     one_of(s, BYTES, *inputs[2:7], *inputs[13:])
     typed(s, dtypes.FLOAT, *inputs[8:13], outputs(s, 2)[0])
     per_tensor(s, *inputs[8:])

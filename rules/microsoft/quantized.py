@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Fact, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, one_of, same_shape, shaped_as_any, typed
 from shapecheck_rules.movement import concat
 from shapecheck_rules.quantization import per_channel, per_tensor
@@ -105,7 +105,7 @@ def where(
 @rule("QLinearConcat", domain=DOMAIN)
 def concatenate(s: Solver, scale: Tensor, zero: Tensor, *parts: Tensor, axis: int) -> None:
     in_threes = len(parts) >= 3 and len(parts) % 3 == 0 and all(parts)
-    s.require(in_threes, "a scale and a zero point after each tensor", code="bad-arity")
+    s.require(in_threes, "a scale and a zero point after each tensor", code=codes.BAD_ARITY)
     quantized(s, (s.output, scale, zero), *zip(parts[::3], parts[1::3], parts[2::3]))
     concat(s, *parts[::3], axis=axis)
     s.output.value = None  # the parts are quantized anew

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
@@ -59,7 +59,7 @@ def _delta_heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | N
         s.equal(value.shape[:-2], query.shape[:-2], "numbers of tokens")
         return [query.shape[:-2], query.shape[-2], value.shape[-2], query.shape[-1], value.shape[-1]]
     if key or value or not state:
-        s.fail("keys and values, or else an initial state", code="bad-arity")
+        s.fail("keys and values, or else an initial state", code=codes.BAD_ARITY)
     rank_among(s, query, 2, 3)
     _, heads, value_size, size = s.rank(state, 4)
     key_heads = divided(s, query.shape[-1] - heads * value_size, 2 * size, "values of a query and a key")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Fact, MapFact, SequenceFact, Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Fact, MapFact, SequenceFact, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr
 from shapecheck_rules import spans
 from shapecheck_rules.ml import DOMAIN, one_list, rows_and_features
@@ -78,7 +78,7 @@ def array_feature_extractor(s: Solver, x: Tensor, indices: Tensor) -> list[Any]:
     s.require(count >= 1, "an index")
     spans.require_inside(s, indices, span := spans.span_of(indices), x.shape[-1])
     if span:
-        s.require(span.low >= 0, "indices that are not negative, not {}", span.low, code="index-out-of-range")
+        s.require(span.low >= 0, "indices that are not negative, not {}", span.low, code=codes.INDEX_OUT_OF_RANGE)
     return [*(x.shape[:-1] or [1]), count]
 
 
@@ -95,7 +95,7 @@ def feature_vectorizer(s: Solver, *parts: Tensor, inputdimensions: tuple[int, ..
 def _map(s: Solver, x: Tensor) -> MapFact:
     if isinstance(x.container, MapFact):
         return x.container
-    s.require(x.container is None, "{} to be a map", repr(x.name), code="dtype-mismatch")
+    s.require(x.container is None, "{} to be a map", repr(x.name), code=codes.DTYPE_MISMATCH)
     return MapFact()
 
 

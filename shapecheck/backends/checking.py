@@ -10,11 +10,11 @@ from shapecheck.backends.errors import TypeMismatch
 from shapecheck.backends.ir import numpy_dtype
 from shapecheck.backends.runtime import dtype_name
 from shapecheck.graph import dtypes
-from shapecheck.solver.facts import AnyFact, Fact, OptionalFact, SequenceFact, describe
 from shapecheck.solver.inputs import Given
-from shapecheck.solver.knowledge import Knowledge
+from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Symbol, Term, substitute
+from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, describe
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
@@ -30,7 +30,7 @@ class Checker:
             frame = solve(report.model, Given(shapes)).frame
             self._start(frame.current, frame.knowledge, feeds)
 
-    def _start(self, facts: Callable[[str], AnyFact], knowledge: Knowledge, feeds: Mapping[str, Any]) -> None:
+    def _start(self, facts: Callable[[str], AnyFact], knowledge: ConditionScope, feeds: Mapping[str, Any]) -> None:
         self._facts, self._knowledge = facts, knowledge
         self._sizes: dict[Symbol, Any] = {}
         for name, given in feeds.items():

@@ -18,10 +18,10 @@ from shapecheck.backends.ir import numpy_dtype
 from shapecheck.errors import UsageError
 from shapecheck.graph.writing import replacing
 from shapecheck.kernels.arrays import is_float
-from shapecheck.solver.facts import Fact, MapFact, OptionalFact, SequenceFact, describe, innermost, symbols_in
 from shapecheck.solver.inputs import unknown_name
 from shapecheck.symbolic import Symbol, eq, substitute
 from shapecheck.symbolic.search import find_sizes
+from shapecheck.typed.facts import Fact, MapFact, OptionalFact, SequenceFact, describe, innermost, symbols_in
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

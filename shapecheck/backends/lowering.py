@@ -16,8 +16,8 @@ from shapecheck.backends.simplify import identity_of, simplified
 from shapecheck.graph import Graph, Model, Node, Operation, dtypes
 from shapecheck.kernels import reference
 from shapecheck.kernels.registry import CONTROL_FLOW, Kernel, find, without_absent_tail
-from shapecheck.solver.facts import AnyFact, Fact, describe, innermost
-from shapecheck.solver.protos import read_type
+from shapecheck.typed.facts import AnyFact, Fact, describe, innermost
+from shapecheck.typed.type_protos import read_type
 
 Scope = MutableMapping[str, Value]
 Facts = Callable[[str], AnyFact]

@@ -17,8 +17,8 @@ from shapecheck.backends.names import comment, literal, tuple_of
 from shapecheck.backends.runtime import Input
 from shapecheck.backends.statements import Statements
 from shapecheck.backends.trust import Trust
-from shapecheck.solver.facts import Fact, MapFact, OptionalFact, SequenceFact, describe
 from shapecheck.symbolic import Symbol
+from shapecheck.typed.facts import Fact, MapFact, OptionalFact, SequenceFact, describe
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

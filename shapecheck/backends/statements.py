@@ -10,7 +10,7 @@ from shapecheck.backends.names import comment, literal, tuple_of
 from shapecheck.backends.runtime import TORCH_DTYPES
 from shapecheck.graph import dtypes
 from shapecheck.kernels import control
-from shapecheck.solver.facts import Fact, describe
+from shapecheck.typed.facts import Fact, describe
 
 
 class Statements:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from shapecheck.solver.facts import AnyFact, Fact, innermost, symbols_in
 from shapecheck.symbolic import Condition, Symbol
 from shapecheck.symbolic.conditions import Zero
+from shapecheck.typed.facts import AnyFact, Fact, innermost, symbols_in
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

@@ -11,7 +11,7 @@ from shapecheck.report.formats import FAILED, PASSED
 from shapecheck.report.formats.amounts import bytes_text, read_bytes
 
 if TYPE_CHECKING:
-    from shapecheck.report.cost.fitting import Fit
+    from shapecheck.analysis.cost.fitting import Fit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
         settings = settings._replace(dims={k: size for k, size in settings.dims.items() if k != arguments.solve})
     report = options.checked(arguments, settings=settings)
 
-    from shapecheck.report.cost import Cost, fitting
+    from shapecheck.analysis.cost import Cost, fitting
     from shapecheck.report.formats import costs, json
 
     cost, fit = Cost(report), None

@@ -21,11 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from shapecheck.report.codes import CODES
+    from shapecheck.typed.codes import CODES
 
     page = Page(terminal.view())
     if arguments.tensor is not None:
-        from shapecheck.report.explanation import explain
+        from shapecheck.analysis.explanation import explain
 
         for line in explain(options.checked(arguments, must_run=False), arguments.tensor):
             indent = len(line) - len(line.lstrip(" "))

@@ -22,7 +22,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def known_code(code: str) -> str:
-    from shapecheck.report.codes import CODES
+    from shapecheck.typed.codes import CODES
 
     if code not in CODES:
         hint = suggestion(code, CODES) or "; `shapecheck explain` lists them"

@@ -10,8 +10,8 @@ from shapecheck.errors import ShapecheckError
 from shapecheck.report.formats import FAILED, PASSED
 
 if TYPE_CHECKING:
+    from shapecheck.analysis.verification import Verification
     from shapecheck.report.report import Report
-    from shapecheck.report.verification import Verification
 
 _SHOWN = 10
 
@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     report = options.checked(arguments)
 
+    from shapecheck.analysis.verification import verify
     from shapecheck.report.formats import json
-    from shapecheck.report.verification import verify
 
     try:
         result = verify(report, arguments.runs)

@@ -49,11 +49,11 @@ def check(
     with _collector_paused():
         report = check_model(Model(model), given, name)
     if expect:
-        from shapecheck.report.expectations import check_expectations
+        from shapecheck.contract.expectations import check_expectations
 
         report.diagnostics += list(check_expectations(report, expect))
     if supports:
-        from shapecheck.report import ranges
+        from shapecheck.contract import ranges
 
         box = ranges.read_ranges(report, supports)
         faults = ranges.prove(report, box, lambda other: check_model(report.model, other)) if report.runs else None
@@ -68,7 +68,8 @@ def check_model(model: Model, given: Given, name: str = "<model>") -> Report:
     if report.ok or report.solution.frame.session.crash:
         return report
     # Only a failure pays for being put in the user's terms.
-    from shapecheck.report import conflicts, refusals
+    from shapecheck.contract import refusals
+    from shapecheck.solver import conflicts
 
     if report.solution.frame.knowledge.requirements and not report.runs:
         report.diagnostics = conflicts.name_conflicts(report)

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 from shapecheck.graph import Model, writing
-from shapecheck.report import annotation
-from shapecheck.report.conditions import conditions_of, frozen_axes
-from shapecheck.report.types import ByName, Type
+from shapecheck.passes import annotation
 from shapecheck.solver.declarations import FALSE
-from shapecheck.solver.diagnostics import Diagnostic
-from shapecheck.solver.facts import AnyFact, Fact, dim_text, is_resolved, map_terms, symbols_in
 from shapecheck.solver.inputs import Given
 from shapecheck.solver.solving import Solution
+from shapecheck.solver.summary import conditions_of, frozen_axes
 from shapecheck.solver.tensors import UNREAD
 from shapecheck.symbolic import Condition, Expr, Symbol, Term
+from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.facts import AnyFact, Fact, dim_text, is_resolved, map_terms, symbols_in
+from shapecheck.typed.types import ByName, Type
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -123,7 +123,7 @@ class Report:
     @cached_property
     def graph(self) -> nx.MultiDiGraph:
         """Nodes and the tensors between them, typed."""
-        from shapecheck.report.typed_graph import typed_graph
+        from shapecheck.typed.network import typed_graph
 
         return typed_graph(self)
 
@@ -138,7 +138,7 @@ class Report:
     @cached_property
     def preflight(self) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
         """`preflight(feeds)` gives the concrete output types, or raises ShapeError."""
-        from shapecheck.report.preflight import compile_preflight
+        from shapecheck.contract.preflight import compile_preflight
 
         return compile_preflight(self)
 

@@ -2,7 +2,11 @@
 
 from shapecheck.graph import Graph, dtypes
 from shapecheck.solver.api import Solver
-from shapecheck.solver.facts import (
+from shapecheck.solver.registry import rule
+from shapecheck.solver.subgraphs import Trial
+from shapecheck.solver.tensors import Pending, Shape, Tensor, Unknown
+from shapecheck.typed import codes
+from shapecheck.typed.facts import (
     AnyFact,
     Fact,
     MapFact,
@@ -13,9 +17,6 @@ from shapecheck.solver.facts import (
     map_terms,
     with_sizes,
 )
-from shapecheck.solver.registry import rule
-from shapecheck.solver.subgraphs import Trial
-from shapecheck.solver.tensors import Pending, Shape, Tensor, Unknown
 
 __all__ = [
     "AnyFact",
@@ -31,6 +32,7 @@ __all__ = [
     "Tensor",
     "Trial",
     "Unknown",
+    "codes",
     "dtypes",
     "join",
     "map_terms",

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.solver import broadcasting, constants, protos, subgraphs
-from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Phrase, Place
-from shapecheck.solver.facts import MAX_RANK, AnyFact, Fact, describe, fill, schema_type
-from shapecheck.solver.knowledge import Demand
-from shapecheck.solver.symbols import Origin
+from shapecheck.solver import broadcasting, constants, subgraphs
+from shapecheck.solver.scopes import Demand
 from shapecheck.solver.tensors import Pending, Shape, Tensor, Unknown, resolve
 from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Truth, all_of, eq
+from shapecheck.typed import codes, type_protos
+from shapecheck.typed.diagnostics import Diagnostic, Mismatch, Phrase, Place
+from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, describe, fill, schema_type
+from shapecheck.typed.symbols import Origin
 
 if TYPE_CHECKING:
     from onnx import TypeProto
 
     from shapecheck.graph.weights import Array, Weight
-    from shapecheck.solver.frames import Frame
+    from shapecheck.solver.graph_solver import GraphSolver
 
 _SHAPES = (Shape, list, tuple)
 
@@ -27,7 +28,7 @@ _SHAPES = (Shape, list, tuple)
 class Solver:
     """Every `what` completes the sentence "<operator> needs ...", with `{}` for each size or shape that follows it."""
 
-    def __init__(self, frame: Frame, index: int, inputs: list[Tensor | None], outputs: list[Tensor]) -> None:
+    def __init__(self, frame: GraphSolver, index: int, inputs: list[Tensor | None], outputs: list[Tensor]) -> None:
         self.frame, self.index, self.knowledge = frame, index, frame.knowledge
         self.operation: Operation = frame.graph.steps[index][0]
         explicit = len(inputs) - len(self.operation.captures)
@@ -50,13 +51,15 @@ class Solver:
 
     # Stating what must hold
 
-    def fail(self, what: str, *args: Any, code: str = "shape-mismatch") -> NoReturn:
-        raise Mismatch(code, Phrase("needs " + what, args))
+    def fail(self, what: str, *args: Any, code: str = codes.SHAPE_MISMATCH) -> NoReturn:
+        raise Mismatch(codes.named(code, "error"), Phrase("needs " + what, args))
 
-    def warn(self, message: str, *args: Any, code: str = "runtime-differs") -> None:
-        self.frame.session.warn(Diagnostic(code, "warning", str(Phrase(message, args)), self.place))
+    def warn(self, message: str, *args: Any, code: str = codes.RUNTIME_DIFFERS) -> None:
+        self.frame.session.warn(Diagnostic(codes.named(code, "warning"), str(Phrase(message, args)), self.place))
 
-    def require(self, condition: Any, what: str = "its sizes to fit", *args: Any, code: str = "shape-mismatch") -> None:
+    def require(
+        self, condition: Any, what: str = "its sizes to fit", *args: Any, code: str = codes.SHAPE_MISMATCH
+    ) -> None:
         """Fail if the condition is false; keep it as a requirement if it cannot be decided."""
         if condition is True:
             return
@@ -70,9 +73,9 @@ class Solver:
     def valid(self, condition: bool, what: str, *args: Any) -> None:
         """A condition on attributes."""
         if not condition:
-            self.fail(what, *args, code="bad-attribute")
+            self.fail(what, *args, code=codes.BAD_ATTRIBUTE)
 
-    def equal(self, a: Any, b: Any, what: str = "sizes", code: str = "shape-mismatch") -> None:
+    def equal(self, a: Any, b: Any, what: str = "sizes", code: str = codes.SHAPE_MISMATCH) -> None:
         """Two sizes or two shapes are equal; what is known of either flows to the other. `what` names them."""
         if isinstance(a, _SHAPES):
             self._equal_shapes(a, b, what, code)
@@ -93,7 +96,7 @@ class Solver:
         if type(a) is Shape and a.dims is None:
             a.dims = b.current()[:] if type(b) is Shape else list(b)
         elif len(a) != len(b):
-            self.fail("shapes of one rank ({} and {})", a, b, code="rank-mismatch")
+            self.fail("shapes of one rank ({} and {})", a, b, code=codes.RANK_MISMATCH)
         else:
             for x, y in zip(a, b):
                 if x is not y:
@@ -128,12 +131,14 @@ class Solver:
         if tensor.shape.dims is None:
             tensor.shape.dims = self.unknown_dims(rank)
         elif len(tensor.shape.dims) != rank:
-            self.fail("{} to have rank {}, not {}", repr(tensor.name), rank, tensor.rank, code="rank-mismatch")
+            self.fail("{} to have rank {}, not {}", repr(tensor.name), rank, tensor.rank, code=codes.RANK_MISMATCH)
         return tensor.shape[:]
 
     def min_rank(self, tensor: Tensor, least: int) -> int:
         if tensor.rank < least:
-            self.fail("{} to have rank {} or more, not {}", repr(tensor.name), least, tensor.rank, code="rank-mismatch")
+            self.fail(
+                "{} to have rank {} or more, not {}", repr(tensor.name), least, tensor.rank, code=codes.RANK_MISMATCH
+            )
         return tensor.rank
 
     def same_rank(self, *tensors: Tensor) -> int:
@@ -154,13 +159,14 @@ class Solver:
 
     def axis(self, axis: int, rank: int) -> int:
         """An axis counted from 0."""
-        self.valid(-rank <= axis < rank, "an axis that a tensor of rank {} has, not {}", rank, axis)
+        if not -rank <= axis < rank:
+            self.fail("an axis that a tensor of rank {} has, not {}", rank, axis, code=codes.BAD_ARGUMENT)
         return axis % rank
 
     def axes(self, axes: Iterable[int], rank: int) -> list[int]:
         """Distinct axes counted from 0."""
         found = [self.axis(axis, rank) for axis in axes]
-        self.valid(len(set(found)) == len(found), "distinct axes, not {}", found)
+        self.require(len(set(found)) == len(found), "distinct axes, not {}", found, code=codes.BAD_ARGUMENT)
         return found
 
     def dtype(self, tensor: Tensor | None, *allowed: int) -> None:
@@ -170,7 +176,7 @@ class Solver:
         if tensor is not None and tensor.dtype not in allowed:
             if tensor.dtype:
                 names = " or ".join(map(dtypes.name, allowed)), dtypes.name(tensor.dtype)
-                self.fail("{} to be {}, not {}", repr(tensor.name), *names, code="dtype-mismatch")
+                self.fail("{} to be {}, not {}", repr(tensor.name), *names, code=codes.DTYPE_MISMATCH)
             tensor.dtype = allowed[0] if len(allowed) == 1 else 0
 
     def same_dtype(self, *tensors: Tensor | None) -> None:
@@ -181,7 +187,7 @@ class Solver:
     def same_type(self, a: AnyFact, b: AnyFact) -> None:
         """Two facts agree in all but their sizes."""
         if len({schema_type(a), schema_type(b)} - {None}) > 1:
-            self.fail("{} and {} to be of one type", describe(a), describe(b), code="dtype-mismatch")
+            self.fail("{} and {} to be of one type", describe(a), describe(b), code=codes.DTYPE_MISMATCH)
 
     # Values
 
@@ -220,7 +226,7 @@ class Solver:
 
     def read_type(self, attribute: TypeProto) -> AnyFact:
         """The fact of a type attribute."""
-        return protos.read_type(attribute)
+        return type_protos.read_type(attribute)
 
     def fold(self) -> bool:
         """If every input is constant, compute the outputs, and say whether that was done."""

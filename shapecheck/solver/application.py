@@ -11,18 +11,19 @@ from shapecheck.graph import Graph, Operation
 from shapecheck.solver import origins
 from shapecheck.solver.api import Solver
 from shapecheck.solver.conclusions import conclude
-from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Phrase
-from shapecheck.solver.facts import NOTHING, Fact
+from shapecheck.solver.model_solver import ABSENT, UNKNOWN
 from shapecheck.solver.registry import Rule, find_rule
-from shapecheck.solver.session import ABSENT, UNKNOWN
 from shapecheck.solver.signatures import LATEST_OPSETS, Signature, check_against_rule, find_signature
 from shapecheck.solver.tensors import Pending, Tensor
 from shapecheck.symbolic import FormulaTooLarge
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic, Mismatch, Phrase
+from shapecheck.typed.facts import NOTHING, Fact
 
 if TYPE_CHECKING:
-    from shapecheck.solver.frames import Frame
+    from shapecheck.solver.graph_solver import GraphSolver
 
-_SCHEMA_ERRORS = ("bad-attribute", "bad-arity", "dtype-mismatch")
+_SCHEMA_ERRORS = (codes.BAD_ATTRIBUTE, codes.BAD_ARITY, codes.DTYPE_MISMATCH)
 # ONNX Runtime registers these in the default domain, from opset 1 on.
 _EARLY_IN_RUNTIME = frozenset({"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"})
 
@@ -36,18 +37,20 @@ class Plan(NamedTuple):
     attributes: dict[str, Any]
 
 
-def _plan(frame: Frame, operation: Operation) -> Plan:
+def _plan(frame: GraphSolver, operation: Operation) -> Plan:
     domain, op_type, version = operation.domain, operation.op_type, operation.version
     signature = find_signature(domain, op_type, version) if version else None
     if signature is None and (body := frame.session.model.function_body(operation)):
         return Plan(body, None, None, {})
     if version is None and domain != "ai.onnx.ml" and not domain.startswith("com.microsoft"):
-        raise Mismatch("missing-opset", Phrase("is in the domain {}, which the model does not import", (repr(domain),)))
+        raise Mismatch(
+            codes.MISSING_OPSET, Phrase("is in the domain {}, which the model does not import", (repr(domain),))
+        )
     if version is None:  # ONNX Runtime supplies the latest
         signature = find_signature(domain, op_type, version := LATEST_OPSETS.get(domain, 1))
     if signature is None and domain in LATEST_OPSETS and defs.has(op_type, domain):
         if op_type not in _EARLY_IN_RUNTIME:
-            raise Mismatch("missing-opset", Phrase("does not exist yet in opset {}", (version,)))
+            raise Mismatch(codes.MISSING_OPSET, Phrase("does not exist yet in opset {}", (version,)))
         version = LATEST_OPSETS[domain]
     if signature:
         signature.check_attributes(operation)
@@ -56,7 +59,7 @@ def _plan(frame: Frame, operation: Operation) -> Plan:
     return Plan(None, rule, signature, {name: given[name] for name in rule.attributes if name in given} if rule else {})
 
 
-def view(frame: Frame, name: str) -> Tensor | None:
+def view(frame: GraphSolver, name: str) -> Tensor | None:
     number = frame.ids[name]
     if number == ABSENT:
         return None
@@ -96,7 +99,9 @@ def _skip(s: Solver) -> None:
 
 def _call(s: Solver, body: Graph) -> None:
     for what, given, formal in ("inputs", s.inputs, body.inputs), ("outputs", s.outputs, body.outputs):
-        s.require(len(given) <= len(formal), "at most {} {}, not {}", len(formal), what, len(given), code="bad-arity")
+        s.require(
+            len(given) <= len(formal), "at most {} {}, not {}", len(formal), what, len(given), code=codes.BAD_ARITY
+        )
     frame = s.frame.enter(s.index, body, s.knowledge)
     frame.solve(dict.fromkeys(body.inputs) | {name: x.fact for name, x in zip(body.inputs, s.inputs) if x})
     for name, tensor in [*zip(body.outputs, s.outputs), *zip(body.inputs, s.inputs)]:
@@ -106,7 +111,7 @@ def _call(s: Solver, body: Graph) -> None:
         s.frame.unruled.add(s.index)
 
 
-def apply(frame: Frame, index: int, *, revisit: bool) -> tuple[tuple[int, ...], bool]:
+def apply(frame: GraphSolver, index: int, *, revisit: bool) -> tuple[tuple[int, ...], bool]:
     """The ids of a node's output facts, and whether they follow from its input facts alone."""
     session, ids = frame.session, frame.ids
     operation, input_names, output_names = frame.graph.steps[index]
@@ -142,7 +147,7 @@ def apply(frame: Frame, index: int, *, revisit: bool) -> tuple[tuple[int, ...], 
         raise LimitExceeded(f"{s.place} nests subgraphs or formulas too deeply") from None
     except Exception as error:
         message = f"the rule for {operation.qualified_name} has a fault, so the model was not checked: {error!r}"
-        session.error(Diagnostic("internal-error", "error", message, s.place))
+        session.error(Diagnostic(codes.INTERNAL_ERROR, message, s.place))
         session.crash = error
     frame.failed.add(index)
     return tuple([ids[name] if revisit and name else UNKNOWN for name in output_names]), False

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from shapecheck.solver.tensors import Unknown
 from shapecheck.symbolic import Dim, any_of, eq, maximum, select
+from shapecheck.typed import codes
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
 
-CODE = "broadcast-mismatch"
+CODE = codes.BROADCAST_MISMATCH
 
 
 def multidirectional(s: Solver, shapes: list[list[Any]]) -> list[Any]:

@@ -6,9 +6,9 @@ from typing import Any
 
 from shapecheck.graph import dtypes
 from shapecheck.solver.api import Solver
-from shapecheck.solver.facts import MAX_RANK, AnyFact, Fact, is_plain, map_terms
 from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import Expr, Kind, Term
+from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, is_plain, map_terms
 
 MAX_FORMULA = 200  # symbols and operations; a longer size becomes a new symbol
 MAX_RUNTIME_VALUES = 8

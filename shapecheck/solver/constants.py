@@ -11,13 +11,14 @@ from onnx import SparseTensorProto, TensorProto
 from shapecheck import kernels
 from shapecheck.errors import LimitExceeded, UnreadableModel
 from shapecheck.graph import Model, dtypes, weights
-from shapecheck.solver.diagnostics import Mismatch, Phrase
-from shapecheck.solver.facts import MAX_RANK, MAX_VALUES, Fact, Span
 from shapecheck.solver.tensors import UNREAD, Tensor
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Mismatch, Phrase
+from shapecheck.typed.facts import MAX_RANK, MAX_VALUES, Fact, Span
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
-    from shapecheck.solver.frames import Frame
+    from shapecheck.solver.graph_solver import GraphSolver
 
 MAX_FOLDED = 4096  # elements of a constant that a rule may read
 MAX_SPANNED = 2**17  # elements of an int64 constant whose least and greatest are noted
@@ -43,7 +44,7 @@ def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fa
     if not fault and dense.data_location == TensorProto.EXTERNAL:
         fault = model.location_fault(dense)
     if fault:
-        raise Mismatch("bad-tensor", Phrase("has a faulty tensor: {}", (fault,)))
+        raise Mismatch(codes.BAD_TENSOR, Phrase("has a faulty tensor: {}", (fault,)))
     count = prod(shape)
     if count <= MAX_VALUES and dtype in CARRIED:
         return Fact(dtype, shape, UNREAD if lazily and dtype != dtypes.INT64 else read_value(model, tensor))
@@ -64,7 +65,7 @@ def read_value(model: Model, tensor: weights.Weight) -> tuple[Any, ...] | None:
 _RAW: dict[int, Any] = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
 
 
-def array_of(frame: Frame, tensor: Tensor) -> weights.Array | None:
+def array_of(frame: GraphSolver, tensor: Tensor) -> weights.Array | None:
     if not tensor.shape.known or not isinstance(count := tensor.size, int) or count > MAX_FOLDED:
         return None
     if (value := tensor.value) is not None:

@@ -7,8 +7,12 @@ from typing import Any
 
 from onnx import ValueInfoProto
 
-from shapecheck.solver.diagnostics import Diagnostic, Operand, Place
-from shapecheck.solver.facts import (
+from shapecheck.solver.graph_solver import GraphSolver
+from shapecheck.symbolic import Condition, Expr, FormulaError, Kind, Symbol, eq, negate, parse_formula, substitute
+from shapecheck.symbolic.search import find_sizes
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic, Operand, Place
+from shapecheck.typed.facts import (
     AnyFact,
     Fact,
     OptionalFact,
@@ -19,18 +23,15 @@ from shapecheck.solver.facts import (
     schema_type,
     symbols_in,
 )
-from shapecheck.solver.frames import Frame
-from shapecheck.solver.protos import read_type
-from shapecheck.solver.symbols import Origin
-from shapecheck.symbolic import Condition, Expr, FormulaError, Kind, Symbol, eq, negate, parse_formula, substitute
-from shapecheck.symbolic.search import find_sizes
+from shapecheck.typed.symbols import Origin
+from shapecheck.typed.type_protos import read_type
 
-FALSE, NARROW = "false-declaration", "narrow-declaration"
+FALSE, NARROW = codes.FALSE_DECLARATION, codes.NARROW_DECLARATION
 _MACHINE_MADE = re.compile(r"^unk__|_dim_\d+$|^u\d+$|\W")
 
 
 class Declarations:
-    def __init__(self, frame: Frame, pins: dict[Symbol, Any]) -> None:
+    def __init__(self, frame: GraphSolver, pins: dict[Symbol, Any]) -> None:
         self.frame, self.pins = frame, pins
         self.values: list[ValueInfoProto] = [*frame.graph.proto.value_info[:], *frame.graph.proto.output[:]]
         self.filled: set[str] = set()  # tensors whose type rests on their declaration
@@ -112,7 +113,7 @@ class Declarations:
             self._diagnostic(code, why, sorted(cases, key=lambda case: case[0])) for (code, why), cases in found.items()
         ]
 
-    def _compare(self, fact: AnyFact, claim: AnyFact) -> tuple[str, str] | None:
+    def _compare(self, fact: AnyFact, claim: AnyFact) -> tuple[codes.Code, str] | None:
         if fact[:2] == claim[:2]:
             return None
         if isinstance(claim, OptionalFact) and not isinstance(fact, OptionalFact):
@@ -130,7 +131,7 @@ class Declarations:
         ]
         return min(clashes, key=lambda clash: clash[0] != FALSE, default=None)
 
-    def _compare_dim(self, size: Any, claim: Any) -> tuple[str, str] | None:
+    def _compare_dim(self, size: Any, claim: Any) -> tuple[codes.Code, str] | None:
         knowledge = self.frame.knowledge
         if isinstance(claim, str):
             if isinstance(size, Symbol) and not size.is_input and not _MACHINE_MADE.search(claim):
@@ -160,7 +161,7 @@ class Declarations:
     def _text(self, size: Any) -> str:
         return dim_text(self.frame.knowledge.environment.compact(size))
 
-    def _diagnostic(self, code: str, reason: str, cases: list[tuple[int, str, AnyFact]]) -> Diagnostic:
+    def _diagnostic(self, code: codes.Code, reason: str, cases: list[tuple[int, str, AnyFact]]) -> Diagnostic:
         index, name, claim = cases[0]
         declared = describe(claim, lambda dim: dim if isinstance(dim, str) else dim_text(dim))
         operands = (
@@ -172,4 +173,4 @@ class Declarations:
         notes.append("`shapecheck MODEL -o OUT` writes the model with the inferred types")
         place = self.frame.place(index) if index >= 0 else None
         message = f"{name!r} is not what the model declares: {reason}"
-        return Diagnostic(code, "error" if code == FALSE else "warning", message, place, operands, tuple(notes), name)
+        return Diagnostic(code, message, place, operands, tuple(notes), name)

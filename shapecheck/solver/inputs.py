@@ -12,9 +12,6 @@ import attrs
 
 from shapecheck.errors import UsageError
 from shapecheck.graph import Graph
-from shapecheck.solver.facts import MAX_RANK, AnyFact, Fact, symbols_in, with_sizes
-from shapecheck.solver.protos import read_type
-from shapecheck.solver.symbols import PLACEHOLDERS, Origin, SymbolTable
 from shapecheck.symbolic import (
     Dim,
     FormulaError,
@@ -26,6 +23,9 @@ from shapecheck.symbolic import (
     parse_formula,
     substitute,
 )
+from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, symbols_in, with_sizes
+from shapecheck.typed.symbols import PLACEHOLDERS, Origin, SymbolTable
+from shapecheck.typed.type_protos import read_type
 
 # A key/value cache starts out empty, so such sizes are never assumed to be positive for mere simplicity.
 _OFTEN_EMPTY = re.compile(r"past|cache|prefix|history|memory", re.IGNORECASE)

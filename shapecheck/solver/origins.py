@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapecheck.graph import Node
 from shapecheck.solver.api import Solver
-from shapecheck.solver.diagnostics import Diagnostic, Mismatch, Operand
-from shapecheck.solver.facts import NOTHING, Fact, describe, dim_text, map_terms
-from shapecheck.solver.session import ABSENT
+from shapecheck.solver.model_solver import ABSENT
 from shapecheck.solver.signatures import find_signature
 from shapecheck.solver.tensors import Shape, Tensor, resolve
 from shapecheck.symbolic import Expr
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic, Mismatch, Operand
+from shapecheck.typed.facts import NOTHING, Fact, describe, dim_text, map_terms
 
 if TYPE_CHECKING:
-    from shapecheck.solver.frames import Frame
+    from shapecheck.solver.graph_solver import GraphSolver
 
 MAX_TRACED_ERRORS = 50
 MAX_HOPS = 2000
@@ -54,7 +55,7 @@ def _placed(x: Any, spot: Spot) -> Any:
 class _Replay:
     """One rule, run again without leaving a mark on the solution."""
 
-    def __init__(self, frame: Frame, index: int, run: Run) -> None:
+    def __init__(self, frame: GraphSolver, index: int, run: Run) -> None:
         operation, input_names, output_names = frame.graph.steps[index]
         self.inputs = [None if frame.ids[name] == ABSENT else self._view(frame, name) for name in input_names]
         self.outputs = [Tensor(name, NOTHING) for name in output_names]
@@ -72,7 +73,7 @@ class _Replay:
         frame.session.diagnostics = diagnostics
 
     @staticmethod
-    def _view(frame: Frame, name: str) -> Tensor:
+    def _view(frame: GraphSolver, name: str) -> Tensor:
         fact = frame.current(name)
         if isinstance(fact, Fact):
             shape = fact.shape and tuple(_placed(x, Spot(name, i)) for i, x in enumerate(fact.shape))
@@ -95,7 +96,7 @@ def _at(fact: Any, spot: Spot) -> Any:
     return items[spot.position] if spot.position < len(items) else None
 
 
-def trace(frame: Frame, spot: Spot, run: Run) -> Trace:
+def trace(frame: GraphSolver, spot: Spot, run: Run) -> Trace:
     """Follow a size back for as long as nodes pass it on unchanged."""
     size, through = _at(frame.current(spot.tensor), spot), list[Node]()
     while (node := frame.graph.producer(spot.tensor)) and len(through) < MAX_HOPS and not frame.graph.faults:
@@ -110,7 +111,7 @@ def trace(frame: Frame, spot: Spot, run: Run) -> Trace:
     return Trace(size, spot, node, tuple(reversed(through)))
 
 
-def describe_trace(frame: Frame, found: Trace, run: Run) -> str:
+def describe_trace(frame: GraphSolver, found: Trace, run: Run) -> str:
     """Such as "768 from weight 'embed.weight', axis 1, through /embed/Gather"."""
     while found.maker is None and frame.caller and (outer := frame.outer_name(found.source.tensor)):
         frame, inner = frame.caller, found
@@ -136,7 +137,7 @@ def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
     frame, operation = s.frame, s.operation
     message = f"{operation.op_type} {mismatch.phrase}"
     notes: dict[str, list[str]] = {}
-    if len(frame.session.diagnostics) < MAX_TRACED_ERRORS and mismatch.code.endswith(("-mismatch", "-range")):
+    if len(frame.session.diagnostics) < MAX_TRACED_ERRORS and mismatch.code.stage is codes.Stage.RUN:
         replay = _Replay(frame, s.index, run)
         for size in _clashing_sizes(replay.mismatch.phrase.args if replay.mismatch else ()):
             spots = list(replay.spots(size))
@@ -155,7 +156,7 @@ def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
         for position, tensor in enumerate(s.inputs)
         if tensor and (position < 8 or tensor.name in notes)
     ]
-    return Diagnostic(mismatch.code, "error", message, s.place, tuple(operands))
+    return Diagnostic(mismatch.code, message, s.place, tuple(operands))
 
 
 def _clashing_sizes(args: tuple[Any, ...]) -> list[Any]:
@@ -173,10 +174,10 @@ def _shown_value(fact: Any) -> str:
     return f" = [{', '.join(map(dim_text, value))}]"
 
 
-def _dtype_origin(frame: Frame, name: str, mismatch: Mismatch) -> str:
+def _dtype_origin(frame: GraphSolver, name: str, mismatch: Mismatch) -> str:
     """The first tensor, going back, from which the element type was handed down."""
     dtype = getattr(frame.fact(name), "dtype", 0)
-    if mismatch.code != "dtype-mismatch" or not dtype or frame.graph.faults:
+    if mismatch.code != codes.DTYPE_MISMATCH or not dtype or frame.graph.faults:
         return ""
     while node := frame.graph.producer(name):
         earlier = next((x for x in node.inputs if getattr(frame.fact(x), "dtype", 0) == dtype), None)

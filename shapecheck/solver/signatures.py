@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, NoReturn
 from onnx import AttributeProto, defs
 
 from shapecheck.graph import Operation, dtypes
-from shapecheck.solver.diagnostics import Mismatch, Phrase
-from shapecheck.solver.facts import schema_type
 from shapecheck.solver.registry import Rule
 from shapecheck.solver.tensors import Tensor
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Mismatch, Phrase
+from shapecheck.typed.facts import schema_type
 
 MAX_REMEMBERED = 64  # combinations of types, for one operator
 LATEST_OPSETS = {"": defs.onnx_opset_version(), "ai.onnx.ml": defs.onnx_ml_opset_version()}
@@ -58,7 +59,7 @@ class Signature:
         for name in operation.attribute_types:
             expected = self.attribute_types.get(name)
             if expected is None and not name.startswith("__") and operation.op_type != "LayerNormalization":
-                _fail("bad-attribute", "has no attribute {} in opset {}", repr(name), operation.version)
+                _fail(codes.BAD_ATTRIBUTE, "has no attribute {} in opset {}", repr(name), operation.version)
             _check_type(operation, name, expected)
         _check_present(self.required, operation)
 
@@ -89,7 +90,7 @@ class Signature:
                 formal = formals[position if position < last else last]
                 if tensor is None:
                     if formal.required:
-                        _fail("bad-arity", "needs its input {}", formal.name)
+                        _fail(codes.BAD_ARITY, "needs its input {}", formal.name)
                 elif tensor.container is not None:
                     self._check_container(tensor, formal)
                 elif not tensor.dtype:
@@ -100,7 +101,7 @@ class Signature:
                     first, its = bound.setdefault(formal.variable, (tensor, formal))
                     if first.dtype != tensor.dtype:
                         names = its.name, dtypes.name(first.dtype), formal.name, dtypes.name(tensor.dtype)
-                        _fail("dtype-mismatch", "needs {} ({}) and {} ({}) to have one element type", *names)
+                        _fail(codes.DTYPE_MISMATCH, "needs {} ({}) and {} ({}) to have one element type", *names)
         for tensor, formal in open_ends:
             tensor.dtype = bound[formal.variable][0].dtype if formal.variable in bound else formal.only
 
@@ -113,7 +114,9 @@ class Signature:
         names = sorted(dtypes.name(_DTYPES[kind]) if kind in _DTYPES else kind for kind in formal.allowed)
         allowed = ", ".join(names[:12] + ["..."] * (len(names) > 12))
         version = self.schema.since_version
-        _fail("dtype-mismatch", "does not take {} for {}; version {} takes {}", found, formal.name, version, allowed)
+        _fail(
+            codes.DTYPE_MISMATCH, "does not take {} for {}; version {} takes {}", found, formal.name, version, allowed
+        )
 
 
 def _formal(parameter: defs.OpSchema.FormalParameter, known: dict[str, set[str]]) -> Formal:
@@ -140,7 +143,7 @@ def check_against_rule(rule: Rule, operation: Operation, inputs: Sequence[Tensor
     annotations = getattr(rule.function, "__annotations__", {})
     for name, tensor in zip(rule.inputs[: rule.required_inputs], inputs):
         if tensor is None and "None" not in str(annotations.get(name)):
-            _fail("bad-arity", "needs its input {}", name)
+            _fail(codes.BAD_ARITY, "needs its input {}", name)
     _check_present(rule.required_attributes, operation)
     defaults = getattr(rule.function, "__kwdefaults__", None) or {}
     for name in rule.attributes:
@@ -153,21 +156,21 @@ def _check_type(operation: Operation, name: str, expected: int | None) -> None:
     kind = operation.attribute_types.get(name)
     if kind is not None and expected not in (None, kind):
         found, wanted = (AttributeProto.AttributeType.Name(k).lower() for k in (kind, expected))
-        _fail("bad-attribute", "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
+        _fail(codes.BAD_ATTRIBUTE, "needs the attribute {} to be of type {}, not {}", repr(name), wanted, found)
 
 
 def _check_present(required: Sequence[str], operation: Operation) -> None:
     for name in required:
         if name not in operation.attributes:
-            _fail("bad-attribute", "needs the attribute {}", repr(name))
+            _fail(codes.BAD_ATTRIBUTE, "needs the attribute {}", repr(name))
 
 
 def _check_count(what: str, count: int, allowed: range) -> None:
     if count not in allowed:
         least, most = allowed[0], allowed[-1]
         wanted = str(least) if least == most else f"at least {least}" if most > 2**30 else f"{least} to {most}"
-        _fail("bad-arity", "takes {} {}, not {}", wanted, what, count)
+        _fail(codes.BAD_ARITY, "takes {} {}, not {}", wanted, what, count)
 
 
-def _fail(code: str, template: str, *args: object) -> NoReturn:
+def _fail(code: codes.Code, template: str, *args: object) -> NoReturn:
     raise Mismatch(code, Phrase(template, args))

@@ -8,23 +8,24 @@ from shapecheck.errors import UsageError
 from shapecheck.graph import Model
 from shapecheck.solver.conclusions import runtime_value_count
 from shapecheck.solver.declarations import Declarations
-from shapecheck.solver.diagnostics import Diagnostic, Operand, Phrase
-from shapecheck.solver.facts import AnyFact, Fact, describe, fill
-from shapecheck.solver.frames import Frame
+from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.inputs import Given, Inputs
-from shapecheck.solver.knowledge import Demand, Knowledge
+from shapecheck.solver.model_solver import ModelSolver
 from shapecheck.solver.registry import load_built_in
-from shapecheck.solver.session import Session
+from shapecheck.solver.scopes import ConditionScope, Demand
 from shapecheck.solver.signatures import LATEST_OPSETS
-from shapecheck.solver.symbols import Origin
-from shapecheck.symbolic import Condition, Environment, Kind, eq
+from shapecheck.symbolic import Condition, Constraints, Kind, eq
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic, Operand, Phrase
+from shapecheck.typed.facts import AnyFact, Fact, describe, fill
+from shapecheck.typed.symbols import Origin
 
 
 @attrs.frozen
 class Solution:
     """The main graph's frame at its fixed point."""
 
-    frame: Frame
+    frame: GraphSolver
     inputs: Inputs
     declarations: Declarations
     diagnostics: list[Diagnostic]
@@ -44,9 +45,9 @@ def _solve(model: Model, given: Given, learns: bool, names: dict[int, str]) -> S
     load_built_in()
     inputs = Inputs(model.graph, given)
     inputs.symbols.preferred = names
-    session = Session(model, inputs.symbols)
-    knowledge = Knowledge(Environment(), inputs.presumable(), learns=learns)
-    frame = Frame(session, model.graph, knowledge)
+    session = ModelSolver(model, inputs.symbols)
+    knowledge = ConditionScope(Constraints(), inputs.presumable(), learns=learns)
+    frame = GraphSolver(session, model.graph, knowledge)
     for text, condition in zip(given.assume, inputs.conditions):
         if not knowledge.define(condition):
             raise UsageError(f"the assumption {str(text)!r} cannot hold together with the other sizes given")
@@ -64,7 +65,7 @@ def _solve(model: Model, given: Given, learns: bool, names: dict[int, str]) -> S
     return Solution(frame, inputs, declarations, [*session.diagnostics, *declarations.check(), *_coverage(session)])
 
 
-def _with_values(frame: Frame, name: str, fact: AnyFact) -> AnyFact:
+def _with_values(frame: GraphSolver, name: str, fact: AnyFact) -> AnyFact:
     """A small integer input, such as TopK's k, has a symbol for each element."""
     if not isinstance(fact, Fact) or not (count := runtime_value_count(fact.dtype, fact.shape)):
         return fact
@@ -73,7 +74,7 @@ def _with_values(frame: Frame, name: str, fact: AnyFact) -> AnyFact:
     return fact._replace(value=tuple([fresh(hint, Kind.VALUE, Origin(name, i)) for i, hint in enumerate(hints)]))
 
 
-def _match(frame: Frame, name: str, fact: object, wish: Fact) -> bool:
+def _match(frame: GraphSolver, name: str, fact: object, wish: Fact) -> bool:
     """Require a tensor to have the shape that the caller gave it."""
     if not isinstance(fact, Fact):
         raise UsageError(f"{name!r} is not a tensor, so it cannot be given a shape")
@@ -89,11 +90,11 @@ def _match(frame: Frame, name: str, fact: object, wish: Fact) -> bool:
         return True
     operands = Operand("given", name, describe(fill(wish, Fact(fact.dtype)))), Operand("model", name, describe(fact))
     message = f"{name!r} cannot have the given shape"
-    frame.session.error(Diagnostic("given-shape-mismatch", "error", message, place, operands, tensor=name))
+    frame.session.error(Diagnostic(codes.GIVEN_SHAPE_MISMATCH, message, place, operands, tensor=name))
     return False
 
 
-def _name_inferred_inputs(frame: Frame, inputs: Inputs) -> None:
+def _name_inferred_inputs(frame: GraphSolver, inputs: Inputs) -> None:
     """An input without a declared shape keeps what flowed back to it; its other sizes are free."""
     for name in inputs.facts:
         fact = frame.fact(name)
@@ -106,14 +107,14 @@ def _name_inferred_inputs(frame: Frame, inputs: Inputs) -> None:
             frame.propagate()
 
 
-def _coverage(session: Session) -> list[Diagnostic]:
+def _coverage(session: ModelSolver) -> list[Diagnostic]:
     found = []
     for domain, latest in LATEST_OPSETS.items():
         if (version := session.model.opsets.get(domain, 0)) > latest:
             message = f"opset {version} of {domain or 'ai.onnx'} is newer than {latest}, by whose rules it was checked"
-            found.append(Diagnostic("newer-opset", "warning", message))
+            found.append(Diagnostic(codes.NEWER_OPSET, message))
     if unknown := session.unknown_operators:
         message = f"no rule for {', '.join(sorted(unknown))}; what follows rests on declared types, or is unknown"
         note = "a rule of your own can be added with --rules"
-        found.append(Diagnostic("unknown-operator", "warning", message, next(iter(unknown.values())), notes=(note,)))
+        found.append(Diagnostic(codes.UNKNOWN_OPERATOR, message, next(iter(unknown.values())), notes=(note,)))
     return found

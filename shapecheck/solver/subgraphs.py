@@ -6,30 +6,26 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shapecheck.graph import Graph
-from shapecheck.solver.diagnostics import Diagnostic, Phrase
-from shapecheck.solver.facts import NOTHING, AnyFact, fill, map_terms
-from shapecheck.solver.knowledge import Demand
-from shapecheck.solver.protos import read_type, without_shapes
+from shapecheck.solver.scopes import Demand
 from shapecheck.symbolic import Condition, Kind, Symbol, Truth, implies, negate
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic, Phrase
+from shapecheck.typed.facts import NOTHING, AnyFact, fill, map_terms
+from shapecheck.typed.type_protos import read_type, without_shapes
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
-
-# These depend on sizes or values. Any other error stops the model from loading, whether or not its branch is taken.
-_RUN_TIME_ERRORS = ("shape-", "rank-", "broadcast-", "matmul-", "reshape-", "index-")
-
-
-def _at_run_time(error: Diagnostic) -> bool:
-    return error.code.startswith(_RUN_TIME_ERRORS) or (error.code == "bad-attribute" and " axis " in error.message)
 
 
 class Trial:
     """`outputs` are the subgraph's results, in which `local` symbols stand for sizes of this one run of it."""
 
     def __init__(self, s: Solver, graph: Graph, inputs: Sequence[AnyFact], when: Truth) -> None:
-        s.require(len(inputs) <= len(graph.inputs), "a subgraph with {} inputs", len(inputs), code="bad-arity")
+        s.require(len(inputs) <= len(graph.inputs), "a subgraph with {} inputs", len(inputs), code=codes.BAD_ARITY)
         missing = [name for name in graph.inputs[len(inputs) :] if name not in graph.initializers]
-        s.require(not missing, "a subgraph with {} inputs, not {}", len(inputs), len(graph.inputs), code="bad-arity")
+        s.require(
+            not missing, "a subgraph with {} inputs, not {}", len(inputs), len(graph.inputs), code=codes.BAD_ARITY
+        )
         self._solver, self._when = s, when
         session, first = s.frame.session, len(s.frame.session.symbols)
         knowledge = s.knowledge.branch(when)
@@ -80,7 +76,7 @@ class Trial:
             if diagnostic.severity == "warning":
                 if self.reachable:
                     s.frame.session.warn(diagnostic)
-            elif certain or not _at_run_time(diagnostic):
+            elif certain or diagnostic.code.stage is not codes.Stage.RUN:
                 s.frame.session.error(diagnostic)
             elif self.reachable:
                 self._avoid(guard, diagnostic)
@@ -100,7 +96,7 @@ class Trial:
         holds = s.knowledge.require(condition, demand) if isinstance(condition, Condition) else condition
         if not holds and demand.place:
             message = f"{demand.place.node.operation.op_type} {demand.phrase}"
-            s.frame.session.error(Diagnostic("shape-mismatch", "error", message, demand.place))
+            s.frame.session.error(Diagnostic(codes.SHAPE_MISMATCH, message, demand.place))
 
     def _avoid(self, guard: Truth, error: Diagnostic) -> None:
         """A body that always fails is an error only if it must be entered."""
@@ -110,4 +106,4 @@ class Trial:
             s.frame.session.error(error)
         elif any(symbol.kind >= Kind.DATA for symbol in avoided.symbols):
             message = f"this branch fails whenever it is taken: {error.message}"
-            s.frame.session.warn(Diagnostic("failing-branch", "warning", message, error.place, error.operands))
+            s.frame.session.warn(Diagnostic(codes.FAILING_BRANCH, message, error.place, error.operands))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapecheck.solver.facts import MAX_VALUES, AnyFact, Container, Fact, Span
+from shapecheck.typed.facts import MAX_VALUES, AnyFact, Container, Fact, Span
 
 if TYPE_CHECKING:
-    from shapecheck.solver.frames import Frame
+    from shapecheck.solver.graph_solver import GraphSolver
 
 UNREAD: Any = "unread"  # in place of a value: a small weight that no rule has asked for yet
 
@@ -38,7 +38,7 @@ class Unknown:
         raise Pending
 
     def __repr__(self) -> str:
-        return "?"
+        return "?" if self.target is None else str(self.target)
 
 
 def resolve(dim: Any) -> Any:
@@ -84,6 +84,9 @@ class Shape:
     def __iter__(self) -> Iterator[Any]:
         return iter(self.current())
 
+    def __repr__(self) -> str:
+        return "[...]" if self.dims is None else str(self.current())
+
 
 class Tensor:
     """One input or output. A sequence, optional or map has its fact in `container`."""
@@ -93,7 +96,7 @@ class Tensor:
     dtype: int
     span: Span | None
 
-    def __init__(self, name: str, fact: AnyFact, frame: Frame | None = None) -> None:
+    def __init__(self, name: str, fact: AnyFact, frame: GraphSolver | None = None) -> None:
         self.name, self._frame = name, frame
         dims: Any
         if isinstance(fact, Fact):

@@ -6,14 +6,14 @@ from shapecheck.symbolic.expr import Dim, Expr, FormulaTooLarge, Kind, Symbol, T
 # isort: split
 from shapecheck.symbolic.arithmetic import ceil_divide, exact_quotient, maximum, minimum, select
 from shapecheck.symbolic.conditions import Condition, Truth, all_of, any_of, either, eq, implies, ne, negate
-from shapecheck.symbolic.environment import Environment
+from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.parsing import FormulaError, identifier, parse_condition, parse_formula
 from shapecheck.symbolic.printing import to_text
 
 __all__ = [
     "Condition",
+    "Constraints",
     "Dim",
-    "Environment",
     "Expr",
     "FormulaError",
     "FormulaTooLarge",

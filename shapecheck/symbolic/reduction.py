@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, negate
-from shapecheck.symbolic.environment import Environment
+from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.expr import Symbol
 from shapecheck.symbolic.integer_sets import IntegerSet, solutions
 
@@ -21,7 +21,7 @@ def reduce_conditions(
     pending = list(conditions)
     if not pending:
         return []
-    start = Environment(given)
+    start = Constraints(given)
     known = start.fork()
     history: dict[Symbol, list[tuple[IntegerSet, Source]]] = {}
     version = -1
@@ -42,7 +42,7 @@ def reduce_conditions(
 
 
 def _describe(
-    symbol: Symbol, steps: list[tuple[IntegerSet, Source]], start: Environment
+    symbol: Symbol, steps: list[tuple[IntegerSet, Source]], start: Constraints
 ) -> list[tuple[Condition, Source]]:
     final = steps[-1][0]
     parts = [part for part in final.conditions(symbol) if isinstance(part, Condition)]
@@ -53,16 +53,16 @@ def _describe(
         if others <= final:
             parts.remove(part)
     sources = [next(source for allowed, source in steps if allowed <= solutions(part)) for part in parts]
-    plain = Environment()  # knows only that sizes are not negative, which nobody would write
+    plain = Constraints()  # knows only that sizes are not negative, which nobody would write
     return [(c if isinstance(c := plain.simplify(part), Condition) else part, s) for part, s in zip(parts, sources)]
 
 
-def _prune(conditions: list[tuple[Condition, Source]], known: Environment) -> list[tuple[Condition, Source]]:
+def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> list[tuple[Condition, Source]]:
     """Drop the alternatives, then the conditions, that the others make needless."""
     kept = dict([item for item in conditions if all([symbol.is_input for symbol in item[0].symbols])][:MAX_PRUNED])
     others = [item for item in conditions if item[0] not in kept]
 
-    def without(condition: Condition) -> Environment:
+    def without(condition: Condition) -> Constraints:
         related = [c for c in kept if c is not condition and not c.symbols.isdisjoint(condition.symbols)]
         rest = known.fork()
         return rest if all(map(rest.learn, related)) else known
@@ -81,6 +81,6 @@ def _prune(conditions: list[tuple[Condition, Source]], known: Environment) -> li
     return [*kept.items(), *others]
 
 
-def _shortest(condition: Condition, known: Environment) -> Condition:
+def _shortest(condition: Condition, known: Constraints) -> Condition:
     compact = known.compact(condition)
     return compact if isinstance(compact, Condition) else condition

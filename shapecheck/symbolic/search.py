@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from shapecheck.symbolic.conditions import Condition, Truth
-from shapecheck.symbolic.environment import Environment
+from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.expr import Symbol, substitute
 from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
 
@@ -35,7 +35,7 @@ def find_sizes(
     """
     wishes, pending = dict(near or {}), list(conditions)
     symbols = {symbol for c in pending if isinstance(c, Condition) for symbol in c.symbols} | wishes.keys()
-    known = Environment()
+    known = Constraints()
     if not all(map(known.learn, pending)):
         return None
     order = sorted(symbols, key=lambda symbol: (symbol.kind, symbol.serial, symbol.name))

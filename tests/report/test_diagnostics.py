@@ -1,7 +1,6 @@
 """The wording of diagnostics and explanations. `UPDATE_SNAPSHOTS=1 pytest` rewrites what is compared."""
 
 import os
-import re
 from pathlib import Path
 
 import onnx
@@ -10,7 +9,7 @@ from text_models import POSITIONS, SKIPS, parse, zeros
 
 from shapecheck import check
 from shapecheck.cli import main
-from shapecheck.report.codes import CODES
+from shapecheck.typed.codes import CODES
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -92,8 +91,16 @@ def test_the_manual_is_made_from_the_codes():
     assert_matches(page, page.read_text().partition(marker)[0] + marker + "".join(rows))
 
 
-def test_every_code_in_use_is_explained():
-    sources = "".join(path.read_text() for folder in ("shapecheck", "rules") for path in (ROOT / folder).rglob("*.py"))
-    used = re.findall(r'(?:code=|CODE = |Diagnostic\(\s*|Mismatch\(\s*|Fault\(\s*|_fail\(\s*)"([a-z-]+)"', sources)
-    assert len(used) > 20
-    assert set(used) <= CODES.keys()
+def branch(body):
+    return parse(f"""(bool c, float[2,2] x) => (float[?,?] y) {{
+      y = If (c) <then_branch = t () => (float[?,?] a) {{ a = {body} (x) }},
+                  else_branch = e () => (float[?,?] b) {{ b = Relu (x) }}> }}""")
+
+
+@pytest.mark.parametrize("node", ["Transpose <perm = [0, 0]>", "Concat", "Relu <axis = 1>"])
+def test_a_fault_that_strikes_at_load_is_an_error_in_any_branch(node):
+    assert [error.code for error in check(branch(node)).errors] == ["bad-attribute"]
+
+
+def test_a_fault_that_strikes_at_run_time_only_closes_its_branch():
+    assert [found.code for found in check(branch("Softmax <axis = 5>")).diagnostics] == ["failing-branch"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from text_models import ANCHORS, DECODER, POSITIONS, SKIPS, codes, conditions, parse, run
 
 from shapecheck import ShapeError, UsageError, check
-from shapecheck.report import preflight
+from shapecheck.contract import preflight
 
 BROADCAST = "(float[a,2] x, float[b,2] z) => (float[?,?] y) { y = Add (x, z) }"
 WINDOWS = "(float[rows,cols] x) => (float[?,?] y) <int64[2] to = {-1, 6}> { y = Reshape (x, to) }"

@@ -11,8 +11,8 @@ from onnx import defs, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from shapecheck import check
-from shapecheck.report.verification import samples, verify
-from shapecheck.report.verification.runtime import Refusal
+from shapecheck.analysis.verification import samples, verify
+from shapecheck.analysis.verification.runtime import Refusal
 from shapecheck.solver.registry import all_rules
 
 SCHEMAS = {

@@ -10,7 +10,7 @@ from onnx.backend.test.case.node import collect_testcases
 from witness import Witness, as_array
 
 from shapecheck import check
-from shapecheck.solver.facts import MAX_VALUES
+from shapecheck.typed.facts import MAX_VALUES
 
 
 @pytest.fixture(scope="module")

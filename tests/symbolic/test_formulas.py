@@ -10,7 +10,7 @@ import sympy
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from shapecheck.symbolic import Environment, FormulaError, Symbol, floats, substitute, to_text
+from shapecheck.symbolic import Constraints, FormulaError, Symbol, floats, substitute, to_text
 from shapecheck.symbolic import parse_condition as condition
 from shapecheck.symbolic import parse_formula as formula
 from shapecheck.symbolic.integer_sets import Unsolvable, solutions
@@ -57,7 +57,7 @@ def test_normal_form_and_its_text_equal_the_source(case):
 @given(st.lists(conditions(), max_size=3), formulas(), conditions())
 def test_environment_is_sound(known, text, question):
     points = [point for point in POINTS if all(python(fact, point) for fact in known)]
-    environment = Environment()
+    environment = Constraints()
     if not all(environment.learn(condition(fact)) for fact in known):
         assert not points
         return
@@ -135,11 +135,11 @@ def test_reduction_writes_what_a_person_would():
 
 
 def test_a_divisor_that_is_always_zero_bounds_nothing():
-    assert Environment([condition("b <= 0")]).prover.bounds(formula("a // b")) == (-math.inf, math.inf)
+    assert Constraints([condition("b <= 0")]).prover.bounds(formula("a // b")) == (-math.inf, math.inf)
 
 
 def test_an_undecided_condition_is_no_bool():
-    assert Environment().decide(Symbol("a") >= 3) is None
+    assert Constraints().decide(Symbol("a") >= 3) is None
     with pytest.raises(TypeError, match="cannot tell"):
         bool(Symbol("a") >= 3)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from shapecheck.analysis.cost import Cost
+from shapecheck.contract.refusals import sizes_text
 from shapecheck.graph import Node
-from shapecheck.report.cost import Cost
 from shapecheck.report.formats import View
 from shapecheck.report.formats.amounts import bytes_text, count_text
 from shapecheck.report.formats.json import SCHEMA_VERSION
 from shapecheck.report.formats.layout import Page, counted
-from shapecheck.report.refusals import sizes_text
 from shapecheck.symbolic import to_text
 
 _PEAKS_SHOWN = 3

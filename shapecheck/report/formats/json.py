@@ -11,9 +11,9 @@ import attrs
 from shapecheck.graph.operations import text
 from shapecheck.report.formats import PASSED, Part, View
 from shapecheck.report.formats.outcome import Outcome, matching
-from shapecheck.report.types import Type
-from shapecheck.solver.diagnostics import Diagnostic
-from shapecheck.solver.facts import AnyFact, Fact, SequenceFact
+from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.facts import AnyFact, Fact, SequenceFact
+from shapecheck.typed.types import Type
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

@@ -14,7 +14,7 @@ from shapecheck.report.formats import FAILED, INTERNAL, PASSED, UNCHECKED
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.layout import counted
 from shapecheck.solver.declarations import FALSE, NARROW
-from shapecheck.solver.diagnostics import Diagnostic
+from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

@@ -9,13 +9,13 @@ from typing import Any
 from urllib.parse import quote
 
 from shapecheck import __version__
-from shapecheck.report.codes import CODES
 from shapecheck.report.formats import PASSED, Part, View
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.json import dumps
 from shapecheck.report.formats.outcome import Outcome
 from shapecheck.report.formats.text import whole_message
-from shapecheck.solver.diagnostics import Diagnostic
+from shapecheck.typed.codes import CODES
+from shapecheck.typed.diagnostics import Diagnostic
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

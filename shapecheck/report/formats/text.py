@@ -12,8 +12,8 @@ from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.layout import Page, counted
 from shapecheck.report.formats.outcome import Outcome, matching
-from shapecheck.solver.diagnostics import Diagnostic
-from shapecheck.solver.facts import AnyFact, Fact, describe, symbols_in
+from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.facts import AnyFact, Fact, describe, symbols_in
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 from shapecheck import __version__
+from shapecheck.analysis.cost import Cost
 from shapecheck.errors import LimitExceeded
-from shapecheck.report.codes import CODES
-from shapecheck.report.cost import Cost
 from shapecheck.report.formats import PASSED, Part, View, costs, text
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.html.drawing import drawing
 from shapecheck.report.formats.html.markup import data_block, serialise, tag
 from shapecheck.report.formats.html.plot import plot
 from shapecheck.report.formats.outcome import Outcome, matching
-from shapecheck.solver.diagnostics import Diagnostic
+from shapecheck.typed.codes import CODES
+from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

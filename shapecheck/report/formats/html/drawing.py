@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from shapecheck.graph import Node
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.html.markup import tag
-from shapecheck.solver.diagnostics import Diagnostic, Place
+from shapecheck.typed.diagnostics import Diagnostic, Place
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

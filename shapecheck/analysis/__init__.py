@@ -1,0 +1,1 @@
+"""What can be learnt from a typed model: explanations, cost, and agreement with real runs."""

@@ -1,0 +1,1 @@
+"""What a model accepts: binding sizes, ranges, pre-flight and sample inputs."""

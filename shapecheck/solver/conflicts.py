@@ -1,0 +1,52 @@
+"""Errors that are really two requirements at odds: each node could run, but not both."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import attrs
+
+from shapecheck.solver.scopes import Demand
+from shapecheck.solver.solving import solve
+from shapecheck.symbolic import Condition, Constraints, all_of, to_text
+from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic
+
+if TYPE_CHECKING:
+    from shapecheck.report.report import Report
+
+
+def name_conflicts(report: Report) -> list[Diagnostic]:
+    """Once a requirement is known, a later one that contradicts it looks like a plain clash of sizes.
+
+    Solving again without using requirements shows both.
+    """
+    relaxed = solve(report.model, report.given, learns=False)
+    knowledge = relaxed.frame.knowledge
+    failing = {diagnostic.place for diagnostic in relaxed.diagnostics if diagnostic.severity == "error"}
+    nonempty = Constraints([*knowledge.assumptions, *[symbol >= 1 for symbol in knowledge.presumable]])
+    conditions = list(knowledge.requirements.items())
+    return [
+        diagnostic
+        if diagnostic.severity != "error" or diagnostic.place in failing
+        else _conflict(diagnostic, conditions, nonempty)
+        for diagnostic in report.diagnostics
+    ]
+
+
+def _solved(conditions: list[Condition]) -> str:
+    return " and ".join(to_text(c) for c, _ in reduce_conditions([(c, None) for c in conditions]))
+
+
+def _conflict(error: Diagnostic, conditions: list[tuple[Condition, Demand]], nonempty: Constraints) -> Diagnostic:
+    own = [condition for condition, demand in conditions if demand.place == error.place]
+    known = nonempty.fork()
+    if not own or not known.learn(all_of(own)):
+        return error
+    for condition, demand in conditions:
+        if demand.place != error.place and not known.learn(condition):
+            message = f"this node requires {_solved(own)}, but {demand.place} requires {_solved([condition])}"
+            notes = f"{demand.place} {demand.phrase}", f"where that holds, {error.message}"
+            return attrs.evolve(error, code=codes.CONTRADICTORY_REQUIREMENTS, message=message, notes=notes)
+    return error

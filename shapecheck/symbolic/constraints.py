@@ -1,0 +1,301 @@
+"""What is known of the symbols: equalities, bounds and divisibility, and simplification under them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from math import gcd, inf
+from typing import Any
+
+from shapecheck.symbolic import intervals
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient, maximum, minimum
+from shapecheck.symbolic.conditions import (
+    And,
+    Condition,
+    NonNegative,
+    NonZero,
+    Or,
+    Truth,
+    Zero,
+    all_of,
+    eq,
+    negate,
+)
+from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Symbol, Term, substitute, terms_of, walk
+from shapecheck.symbolic.integer_sets import POSITIVE, IntegerSet, Unsolvable, solutions
+from shapecheck.symbolic.intervals import EVERYTHING, Interval
+from shapecheck.symbolic.prover import Prover, primitive
+
+MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
+
+
+class Constraints:
+    """A symbol known to be `r` modulo `m` is held as `m * (x // m) + r`, so that divisions by m are exact.
+
+    `compact` undoes that for display.
+    """
+
+    def __init__(self, known: Iterable[Truth] = ()) -> None:
+        self.prover = Prover()
+        self.facts: dict[Condition, None] = {}
+        self.version = 0  # grows with every new fact
+        self._equal: dict[Atom, Dim] = {}
+        self._residues: dict[Symbol, tuple[int, int]] = {}
+        self._exact: dict[FloorDiv, None] = {}  # divisions without a remainder
+        self._simplified: dict[Term, Any] = {}
+        for condition in known:
+            self.learn(condition)
+
+    def fork(self) -> Constraints:
+        """A copy that can learn more without changing this one."""
+        copy = Constraints()
+        copy.prover.domains, copy.prover.limits = self.prover.domains.copy(), self.prover.limits.copy()
+        copy.facts, copy._equal = self.facts.copy(), self._equal.copy()
+        copy._residues, copy._exact = self._residues.copy(), self._exact.copy()
+        return copy
+
+    def become(self, fork: Constraints) -> None:
+        """Take over what a fork has learnt."""
+        fork.version += self.version
+        vars(self).update(vars(fork))
+
+    def with_positive(self, symbols: Iterable[Symbol]) -> Constraints | None:
+        """A fork in which these are at least 1, if they can be."""
+        trial = self.fork()
+        for symbol in symbols:
+            is_free = symbol not in trial._equal
+            if not (
+                trial._narrow(symbol, trial.prover.domain(symbol) & POSITIVE) if is_free else trial.learn(symbol >= 1)
+            ):
+                return None
+        return trial
+
+    def bounds(self, x: Any) -> Interval:
+        return self.prover.bounds(self.simplify(x))
+
+    def decide(self, condition: Any) -> bool | None:
+        """True, False, or None for "cannot tell"."""
+        result = self.simplify(condition)
+        return result if isinstance(result, bool) else None
+
+    def simplify(self, x: Any) -> Any:
+        """A formula or condition equal to x wherever the known facts hold."""
+        if not isinstance(x, Term):
+            return x
+        found = self._simplified.get(x)
+        if found is None:
+            self._simplified[x] = x  # stops equalities that lead back here
+            try:
+                found = self._simplified[x] = self._simplify(x)
+            except ZeroDivisionError:  # only a path that is never taken can divide by 0
+                found = x
+        return found
+
+    def _simplify(self, x: Term) -> Any:
+        if x in self._equal:
+            return self.simplify(self._equal[x])
+        if isinstance(x, Symbol):
+            if x not in self._residues:
+                return x
+            modulus, remainder = self._residues[x]
+            quotient = x // modulus
+            return modulus * (self.simplify(quotient) if quotient in self._equal else quotient) + remainder
+        if isinstance(x, Condition) and self.facts and (x in self.facts or negate(x) in self.facts):
+            return x in self.facts
+        if isinstance(x, Select) and isinstance(taken := self.simplify(x.args[0]), bool):
+            return self.simplify(x.args[2 - taken])
+        args = x.args
+        simpler = [self.simplify(arg) for arg in args]
+        if tuple(simpler) != args and (rebuilt := x.rebuild(simpler)) is not x:
+            return self.simplify(rebuilt)
+        if isinstance(x, Condition):
+            return self._compare(x)
+        return self._reduce(x) if isinstance(x, Expr) else x
+
+    def _reduce(self, x: Expr) -> Dim:
+        """Simplify a formula whose parts are already simple."""
+        if isinstance(x, Extremum):
+            kept = list(x.args)
+            for arg in x.args:
+                if any(other is not arg and self.prover.nonnegative((other - arg) * x.sign) for other in kept):
+                    kept.remove(arg)
+            if len(kept) < len(x.args):
+                return x.rebuild(kept)
+        elif len(x.terms) > 1 and (inside := _absorb(x)) is not x:
+            return self.simplify(inside)
+        for division in self._exact:
+            if division in x.atoms:
+                factor, rest = x.split(division)
+                if (times := exact_quotient(factor, division.args[1])) is not None:
+                    return self.simplify(times * division.args[0] + rest)
+        low, high = self.prover.bounds(x)
+        return low if low == high else x
+
+    def _compare(self, condition: Condition) -> Truth:
+        if isinstance(condition, (And, Or)):
+            return condition
+        (x,) = condition.args
+        low, high = self.prover.bounds(x)
+        if low > 0 or high < 0 or (low == 0 and isinstance(condition, NonNegative)):
+            return low >= 0 if isinstance(condition, NonNegative) else isinstance(condition, NonZero)
+        if not self.prover.limits and (allowed := self.allows(condition)) is not None:
+            return bool(allowed) and (self.prover.domain(*x.symbols) <= allowed or condition)
+        proved = self.prover.nonnegative
+        if isinstance(condition, NonNegative):
+            return True if proved(x) else False if proved(-1 - x) else condition
+        if proved(x - 1) or proved(-1 - x):
+            return isinstance(condition, NonZero)
+        return isinstance(condition, Zero) if proved(-x) and proved(x) else condition
+
+    def allows(self, condition: Truth) -> IntegerSet | None:
+        """The values left to the only symbol of a condition, if it can be solved."""
+        if isinstance(condition, Condition) and len(condition.symbols) == 1:
+            with suppress(Unsolvable):
+                return self.prover.domain(*condition.symbols) & solutions(condition)
+        return None
+
+    def learn(self, condition: Truth) -> bool:
+        """Take a condition as true. False if it contradicts what is known; the environment is then of no use."""
+        condition = self.simplify(condition)
+        if isinstance(condition, bool):
+            return condition
+        if (allowed := self.allows(condition)) is not None:
+            (symbol,) = condition.symbols
+            return self._narrow(symbol, allowed)
+        if isinstance(condition, And):
+            return all(map(self.learn, condition.args))
+        if isinstance(condition, Zero) and (solved := _isolate(condition.args[0])):
+            return self._identify(*solved)
+        if len(self.facts) >= MAX_FACTS:
+            self._forget(
+                next((f for f in self.facts if not all([s.is_input for s in f.symbols])), next(iter(self.facts)))
+            )
+        self.facts[condition] = None
+        if not isinstance(condition, Or):
+            return self._limit(condition)
+        self._changed()
+        return True
+
+    def _forget(self, fact: Condition) -> None:
+        del self.facts[fact]
+        if not isinstance(fact, Or):
+            self.prover.limits.pop(primitive(fact.args[0])[0], None)
+
+    def _changed(self) -> None:
+        self.version += 1
+        self._simplified = {}
+        self.prover.forget_conclusions()
+
+    def _narrow(self, symbol: Symbol, allowed: IntegerSet) -> bool:
+        if not allowed or self.prover.domain(symbol) <= allowed:
+            return bool(allowed)
+        self.prover.domains[symbol] = allowed
+        if allowed.low == allowed.high:
+            self._equal[symbol] = allowed.low
+        elif (residue := allowed.residue())[0] > self._residues.get(symbol, (1, 0))[0]:
+            self._residues[symbol] = residue
+        return self._relearn(symbol.symbols)
+
+    def _identify(self, atom: Atom, value: Dim) -> bool:
+        if isinstance(atom, Symbol):
+            inherited = self.prover.domain(atom).conditions(value)
+        else:
+            low, high = self.prover.bounds(atom)
+            inherited = IntegerSet.between(low, high).conditions(value)
+        self._equal[atom] = value
+        return self._relearn(atom.symbols) and all(map(self.learn, inherited))
+
+    def _relearn(self, symbols: frozenset[Symbol]) -> bool:
+        """Facts about these symbols may now be simpler, or false."""
+        stale = [fact for fact in self.facts if not symbols.isdisjoint(fact.symbols)]
+        for fact in stale:
+            self._forget(fact)
+        self._changed()
+        return all(map(self.learn, stale))
+
+    def _limit(self, comparison: Condition) -> bool:
+        (x,) = comparison.args
+        low, high = self.prover.bounds(x)
+        if isinstance(comparison, NonZero):
+            self._changed()
+            return self.learn(x >= 1 if low == 0 else x <= -1 if high == 0 else True)
+        part, scale = primitive(x)
+        edge = -x.constant * scale  # a comparison in normal form has a scale of 1 or -1
+        limit = (edge, edge) if isinstance(comparison, Zero) else (edge, inf) if scale > 0 else (-inf, edge)
+        limit = self.prover.limits[part] = intervals.intersect(limit, self.prover.limits.get(part, EVERYTHING))
+        for atom in x.atoms:
+            if isinstance(atom, FloorDiv) and eq(atom.args[0], atom * atom.args[1]) is comparison:
+                self._exact[atom] = None
+        self._changed()
+        if limit[0] == limit[1] and (solved := _isolate(part - limit[0])):
+            return self._identify(*solved)
+        return limit[0] <= limit[1]
+
+    def refutes(self, condition: Truth, depth: int = 2) -> bool:
+        """Whether the condition is impossible, trying the cases of known alternatives one by one."""
+        trial = self.fork()
+        if not trial.learn(condition):
+            return True
+        alternatives = [fact for fact in trial.facts if isinstance(fact, Or)][-4:] if depth else []
+        for fact in alternatives:
+            rest = trial.fork()
+            del rest.facts[fact]
+            if all(rest.refutes(case, depth - 1) for case in fact.args):
+                return True
+        return False
+
+    def entails(self, condition: Truth) -> bool:
+        """Like `decide(condition) is True`, but slower and stronger."""
+        condition = self.simplify(condition)
+        if isinstance(condition, bool):
+            return condition
+        if isinstance(condition, Or):
+            return self.refutes(all_of(map(negate, condition.args)))
+        return self.refutes(negate(condition))
+
+    def compact(self, x: Any) -> Any:
+        """A simplified formula in its shortest form: `8 * (h // 16)` is `h // 2` where 16 divides h."""
+        if not self._residues or not isinstance(x, Term) or isinstance(x, Symbol):
+            return x
+        if type(x) is not Expr:
+            return x.rebuild([self.compact(arg) for arg in x.args])
+        x = substitute(x, {atom: self.compact(atom) for atom in x.atoms})
+        for symbol, (modulus, remainder) in self._residues.items():
+            quotient = symbol // modulus
+            if isinstance(x, Expr) and quotient in x.atoms:
+                factor, rest = x.split(quotient)
+                share = gcd(modulus, *terms_of(factor).values())
+                part = modulus // share  # share * quotient == symbol // part - remainder // part
+                x = factor // share * (symbol // part - remainder // part) + rest
+        return x
+
+
+def _absorb(x: Expr) -> Dim:
+    """x with its other terms moved inside its min or max, if that is shorter: n - max(n - 5, 0) is min(n, 5)."""
+    for monomial, sign in x.terms.items():
+        if abs(sign) == 1 and len(monomial) == 1 and isinstance(atom := monomial[0], Extremum):
+            rest = x - sign * atom
+            inside = (maximum if sign * atom.sign > 0 else minimum)(*[sign * arg + rest for arg in atom.args])
+            if not isinstance(inside, Expr) or inside.size < x.size - 1:
+                return inside
+    return x
+
+
+def _isolate(x: Expr) -> tuple[Atom, Dim] | None:
+    """Solve x == 0 for the atom that is best replaced."""
+    best = None
+    latest = max([symbol.kind for symbol in x.symbols])
+    for atom in x.atoms:
+        sign, rest = x.split(atom)
+        if not isinstance(sign, int) or abs(sign) != 1 or isinstance(rest, int) or atom in walk(rest):
+            continue
+        kind, serial = max([(symbol.kind, symbol.serial) for symbol in atom.symbols])
+        if kind < latest >= Kind.DATA:  # an input size is never restated in terms of the data
+            continue
+        value: Any = -sign * rest
+        positive = min([c for m, c in value.terms.items() if m]) > 0
+        shrinks = isinstance(atom, Symbol) or value.size <= atom.size
+        merit = (max(kind, Kind.ANONYMOUS), positive, isinstance(atom, Symbol), kind, serial)
+        if shrinks and (best is None or merit > best[0]):
+            best = merit, atom, value
+    return best and best[1:]

@@ -1,0 +1,262 @@
+"""What each diagnostic code means: the one source of `shapecheck explain CODE` and docs/diagnostics.md."""
+
+from __future__ import annotations
+
+import enum
+from typing import Literal, TypeAlias
+
+Severity: TypeAlias = Literal["error", "warning"]
+
+
+class Stage(enum.Enum):
+    """When a fault strikes."""
+
+    LOAD = enum.auto()  # the model does not load, whether or not the node would ever run
+    RUN = enum.auto()  # only a run that reaches the node meets it
+    DECLARATION = enum.auto()  # the graph is sound, but not what the file says of it
+    WISH = enum.auto()  # the model is sound, but not what the caller hoped for
+    CHECK = enum.auto()  # it is about the check, not the model
+
+
+class Code(str):
+    """Equal to its name."""
+
+    severity: Severity
+    stage: Stage
+    summary: str
+    explanation: str
+
+    def __new__(
+        cls, name: str, severity: Severity = "error", stage: Stage = Stage.RUN, summary: str = "", explanation: str = ""
+    ) -> Code:
+        code = super().__new__(cls, name)
+        code.severity, code.stage, code.summary, code.explanation = severity, stage, summary, explanation
+        return code
+
+    def at_run_time(self) -> Code:
+        """The same code, for a fault that rests on a rank or a value."""
+        return Code(self, self.severity, Stage.RUN, self.summary, self.explanation)
+
+
+def named(name: str, severity: Severity) -> Code:
+    """A rule may give a code as text, and a user's rule one of its own."""
+    code = name if isinstance(name, Code) else CODES.get(name)
+    return code if code is not None and code.severity == severity else Code(name, severity)
+
+
+SHAPE_MISMATCH = Code(
+    "shape-mismatch",
+    "error",
+    Stage.RUN,
+    "Sizes do not fit the operator",
+    "A condition that the operator puts on its sizes holds for no non-empty input. Each operand is listed with "
+    "the origin of its clashing size; mend the node or weight that the wrong one comes from.",
+)
+RANK_MISMATCH = Code(
+    "rank-mismatch",
+    "error",
+    Stage.RUN,
+    "A tensor has the wrong number of axes",
+    "Look for a missing or extra Squeeze, Unsqueeze or Reshape before the node, or a missing batch axis.",
+)
+BROADCAST_MISMATCH = Code(
+    "broadcast-mismatch",
+    "error",
+    Stage.RUN,
+    "Sizes do not broadcast",
+    "Shapes are aligned at their last axis, and each pair of sizes must be equal or include a 1. A bias over "
+    "channels that are not last needs trailing axes of size 1.",
+)
+MATMUL_MISMATCH = Code(
+    "matmul-mismatch",
+    "error",
+    Stage.RUN,
+    "Matrices cannot be multiplied",
+    "The left operand's last size must equal the right one's next-to-last. A transposed weight or a changed "
+    "hidden size is the usual cause.",
+)
+RESHAPE_MISMATCH = Code(
+    "reshape-mismatch",
+    "error",
+    Stage.RUN,
+    "A Reshape cannot keep the number of elements",
+    "The target must hold exactly the input's elements. A 0 copies the input's size unless allowzero is set, and "
+    "a single -1 takes what is left, which must be a whole number.",
+)
+INDEX_OUT_OF_RANGE = Code(
+    "index-out-of-range",
+    "error",
+    Stage.RUN,
+    "An index falls outside its axis",
+    "The indices are constants, or follow from the input sizes, and one lies outside the axis that it indexes.",
+)
+DTYPE_MISMATCH = Code(
+    "dtype-mismatch",
+    "error",
+    Stage.LOAD,
+    "Element types clash, or the operator does not take this one",
+    "ONNX never converts types by itself. Insert a Cast, or import an opset in which the operator takes the type.",
+)
+BAD_ATTRIBUTE = Code(
+    "bad-attribute",
+    "error",
+    Stage.LOAD,
+    "An attribute is missing, unknown, of the wrong type or out of range",
+    "Attributes are checked against the operator's schema in the model's opset, and axes against the rank. If "
+    "the opset number was edited by hand, convert the model with onnx.version_converter instead.",
+)
+BAD_ARITY = Code(
+    "bad-arity",
+    "error",
+    Stage.LOAD,
+    "A node or subgraph has the wrong number of inputs or outputs",
+    "Several operators turned attributes into inputs in later opsets, so check the opset that the model imports.",
+)
+BAD_TENSOR = Code(
+    "bad-tensor",
+    "error",
+    Stage.LOAD,
+    "A constant tensor is faulty",
+    "Its data does not match its dims and element type, or its external data lies outside the model's folder, "
+    "where it is never read.",
+)
+MISSING_OPSET = Code(
+    "missing-opset",
+    "error",
+    Stage.LOAD,
+    "The model's opsets do not include this operator",
+    "Import the operator's domain, at a version in which the operator exists.",
+)
+CYCLE = Code(
+    "cycle",
+    "error",
+    Stage.LOAD,
+    "Nodes depend on each other",
+    "No order of execution exists. After editing a graph, a node often reads its own output by mistake.",
+)
+UNDEFINED_TENSOR = Code(
+    "undefined-tensor",
+    "error",
+    Stage.LOAD,
+    "Nothing defines a tensor that is used",
+    "It is no input, initializer or node output of this graph or an enclosing one.",
+)
+DUPLICATE_TENSOR = Code(
+    "duplicate-tensor",
+    "error",
+    Stage.LOAD,
+    "A tensor is defined twice",
+    "Every tensor has one definition. Rename one of the two.",
+)
+RECURSIVE_FUNCTION = Code(
+    "recursive-function",
+    "error",
+    Stage.LOAD,
+    "A local function calls itself",
+    "ONNX functions may not be recursive, directly or through others.",
+)
+CONTRADICTORY_REQUIREMENTS = Code(
+    "contradictory-requirements",
+    "error",
+    Stage.RUN,
+    "Two nodes require sizes that exclude each other",
+    "Each could run at some size, but no size suits both. Often one of them was frozen when the model was traced.",
+)
+UNMET_REQUIREMENT = Code(
+    "unmet-requirement",
+    "error",
+    Stage.RUN,
+    "The given sizes break a requirement",
+    "The model runs at other sizes. Pad or crop the input to one of the nearest sizes listed.",
+)
+GIVEN_SHAPE_MISMATCH = Code(
+    "given-shape-mismatch",
+    "error",
+    Stage.RUN,
+    "A tensor cannot have the shape given with --shape",
+    "It contradicts the model's fixed sizes, another input with the same dim name, or what the graph computes.",
+)
+UNSUPPORTED_RANGE = Code(
+    "unsupported-range",
+    "error",
+    Stage.WISH,
+    "A size in a --supports range does not work",
+    "The message names such a size. Narrow the range, or change the node that imposes the requirement.",
+)
+UNPROVEN_RANGE = Code(
+    "unproven-range",
+    "error",
+    Stage.WISH,
+    "A --supports range could be neither proved nor refuted",
+    "Narrow the range, pin other sizes with --dim, or add rules for unknown operators.",
+)
+UNEXPECTED_TYPE = Code(
+    "unexpected-type",
+    "error",
+    Stage.WISH,
+    "A tensor is not of the type given with --expect",
+    "Formulas are compared by meaning, where the model's requirements hold. An unknown size meets only `?`.",
+)
+FALSE_DECLARATION = Code(
+    "false-declaration",
+    "error",
+    Stage.DECLARATION,
+    "A declared type holds at no size",
+    "An output or value_info entry contradicts what the graph computes, usually after an edit. Runtimes and "
+    "optimizers trust such entries. `-o OUT` writes the model with the inferred types.",
+)
+INTERNAL_ERROR = Code(
+    "internal-error",
+    "error",
+    Stage.CHECK,
+    "A rule has a fault",
+    "The fault is shapecheck's or a custom rule's, not the model's. The model counts as not checked.",
+)
+NARROW_DECLARATION = Code(
+    "narrow-declaration",
+    "warning",
+    Stage.DECLARATION,
+    "A declared type holds only at some sizes",
+    "Exporters often freeze a dim at the traced size, or give unrelated sizes one made-up name. `-o OUT` writes "
+    "the model with the inferred types.",
+)
+FROZEN_AXIS = Code(
+    "frozen-axis",
+    "warning",
+    Stage.RUN,
+    "An axis is declared dynamic, but only one size works",
+    "The size was recorded as a constant while tracing. Compute it from the input's shape and export again, or "
+    "declare the axis fixed.",
+)
+FAILING_BRANCH = Code(
+    "failing-branch",
+    "warning",
+    Stage.RUN,
+    "A branch or loop body fails whenever it runs",
+    "Whether it runs depends on the data, so the model may still work.",
+)
+RUNTIME_DIFFERS = Code(
+    "runtime-differs",
+    "warning",
+    Stage.RUN,
+    "ONNX Runtime departs from the specification here",
+    "The reported type follows the specification; the message gives both results. Avoid the construct.",
+)
+UNKNOWN_OPERATOR = Code(
+    "unknown-operator",
+    "warning",
+    Stage.CHECK,
+    "An operator has no rule",
+    "Checking goes on past it, with the model's declared types where there are some. Add a rule with --rules.",
+)
+NEWER_OPSET = Code(
+    "newer-opset",
+    "warning",
+    Stage.CHECK,
+    "The model's opset is newer than the installed onnx",
+    "Operators are checked by their latest known definition, and a node that does not fit it counts as unknown.",
+)
+
+CODES: dict[str, Code] = {code: code for code in list(globals().values()) if isinstance(code, Code)}
+
+BAD_ARGUMENT = BAD_ATTRIBUTE.at_run_time()  # such as an axis that this run's tensor lacks

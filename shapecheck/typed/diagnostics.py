@@ -1,0 +1,74 @@
+"""What the solver finds: errors, warnings, and conditions, each with its place in the model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+from shapecheck.graph import Node
+from shapecheck.typed.codes import Code, Severity
+
+
+@attrs.frozen
+class Place:
+    """A node, after the nodes whose subgraphs or functions contain it."""
+
+    nodes: tuple[Node, ...]
+
+    @property
+    def node(self) -> Node:
+        return self.nodes[-1]
+
+    def __str__(self) -> str:
+        return " > ".join([node.name for node in self.nodes])
+
+
+@attrs.frozen
+class Phrase:
+    """Text with `{}` for sizes and shapes, worded only if someone reads it."""
+
+    template: str
+    args: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        return self.template.format(*map(_word, self.args)) if self.args else self.template
+
+
+def _word(x: object) -> str:
+    return f"[{', '.join(map(_word, x))}]" if isinstance(x, (list, tuple)) else str(x)
+
+
+@attrs.frozen
+class Operand:
+    """A tensor that takes part in a clash, with the origin of its clashing size."""
+
+    role: str
+    tensor: str
+    type: str
+    origin: str = ""
+
+
+@attrs.frozen
+class Diagnostic:
+    code: Code
+    message: str
+    place: Place | None = None
+    operands: tuple[Operand, ...] = ()
+    notes: tuple[str, ...] = ()
+    tensor: str | None = None  # the one it is about, if any
+
+    @property
+    def severity(self) -> Severity:
+        return self.code.severity
+
+    @property
+    def node(self) -> str | None:
+        return self.place.node.name if self.place else None
+
+
+class Mismatch(Exception):
+    """The node cannot run. `phrase` follows the operator's name."""
+
+    def __init__(self, code: Code, phrase: Phrase) -> None:
+        self.code, self.phrase = code, phrase
