@@ -9,6 +9,10 @@ class UnreadableModel(ShapecheckError):
     """The file is missing, damaged or not an ONNX model, or its weights cannot be read."""
 
 
+class FileChanged(UnreadableModel):
+    """A file is no longer what it was when it was first read."""
+
+
 class UsageError(ShapecheckError, ValueError):
     """An option, formula or name given by the caller is malformed or unknown."""
 

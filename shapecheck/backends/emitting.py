@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shapecheck.backends import storage
-from shapecheck.backends.program import require_runnable
+from shapecheck.backends.program import detached, require_runnable
 from shapecheck.backends.source import generate
 from shapecheck.errors import UsageError
+from shapecheck.graph.writing import output_of
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
@@ -22,21 +23,35 @@ def emit(report: Report, backend: str, folder: str | os.PathLike[str]) -> list[P
     """Write the package and return its files. The folder must be new, empty, or one that was emitted before."""
     require_runnable(report, backend)
     folder = Path(folder)
+    _require_ours(folder)
+    files = {name: folder / name for name in ("__init__.py", "general.py", "model.py", storage.DATA, storage.INDEX)}
+    output = output_of(report.model.file)
+    for path in files.values():
+        output.require_free(path)
+    report = detached(report)
+    sources = {"model": generate(report, backend), "general": generate(report, backend, general=True)}
+    with output:
+        output.make_folder(folder)
+        with output.create(files[storage.DATA]) as file:
+            index = storage.save(file, {name: source.weights for name, source in sources.items()})
+        texts = {"__init__.py": _PACKAGE, **{f"{name}.py": source.text for name, source in sources.items()}}
+        for name, text in {**texts, storage.INDEX: index}.items():
+            with output.create(files[name]) as file:
+                file.write(text.encode())
+    # Python would trust these if the new source had the size of the old one and was written in the same second.
+    for name in sources:
+        for compiled in folder.glob(f"__pycache__/{name}.*.pyc"):
+            with suppress(OSError):
+                compiled.unlink()
+    return list(files.values())
+
+
+def _require_ours(folder: Path) -> None:
     marker = folder / "__init__.py"
     try:
-        if (
-            folder.exists()
-            and any(folder.iterdir())
-            and not (marker.is_file() and marker.read_bytes() == _PACKAGE.encode())
-        ):
-            raise UsageError(f"{str(folder)!r} is not empty and does not hold an emitted model; choose another folder")
-        sources = {"model": generate(report, backend), "general": generate(report, backend, general=True)}
-        folder.mkdir(parents=True, exist_ok=True)
-        # Files are replaced only once all are whole, and a process that has the old weights mapped keeps them.
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            storage.save(Path(scratch), {name: source.weights for name, source in sources.items()})
-            for name, text in {"__init__": _PACKAGE, **{name: source.text for name, source in sources.items()}}.items():
-                Path(scratch, f"{name}.py").write_bytes(text.encode())
-            return [file.replace(folder / file.name) for file in sorted(Path(scratch).iterdir())]
+        is_empty = not folder.exists() or not any(folder.iterdir())
+        is_ours = is_empty or (marker.is_file() and marker.read_bytes() == _PACKAGE.encode())
     except OSError as error:
         raise UsageError(f"cannot write to {str(folder)!r}: {error.strerror}") from None
+    if not is_ours:
+        raise UsageError(f"{str(folder)!r} is not empty and does not hold an emitted model; choose another folder")

@@ -10,13 +10,12 @@ import itertools
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from shapecheck.backends.ir import numpy_dtype
 from shapecheck.errors import UsageError
-from shapecheck.graph.writing import replacing
 from shapecheck.kernels.arrays import is_float
 from shapecheck.solver.inputs import unknown_name
 from shapecheck.symbolic import Symbol, eq, substitute
@@ -27,11 +26,16 @@ if TYPE_CHECKING:
     from shapecheck.report.report import Report
 
 
+def name_and_path(source: str) -> tuple[str, str]:
+    name, _, path = ("", "", source) if Path(source).is_file() else source.rpartition("=")
+    return name, path
+
+
 def read(report: Report, sources: Sequence[str]) -> dict[str, Any]:
     """Each source is `NAME=FILE.npy` or `FILE.npz`."""
     arrays: dict[str, np.ndarray] = {}
     for source in sources:
-        name, _, path = ("", "", source) if Path(source).is_file() else source.rpartition("=")
+        name, path = name_and_path(source)
         loaded = _load(path, name or (report.inputs[0] if len(report.inputs) == 1 else ""))
         if repeated := loaded.keys() & arrays.keys():
             raise UsageError(f"the input {min(repeated)!r} is given twice")
@@ -110,9 +114,9 @@ def random(report: Report, given: Mapping[str, Any], seed: int) -> dict[str, Any
     return {name: make(name, fact) for name, fact in facts.items()}
 
 
-def write(path: Path, outputs: Mapping[str, Any]) -> None:
+def write(file: BinaryIO, outputs: Mapping[str, Any]) -> None:
     """Not through np.savez, whose own keywords an output may be named after."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for output in outputs.items():
             for name, array in _flattened(*output):
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

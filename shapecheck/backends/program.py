@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import copy
 import importlib.util
 import itertools
 import linecache
@@ -33,6 +34,13 @@ def require_runnable(report: Report, backend: str) -> None:
         raise CompileError(f"the model has errors: {'; '.join(errors)}")
 
 
+def detached(report: Report) -> Report:
+    """The report with its weights in memory, for all the programs that are made of it, now or on first use."""
+    twin = copy.copy(report)
+    twin.model = report.model.detached()
+    return twin
+
+
 def compile_program(report: Report, backend: str = "numpy", device: Any = None, *, checked: bool = False) -> Program:
     """`device` is torch's. A `checked` program raises TypeMismatch at a tensor that is not of its inferred type."""
     require_runnable(report, backend)
@@ -40,7 +48,7 @@ def compile_program(report: Report, backend: str = "numpy", device: Any = None, 
         raise UsageError(f"NumPy runs on the CPU, not on {device!r}; use the torch backend")
     if backend == "torch" and not importlib.util.find_spec("torch"):
         raise UsageError('the torch backend needs PyTorch: pip install torch, or this package with its "torch" extra')
-    return Program(report, backend, device, checked)
+    return Program(detached(report), backend, device, checked)
 
 
 class Program:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -62,6 +61,15 @@ class Runtime:
     OUTPUTS: ClassVar[tuple[str, ...]]
     compute: Callable[..., tuple[Any, ...]]
     execute: Callable[[list[Any]], Sequence[Any]]
+    _package: ClassVar[storage.Package]
+    _stored: storage.Tables
+
+    def __init_subclass__(cls) -> None:
+        """An emitted class goes with the files that lie beside it as it is imported, not with later ones."""
+        super().__init_subclass__()
+        source = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+        if "INPUTS" in vars(cls) and source.stem in storage.TABLES:
+            cls._package = storage.Package(source)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """{output name: array} for {input name: array}."""
@@ -93,12 +101,13 @@ class Runtime:
 
     def stored_weights(self) -> dict[str, np.ndarray]:
         """Of an emitted model."""
-        source = Path(sys.modules[type(self).__module__].__file__ or "")
-        return storage.load(source.parent, source.stem)
+        self._stored = self._package.load()
+        return self._stored[self._package.table]
 
-    def general_class(self) -> type[Any]:
+    def general_class(self) -> Callable[..., Any]:
         """An emitted model's twin, which assumes nothing about sizes."""
-        return importlib.import_module("..general", type(self).__module__).Model
+        tables = getattr(self, "_stored", None) or self._package.load()
+        return functools.partial(self._package.general_class(), weights=tables["general"])
 
     @staticmethod
     def misfit(name: str, given: Any, declared: str, shape: tuple[int, ...]) -> ShapeError:

@@ -44,9 +44,9 @@ def generate(
     block = lower(report.model, trust.element_type if general or checked else trust.fact, inputs, optimize=not checked)
     if not checked:
         fuse(block)
-        join_projections(block)
+        join_projections(block, report.model.held)
     if backend == "numpy":
-        align_operands(block)
+        align_operands(block, report.model.held)
 
     expressions = Expressions(backend)
     expressions.symbols = {symbol: expressions.names.fresh(symbol.name) for symbol in trust.bindings}

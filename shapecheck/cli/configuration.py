@@ -185,11 +185,13 @@ class Configurations:
         if named is not None and self._fixed is None:
             raise UsageError(f"{named} has no [tool.shapecheck] table")
         self._nearest: dict[Path, Configuration | None] = {}
+        self._files = [] if named is None else [named]
 
     def _search(self, folder: Path) -> Configuration | None:
         """Up to the root of the repository, if there is one."""
         if folder not in self._nearest:
             files = [folder / name for name in FILE_NAMES if os.path.isfile(folder / name)]
+            self._files += map(str, files)
             found = list(filter(None, [read_configuration(file, trusted=False) for file in files]))
             if len(found) > 1:
                 raise UsageError(f"both {files[0]} and {files[1].name} configure shapecheck; keep one")
@@ -204,7 +206,8 @@ class Configurations:
 
     def settings(self, model: str) -> Settings:
         configuration = self.of(model)
-        return configuration.settings(model) if configuration else Settings()
+        settings = configuration.settings(model) if configuration else Settings()
+        return settings._replace(configuration_files=self._files)
 
     def excludes(self, model: str) -> bool:
         configuration = self.of(model)

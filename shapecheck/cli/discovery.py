@@ -26,7 +26,7 @@ def files_under(folder: str) -> Iterator[str]:
 
 def is_model(path: str) -> bool:
     """By its suffix if that says ONNX. Other files use .json and .textproto too, so those are looked into."""
-    from shapecheck.graph.files import TEXT_FORMATS
+    from shapecheck.graph.text_forms import TEXT_FORMATS
 
     suffix = os.path.splitext(path)[1].lower()
     if suffix not in TEXT_FORMATS:

@@ -28,10 +28,13 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from shapecheck.backends import ExecutionError, TypeMismatch, compile_program, feeds
     from shapecheck.backends.checking import described
+    from shapecheck.graph.writing import output_of
 
     given = feeds.read(report, arguments.input)
-    if arguments.output and arguments.output.resolve() in _sources(arguments):
-        raise UsageError(f"-o would overwrite {str(arguments.output)!r}, which this run reads")
+    report.model.file.companions.extend(feeds.name_and_path(source)[1] for source in arguments.input)
+    if arguments.output:
+        output = output_of(report.model.file)
+        output.require_free(arguments.output)
     program = compile_program(report, arguments.backend, arguments.device, checked=arguments.checked)
     if arguments.random:
         given |= feeds.random(report, given, arguments.seed)
@@ -43,12 +46,8 @@ def execute(arguments: argparse.Namespace) -> int:
         terminal.complain(str(error))
         return FAILED
     if arguments.output:
-        feeds.write(arguments.output, outputs)
+        with output, output.create(arguments.output) as file:
+            feeds.write(file, outputs)
     width = max((len(printable(name)) for name in outputs), default=0)
     terminal.write("".join(f"{printable(name):{width}}  {described(value)}\n" for name, value in outputs.items()))
     return PASSED
-
-
-def _sources(arguments: argparse.Namespace) -> set[Path]:
-    files = [arguments.model, *arguments.input, *(text.rpartition("=")[2] for text in arguments.input)]
-    return {Path(file).resolve() for file in files}

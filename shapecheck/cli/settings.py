@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -48,6 +49,7 @@ class Settings(NamedTuple):
     rules: list[str] | None = None
     strict: bool | None = None
     origin: str | None = None  # the file that sizes or checks came from
+    configuration_files: list[str] | None = None  # all that were read to find these settings
 
     @property
     def names_sizes(self) -> bool:
@@ -76,12 +78,16 @@ class Settings(NamedTuple):
         load_rules(self.rules or ())
         tables = {"shapes": self.shapes, "dims": self.dims, "supports": self.supports, "expect": self.expect}
         try:
-            return check(model, assume=self.assume or (), **tables)
+            report = check(model, assume=self.assume or (), **tables)
         except UsageError as error:
             if self.origin is None:
                 raise
             advice = f"update {self.origin}, or export the model again to match it"
             raise UsageError(f"{error} ({advice})") from None
+        report.model.file.companions.extend(
+            map(os.path.abspath, [*(self.rules or ()), *(self.configuration_files or ())])
+        )
+        return report
 
 
 def load_rules(files: Iterable[str]) -> None:

@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import stat
-from itertools import accumulate
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
-from weakref import WeakValueDictionary
+from typing import BinaryIO, TypeAlias
 
 import attrs
 import onnx
 from google.protobuf.message import DecodeError
 
 from shapecheck.errors import LimitExceeded, UnreadableModel, UsageError
-from shapecheck.graph import wire
+from shapecheck.graph import text_forms, wire
+from shapecheck.graph.external import LFS_POINTER, DataFiles
+from shapecheck.originals import Original
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto"
 
-TEXT_FORMATS = {
-    **dict.fromkeys([".onnxtxt", ".onnxtext"], "onnxtxt"),
-    **dict.fromkeys([".textproto", ".txtpb", ".prototxt", ".pbtxt"], "textproto"),
-    **dict.fromkeys([".json", ".onnxjson"], "json"),
-}
 SMALL_FILE = 2**21  # protobuf parses this much faster than we could step over its weights
-MAX_TEXT_NESTING = 200  # onnx's text parser recurses on the C stack
 
 _OTHER_FORMATS = [
-    (0, b"version https://git-lfs", "a Git LFS pointer, not the model: run `git lfs pull`"),
+    (0, LFS_POINTER, "a Git LFS pointer, not the model: run `git lfs pull`"),
     (4, b"ORTM", "in ONNX Runtime's .ort format: check the .onnx file that it was made from"),
     (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint: export the model to ONNX first"),
     (0, b"\x80\x02", "a pickle, such as a PyTorch checkpoint: export the model to ONNX first"),
@@ -38,40 +32,37 @@ _OTHER_FORMATS = [
 ]
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class ModelFile:
-    """`proto` lacks the data of large tensors if `skimmed`; they are then at `path`, or else in `data`."""
+    """`proto` lacks the data of large tensors if `skimmed`; they are then in the `original`, or else in `data`.
+
+    `companions` are the other files that the job reads, such as its configuration. Nothing is written over them.
+    """
 
     proto: onnx.ModelProto
-    path: Path | None = None
+    original: Original | None = None
     data: bytes | None = None
     skimmed: bool = False
-    mappings: WeakValueDictionary[tuple[Path, int], Any] = attrs.field(
-        factory=WeakValueDictionary, eq=False, repr=False
-    )
+    companions: list[str] = attrs.field(factory=list)
+    saved_versions: set[tuple[int, ...]] = attrs.field(factory=set)  # of what we wrote in the original's place
+    data_files: DataFiles = attrs.field(init=False)
+
+    @data_files.default
+    def _beside_the_original(self) -> DataFiles:
+        return DataFiles(self.original)
+
+    @property
+    def path(self) -> Path | None:
+        return self.original.path if self.original else None
 
     @property
     def in_memory(self) -> bool:
         """Whether `proto` is the caller's own."""
-        return self.path is None and self.data is None
+        return self.original is None and self.data is None
 
-    def open(self) -> BinaryIO:
-        if self.path is None:
-            return io.BytesIO(self.data or b"")
-        try:
-            return self.path.open("rb")
-        except OSError as error:
-            raise UnreadableModel(f"cannot read {self.path} again: {error.strerror}") from None
-
-    def whole(self) -> onnx.ModelProto:
-        """A copy with every inline weight."""
-        copy = onnx.ModelProto()
-        if self.skimmed:
-            with self.open() as file:
-                copy.ParseFromString(file.read())
-        else:
-            copy.CopyFrom(self.proto)
-        return copy
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        """The bytes that were skimmed. Raises FileChanged if they are no longer to be had."""
+        return self.original.open() if self.original else io.BytesIO(self.data or b"")
 
 
 def read_model(source: ModelSource) -> ModelFile:
@@ -90,9 +81,14 @@ def read_model(source: ModelSource) -> ModelFile:
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableModel("this is a folder" if stat.S_ISDIR(status.st_mode) else "this is not a regular file")
         with open(path, "rb", buffering=1024) as file:
-            if text_format := TEXT_FORMATS.get(path.suffix.lower()):
-                return ModelFile(_read_text(file.read(), text_format), path)
-            return ModelFile(_read_binary(file, status.st_size), path, None, status.st_size > SMALL_FILE)
+            original = Original(path, file)
+            size, form = original.status.st_size, text_forms.form_of(path)
+            file.seek(0)
+            try:
+                proto = _read_text(file.read(), form) if form else _read_binary(file, size)
+            finally:
+                original.require_same(file)
+            return ModelFile(proto, original, None, not form and size > SMALL_FILE)
     except FileNotFoundError:
         raise UnreadableModel("no such file") from None
     except OSError as error:
@@ -136,21 +132,6 @@ def _read_binary(file: BinaryIO, size: int) -> onnx.ModelProto:
     raise UnreadableModel(cause)
 
 
-def _read_text(data: bytes, text_format: str) -> onnx.ModelProto:
+def _read_text(data: bytes, form: str) -> onnx.ModelProto:
     _reject_other_formats(data[:64])
-    brackets = re.findall(rb"[(){}]", re.sub(rb'"(?:[^"\\]|\\.)*+"|#.*', b"", data))
-    if max(accumulate(1 if bracket in b"({" else -1 for bracket in brackets), default=0) > MAX_TEXT_NESTING:
-        raise LimitExceeded(f"the text nests brackets more than {MAX_TEXT_NESTING} deep")
-    try:
-        text = data.decode("utf-8-sig")
-        if text_format == "onnxtxt":  # the registry's reader warns on every call
-            proto = onnx.parser.parse_model(text)
-        else:
-            proto = onnx.serialization.registry.get(text_format).deserialize_proto(text, onnx.ModelProto())
-    except UnicodeDecodeError:
-        raise UnreadableModel(f"the file is not UTF-8 text, as a {text_format} model must be") from None
-    except Exception as error:  # the three parsers share no error class
-        reason = error.args[0] if error.args else ""
-        reason = " ".join((reason.decode(errors="replace") if isinstance(reason, bytes) else str(error)).split())
-        raise UnreadableModel(f"the file is not a model in {text_format} form: {reason[:300]}") from None
-    return _with_graph(proto)
+    return _with_graph(text_forms.parse(data, form))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto
 
-from shapecheck.errors import LimitExceeded, UnreadableModel
+from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import weights
 from shapecheck.graph.files import ModelSource, read_model
 from shapecheck.graph.graphs import Graph
+from shapecheck.graph.held import HeldWeights
 from shapecheck.graph.operations import Operation, canonical_domain, text
 from shapecheck.graph.structure import Fault
+from shapecheck.graph.tensors import all_tensors
 
 MAX_CALL_DEPTH = 48
 MAX_EXPANDED_NODES = 2_000_000
@@ -48,24 +51,31 @@ class Model:
         }
         self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions))
         self._bodies: dict[Any, Graph] = {}
-        self._locations: dict[tuple[str, ...], str | None] = {}
+        self.held = HeldWeights({})
         if self.functions:
             self._check_calls()
 
     def array(self, tensor: weights.Weight) -> weights.Array:
-        """The data of an initializer or a tensor attribute."""
-        return weights.read_array(self.file, tensor)
+        """The data of an initializer or a tensor attribute. Raises FileChanged if its file is not what was checked."""
+        if isinstance(tensor, SparseTensorProto):
+            return weights.densify(tensor, self.array(tensor.values), self.array(tensor.indices))
+        held = self.held.arrays.get(weights.place(self.file, tensor)) if self.held.arrays else None
+        return weights.read_array(self.file, tensor) if held is None else held
 
-    def location_fault(self, tensor: TensorProto) -> str | None:
-        """Why an external tensor may not be read, if so."""
-        key = tuple([entry.value for entry in tensor.external_data if entry.key == "location"])
-        if key not in self._locations:
-            try:
-                weights.external_path(self.file, tensor)
-                self._locations[key] = None
-            except UnreadableModel as error:
-                self._locations[key] = str(error)
-        return self._locations[key]
+    def detached(self) -> Model:
+        """This model with its weights read, once, so that it needs its files no more."""
+        proto, arrays = self.file.proto, dict(self.held.arrays)
+        for tensor in all_tensors(proto.graph, *proto.functions) if self.file.path else ():
+            if (place := weights.place(self.file, tensor)) and place not in arrays:
+                try:
+                    arrays[place] = weights.read_array(self.file, tensor)
+                except FileChanged:
+                    raise
+                except UnreadableModel:  # `array` says so if it turns out to be needed
+                    continue
+        twin = copy.copy(self)
+        twin.held = HeldWeights(arrays)
+        return twin
 
     def function_body(self, operation: Operation) -> Graph | None:
         """The body of the local function that an operation calls, with the call's attributes filled in."""

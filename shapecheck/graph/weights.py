@@ -2,51 +2,50 @@
 
 from __future__ import annotations
 
-import os
+import re
 from math import prod
-from pathlib import Path
 from typing import Any, TypeAlias
 
+import attrs
 import numpy as np
+from google.protobuf.message import DecodeError
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from shapecheck.errors import UnreadableModel
-from shapecheck.graph import dtypes, wire
+from shapecheck.errors import FileChanged, UnreadableModel
+from shapecheck.graph import dtypes, external, wire
 from shapecheck.graph.files import ModelFile
 from shapecheck.graph.operations import text
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Weight: TypeAlias = "TensorProto | SparseTensorProto"
 
-# A file is mapped in parts, so that the pages of weights that were copied, and then dropped, are given back.
-_MAPPINGS, _LEAST_STRETCH = 48, 2**23
+_NOTE = re.compile(r"(\d{1,18}) (\d{1,18}) (\d{1,18}) ((?:\d\d?:\d{1,18},?)*)", re.ASCII)
 
 
-def _entries(tensor: TensorProto) -> dict[str, str]:
-    return {entry.key: text(entry.value) for entry in tensor.external_data}
+@attrs.frozen
+class Skipped:
+    """Where a skimmed tensor lies in the model file, and how much is in each of its data fields, by their numbers."""
+
+    start: int
+    end: int
+    raw_start: int  # 0 if it has no raw data
+    amounts: dict[int, int]
 
 
-def _skipped(source: ModelFile, tensor: TensorProto) -> list[int] | None:
-    """The tensor's start and end in the model file, then the start and length of its raw data, if any."""
-    note = _entries(tensor).get(wire.SKIPPED, "").split() if source.skimmed and tensor.external_data else []
-    return [int(number) for number in note] if len(note) == 4 and all(map(str.isdecimal, note)) else None
+def skipped(source: ModelFile, tensor: TensorProto) -> Skipped | None:
+    if not (source.skimmed and tensor.external_data):
+        return None
+    if not (note := _NOTE.fullmatch(external.entries(tensor).get(wire.SKIPPED, ""))):
+        return None
+    amounts = {int(number): int(amount) for number, amount in re.findall(r"(\d+):(\d+)", note[4])}
+    return Skipped(int(note[1]), int(note[2]), int(note[3]), amounts)
 
 
-def external_path(source: ModelFile, tensor: TensorProto) -> Path:
-    """The file that holds an external tensor. It may not exist; it is never outside the model's folder."""
-    location = _entries(tensor).get("location", "")
-    if not location or "\0" in location:
-        raise UnreadableModel("its external data has no valid location")
-    if os.path.isabs(location) or ".." in Path(location).parts:
-        raise UnreadableModel(f"its external data {location!r} is outside the model's folder")
-    if source.path is None:
-        return Path(location)
-    path = source.path.parent / location
-    # A model that is itself a link, as in the Hugging Face cache, may keep its data beside its target.
-    folders = os.path.realpath(source.path.parent), os.path.dirname(os.path.realpath(source.path))
-    if not any(map(Path(os.path.realpath(path)).is_relative_to, folders)):
-        raise UnreadableModel(f"its external data {location!r} links outside the model's folder")
-    return path
+def place(source: ModelFile, tensor: TensorProto) -> tuple[Any, ...] | None:
+    """A key for a tensor whose data is not in the proto. Tensors that agree in it have the same elements."""
+    if tensor.data_location != TensorProto.EXTERNAL and not skipped(source, tensor):
+        return None
+    return tensor.data_type, *tensor.dims, *external.entries(tensor).items()
 
 
 def likeness(source: ModelFile, tensor: Weight) -> tuple[Any, ...] | None:
@@ -56,86 +55,123 @@ def likeness(source: ModelFile, tensor: Weight) -> tuple[Any, ...] | None:
     dtype, dims = tensor.data_type, tensor.dims[:]
     if not source.skimmed and prod(dims) > wire.LARGE and source.in_memory:  # asking for the data would copy it
         return None
+    if tensor.data_location == TensorProto.EXTERNAL:  # each has its own place in a file, which may be too short
+        return None
     if raw := tensor.raw_data:
-        return dtype, raw if dtype == dtypes.INT64 else len(raw), tensor.data_location, *dims
+        return dtype, raw if dtype == dtypes.INT64 else len(raw), *dims
     notes = tensor.external_data[:] if source.skimmed and dtype != dtypes.INT64 else []
     if len(notes) == 1 and (note := notes[0]).key == wire.SKIPPED:
-        return dtype, text(note.value).rpartition(" ")[2], tensor.data_location, *dims
+        return dtype, text(note.value).rpartition(" ")[2], *dims
     return None
 
 
-def size_fault(source: ModelFile, tensor: TensorProto) -> str | None:
-    """What is wrong with the amount of data in a tensor, found without reading a large one."""
-    dtype, dims = tensor.data_type, tensor.dims[:]
-    if dtype not in dtypes.NAMES:
-        return f"its element type {dtype} is not one that ONNX defines"
+def fault(source: ModelFile, tensor: Weight) -> str | None:
+    """What is wrong with the amount or the place of a tensor's data, found without reading a large one."""
+    dims = tensor.dims[:]
     if dims and min(dims) < 0:
         return f"it has a negative dim in {dims}"
+    if isinstance(tensor, SparseTensorProto):
+        return _sparse_fault(source, tensor)
+    if (dtype := tensor.data_type) not in dtypes.NAMES:
+        return f"its element type {dtype} is not one that ONNX defines"
     count = prod(dims)
     expected = dtypes.byte_size(dtype, count)
     if tensor.data_location == TensorProto.EXTERNAL:
-        length = _entries(tensor).get("length", "")
-        found = (int(length) or expected) if length.isdecimal() and len(length) < 20 else expected
-    elif skipped := _skipped(source, tensor):
-        found = skipped[3] or expected
+        return _external_fault(source, tensor, expected)
+    if (note := skipped(source, tensor)) and note.raw_start:
+        found = note.amounts.get(TensorProto.RAW_DATA_FIELD_NUMBER, 0)
     elif tensor.HasField("raw_data"):
         found = expected if source.in_memory and expected > wire.LARGE else len(tensor.raw_data)  # len() would copy it
     else:
-        stored, needed = len(getattr(tensor, dtypes.field_of(dtype))), dtypes.entry_count(dtype, count)
+        field, needed = dtypes.field_of(dtype), dtypes.entry_count(dtype, count)
+        number = TensorProto.DESCRIPTOR.fields_by_name[field].number
+        stored = note.amounts.get(number, 0) if note else len(getattr(tensor, field))
         return None if stored == needed else f"it holds {stored} values, but its dims {dims} need {needed}"
-    return None if found == expected else f"it holds {found} bytes, but its dims {dims} need {expected}"
+    return None if found == expected else _wrong_bytes(tensor, found, expected)
 
 
-def read_array(source: ModelFile, tensor: Weight) -> Array:
-    """A tensor's data. A large one is a copy-on-write mapping of the file, not a copy."""
-    if isinstance(tensor, SparseTensorProto):
-        return _densify(source, tensor)
+def _wrong_bytes(tensor: TensorProto, found: int, expected: int) -> str:
+    return f"it holds {found} bytes, but its dims {tensor.dims[:]} need {expected}"
+
+
+def _sparse_fault(source: ModelFile, sparse: SparseTensorProto) -> str | None:
+    if found := fault(source, sparse.values):
+        return found
+    count = prod(sparse.values.dims)
+    if not count and not sparse.HasField("indices"):
+        return None
+    if found := fault(source, sparse.indices):
+        return f"in its indices, {found}"
+    if (dims := sparse.indices.dims[:]) not in ([count], [count, len(sparse.dims)]):
+        return f"it holds {count} values, but its indices have the dims {dims}"
+    return None
+
+
+def _external_fault(source: ModelFile, tensor: TensorProto, expected: int) -> str | None:
+    given = external.entries(tensor)
+    location = given.get("location", "")
+    try:
+        offset, length = external.byte_count(given, "offset"), external.byte_count(given, "length")
+        holder = source.data_files.find(location)
+    except FileChanged:
+        raise
+    except UnreadableModel as error:
+        return str(error)
+    if length not in (0, expected):
+        return _wrong_bytes(tensor, length, expected)
+    if holder and expected and (size := holder.status.st_size) < offset + expected:
+        return f"its external data {location!r} is too short: {size:,} bytes, where it needs {offset + expected:,}"
+    return None
+
+
+def read_array(source: ModelFile, tensor: TensorProto) -> Array:
+    """A tensor's data. Nothing that happens to a file later changes it."""
     try:
         if tensor.data_location == TensorProto.EXTERNAL:
-            if source.path is None:
-                raise UnreadableModel("its data is in an external file: pass the model by its path")
-            path = external_path(source, tensor)
-            if not path.is_file():
-                raise UnreadableModel(f"its external data {path.name!r} is missing")
-            return _map(source, path, int(_entries(tensor).get("offset", 0)), tensor)
-        if skipped := _skipped(source, tensor):
-            if skipped[3]:
-                return _map(source, source.path or source.data or b"", skipped[2], tensor)
-            with source.open() as file:
-                tensor = TensorProto.FromString(wire.read(file, *skipped[:2]))
+            return _read_external(source, tensor)
+        if note := skipped(source, tensor):
+            return _read_skipped(source, tensor, note)
         return numpy_helper.to_array(tensor)
-    except (UnreadableModel, OSError, ValueError, TypeError, KeyError, OverflowError) as error:
+    except FileChanged:
+        raise
+    except (UnreadableModel, DecodeError, OSError, ValueError, TypeError, KeyError, OverflowError) as error:
         raise UnreadableModel(f"cannot read the tensor {tensor.name!r}: {error}") from None
 
 
-def _map(source: ModelFile, holder: Path | bytes, offset: int, tensor: TensorProto) -> Array:
+def _read_external(source: ModelFile, tensor: TensorProto) -> Array:
+    if source.path is None:
+        raise UnreadableModel("its data is in an external file: pass the model by its path")
+    given = external.entries(tensor)
+    location = given.get("location", "")
+    if not (holder := source.data_files.look_again(location)):
+        raise UnreadableModel(f"its external data {location!r} is missing")
+    if problem := fault(source, tensor):
+        raise UnreadableModel(problem)
+    length = dtypes.byte_size(tensor.data_type, prod(tensor.dims))
+    return _typed(holder.read(external.byte_count(given, "offset") if length else 0, length), tensor)
+
+
+def _read_skipped(source: ModelFile, tensor: TensorProto, note: Skipped) -> Array:
+    if problem := fault(source, tensor):
+        raise UnreadableModel(problem)
+    if not note.raw_start:
+        with source.open() as file:
+            stored = TensorProto.FromString(wire.read(file, note.start, note.end))
+        return numpy_helper.to_array(stored).reshape(tensor.dims)
+    length = dtypes.byte_size(tensor.data_type, prod(tensor.dims))
+    if source.original:
+        return _typed(source.original.read(note.raw_start, length), tensor)
+    return _typed(np.frombuffer(source.data or b"", np.uint8, length, note.raw_start), tensor)
+
+
+def _typed(data: Array, tensor: TensorProto) -> Array:
     dtype, dims = tensor.data_type, tuple(tensor.dims)
-    length = dtypes.byte_size(dtype, prod(dims))
-    if isinstance(holder, bytes):
-        data = np.frombuffer(holder, np.uint8, length, offset)
-    elif length > wire.LARGE:
-        data = _mapped_bytes(source, holder, offset, length)
-    else:
-        data = np.fromfile(holder, np.uint8, length, offset=offset)
     if dtypes.bits(dtype) % 8:
         return numpy_helper.to_array(TensorProto(data_type=dtype, dims=dims, raw_data=data.tobytes()))
     return data.view(dtypes.to_numpy(dtype)).reshape(dims)
 
 
-def _mapped_bytes(source: ModelFile, path: Path, offset: int, length: int) -> Array:
-    """Each mapping holds a file descriptor, so weights share one for each stretch of the file."""
-    size = path.stat().st_size
-    stretch = max(size // _MAPPINGS, _LEAST_STRETCH)
-    start = offset - offset % stretch
-    mapping = source.mappings.get((path, start))
-    if mapping is None or offset + length > start + len(mapping):
-        end = min(max(start + stretch, offset + length), size)
-        mapping = source.mappings[path, start] = np.memmap(path, np.uint8, "c", start, (end - start,))
-    return mapping[offset - start : offset - start + length].view(np.ndarray)
-
-
-def _densify(source: ModelFile, sparse: SparseTensorProto) -> Array:
-    values, indices = read_array(source, sparse.values), read_array(source, sparse.indices)
+def densify(sparse: SparseTensorProto, values: Array, indices: Array) -> Array:
     dense = np.zeros(tuple(sparse.dims), values.dtype)
     try:
         dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import numpy as np
+
 from shapecheck.errors import LimitExceeded
 
 LARGE = 8192  # bytes; smaller fields are handed to protobuf unopened
@@ -14,16 +16,18 @@ _GLIMPSE, _WINDOW = 256, 65536  # bytes read at once: few after a weight, since 
 _HEADER = 20  # a tag and a length, at their longest
 
 # The fields of onnx.proto through which a tensor can be reached.
-_LEADS_TO = {
-    "model": {7: "graph", 25: "function"},
+LEADS_TO = {
+    "model": {7: "graph", 20: "training", 25: "function"},
+    "training": {1: "graph", 2: "graph"},
     "graph": {1: "node", 5: "tensor", 15: "sparse"},
-    "function": {7: "node"},
+    "function": {7: "node", 11: "attribute"},
     "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
     "sparse": {1: "tensor", 2: "tensor"},
 }
-_RAW_DATA, _EXTERNAL_DATA = 9, 13
-_TENSOR_DATA = frozenset({4, 5, 6, 7, _RAW_DATA, 10, 11})
+_STRING_DATA, _RAW_DATA, EXTERNAL_DATA = 6, 9, 13
+_WIDTHS = {4: 4, 10: 8}  # bytes, of float_data and double_data; the other numbers are varints
+TENSOR_DATA = frozenset({*_WIDTHS, 5, 7, 11, _STRING_DATA, _RAW_DATA})
 
 
 class Truncated(Exception):
@@ -61,7 +65,10 @@ def header(number: int, length: int) -> bytes:
 
 def read(file: BinaryIO, start: int, end: int) -> bytes:
     file.seek(start)
-    return file.read(end - start)
+    data = file.read(end - start)
+    while len(data) < end - start and (more := file.read(end - start - len(data))):  # an unbuffered read may stop early
+        data += more
+    return data
 
 
 def fields(file: BinaryIO, start: int, end: int, least: int = -1) -> Iterator[Field]:
@@ -101,7 +108,7 @@ def skim(file: BinaryIO, start: int, end: int, message: str = "model", depth: in
     """The message at [start, end), with the data of each large tensor replaced by a note of where it is."""
     if depth > MAX_DEPTH:
         raise LimitExceeded(f"the model nests messages more than {MAX_DEPTH} deep")
-    parts, leads_to = [], _LEADS_TO[message]
+    parts, leads_to = [], LEADS_TO[message]
     for number, first, content, last in fields(file, start, end, LARGE):
         if content and (kind := leads_to.get(number)):
             if first > start:
@@ -114,22 +121,41 @@ def skim(file: BinaryIO, start: int, end: int, message: str = "model", depth: in
     return b"".join([*parts, read(file, start, end)])
 
 
-_NOTE_KEY = header(1, len(SKIPPED)) + SKIPPED.encode()
+NOTE_KEY = header(1, len(SKIPPED)) + SKIPPED.encode()
 
 
 def _skim_tensor(file: BinaryIO, start: int, end: int) -> bytes:
-    rest, kept, raw = bytearray(), start, (0, 0)
+    """The note has the tensor's start and end, the start of its raw data or 0, and `field:amount` for each data field.
+
+    The amount is in bytes for raw data, and otherwise in values.
+    """
+    rest, kept, raw, amounts = bytearray(), start, 0, dict[int, int]()
     for number, first, content, last in fields(file, start, end):
-        if number in _TENSOR_DATA:
+        if number in TENSOR_DATA:
             if first > kept:
                 rest += read(file, kept, first)
             kept = last
-            if number == _RAW_DATA and content:
-                raw = content, last
+            if number != _RAW_DATA:
+                is_packed = content and number != _STRING_DATA
+                amounts[number] = amounts.get(number, 0) + (_count(file, number, content, last) if is_packed else 1)
+            elif content:
+                raw, amounts[number] = content, last - content
     if kept < end:
         rest += read(file, kept, end)
     if kept == start:
         return bytes(rest)
-    place = b"%d %d %d %d" % (start, end, raw[0], raw[1] - raw[0])
-    note = _NOTE_KEY + header(2, len(place)) + place
-    return b"".join([rest, header(_EXTERNAL_DATA, len(note)), note])
+    place = b"%d %d %d " % (start, end, raw) + b",".join([b"%d:%d" % amount for amount in amounts.items()])
+    note = NOTE_KEY + header(2, len(place)) + place
+    return b"".join([rest, header(EXTERNAL_DATA, len(note)), note])
+
+
+def _count(file: BinaryIO, number: int, start: int, end: int) -> int:
+    """The values of a packed field. Varints have to be read: each ends with a byte below 128."""
+    if width := _WIDTHS.get(number):
+        if (end - start) % width:
+            raise Malformed
+        return (end - start) // width
+    if end > start and read(file, end - 1, end) >= b"\x80":
+        raise Malformed
+    windows = (read(file, at, min(at + 4 * _WINDOW, end)) for at in range(start, end, 4 * _WINDOW))
+    return sum(int(np.count_nonzero(np.frombuffer(window, np.int8) >= 0)) for window in windows)

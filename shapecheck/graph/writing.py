@@ -1,119 +1,160 @@
-"""Writing a model with new declared types, keeping all else."""
+"""Writing an edited model, with the weights of the one that was read."""
 
 from __future__ import annotations
 
 import filecmp
+import io
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import onnx
+from google.protobuf.message import EncodeError
 
-from shapecheck.errors import ShapecheckError
-from shapecheck.graph import wire
-from shapecheck.graph.files import TEXT_FORMATS, ModelFile
-from shapecheck.graph.model import all_nodes
-from shapecheck.graph.weights import external_path
+from shapecheck.errors import FileChanged, LimitExceeded, ShapecheckError, UnreadableModel
+from shapecheck.graph import splicing, text_forms, wire
+from shapecheck.graph.external import location_of
+from shapecheck.graph.files import ModelFile
+from shapecheck.graph.output import Output
+from shapecheck.graph.tensors import all_tensors
+from shapecheck.originals import Original, version
 
-_GRAPH = 7
-_DECLARATIONS = {11: "input", 12: "output", 13: "value_info"}
-_CHUNK = 2**22
-
-
-def with_declarations(source: ModelFile, declarations: onnx.GraphProto) -> onnx.ModelProto:
-    """A copy of the model whose inputs, outputs and value_info are those of `declarations`."""
-    model = source.whole()
-    for field in _DECLARATIONS.values():
-        model.graph.ClearField(field)
-    model.graph.MergeFrom(declarations)
-    return model
+MAX_MODEL_BYTES = 2**31 - 1  # protobuf reads no larger message
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
-    target = Path(os.path.realpath(path))
-    scratch = target.with_name(f".{os.urandom(6).hex()}.partial")
-    try:
-        if target.exists() and not target.is_file():
-            raise ShapecheckError(f"cannot write {path}: it is not a regular file")
+def with_weights(source: ModelFile, proto: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy of `proto`, which is `source.proto` or an edited copy of it, with every inline weight."""
+    whole = onnx.ModelProto()
+    whole.CopyFrom(proto)
+    with _skimmed_bytes(source) as original:
+        for tensor in all_tensors(whole) if source.skimmed else ():
+            for _, stretch in splicing.take_note(source, original, tensor):
+                tensor.MergeFromString(wire.read(original, stretch.start, stretch.stop))
+    return whole
+
+
+def output_of(source: ModelFile) -> Output:
+    """For whatever else is made from a model. It spares all that the job reads, and is as private as the model."""
+    read = [*filter(None, [source.path]), *_weight_paths(source)]
+    statuses = [source.original.latest_status()] if source.original else []
+    for path in read[1:]:
+        with suppress(OSError):
+            statuses.append(os.stat(path))
+    return Output([*read, *source.companions], statuses)
+
+
+def save(source: ModelFile, proto: onnx.ModelProto, path: Path) -> None:
+    """Write `proto`, which is `source.proto` or an edited copy of it, in the form that the suffix names.
+
+    Skimmed weights are streamed from the source. External data is copied beside a model in another folder, since it
+    may not lie outside. Of all that the job reads, only the model itself may be replaced.
+    """
+    original = source.original
+    output = Output([*_weight_paths(source), *source.companions], [original.latest_status()] if original else [])
+    output.require_free(path)
+    in_place = _is_in_place(source, path)
+    with output:
+        if not path.parent.is_dir():
+            raise ShapecheckError(f"cannot write {path}: its folder does not exist")
+        copies = _data_to_copy(source, proto, path, output)
+        with _skimmed_bytes(source) as skimmed:
+            pieces = _pieces(source, proto, skimmed, path)
+            if form := text_forms.form_of(path):
+                pieces = [_as_text(with_weights(source, proto), form, path, in_place=in_place)]
+            for destination, holder in copies.items():
+                with holder.open() as data, output.create(destination, copy_of=holder.latest_status()) as copy:
+                    splicing.write([range(holder.status.st_size)], data, copy)
+            with output.create(path) as file:
+                splicing.write(pieces, skimmed, file)
+        if original and in_place:
+            original.keep_open()  # so that the report can still be used
+    if in_place:
+        source.saved_versions.add(version(os.stat(path)))
+
+
+def _skimmed_bytes(source: ModelFile) -> AbstractContextManager[BinaryIO]:
+    """A model that was read whole does not need its file."""
+    return source.open() if source.skimmed else io.BytesIO()
+
+
+def _is_in_place(source: ModelFile, path: Path) -> bool:
+    """Whether `path` is the model's own file. It is not replaced if it has become another model, or by another form."""
+    original = source.original
+    if original is None or os.path.realpath(path) != os.path.realpath(original.path) or not path.exists():
+        return False
+    if version(path.stat()) not in (version(original.status), *source.saved_versions):
+        raise original.changed()
+    if text_forms.form_of(path) != text_forms.form_of(original.path):
+        raise ShapecheckError(f"cannot write {path}: it is a link to the model, which is in another form")
+    return True
+
+
+def _pieces(source: ModelFile, proto: onnx.ModelProto, skimmed: BinaryIO, path: Path) -> list[splicing.Piece]:
+    with suppress(EncodeError, ValueError):  # protobuf's own refusal of the size
+        data = proto.SerializeToString()
+        pieces = splicing.spliced(source, skimmed, data) if source.skimmed else [data]
+        if sum(map(len, pieces)) <= MAX_MODEL_BYTES:
+            return pieces
+    raise LimitExceeded(f"cannot write {path}: a model cannot hold 2 GiB or more; export it with external data")
+
+
+def _as_text(model: onnx.ModelProto, form: str, path: Path, *, in_place: bool) -> bytes:
+    """Refuses a text that does not read back as the model, and one that would replace a file that says more."""
+    data, lost, lost_metadata = text_forms.render(model, form)
+    if lost:
+        raise ShapecheckError(f"cannot write {path}: the {form} form cannot hold {lost}; write a .onnx file")
+    replaced = b""
+    with suppress(OSError):
+        replaced = path.read_bytes()
+    if form != "json" and text_forms.has_comments(replaced, form):
+        raise ShapecheckError(f"cannot write {path}: its comments would be lost; choose another name")
+    if lost_metadata and replaced and not in_place:  # only what that file has can be lost with it
         try:
-            with scratch.open("xb") as file:
-                yield file
-            if target.exists():
-                shutil.copymode(target, scratch)
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise ShapecheckError(f"cannot write {path}: {error.strerror}") from None
+            lost_metadata = text_forms.render(text_forms.parse(replaced, form), form)[2]
+        except ShapecheckError:
+            return data
+    if lost_metadata and replaced:
+        raise ShapecheckError(f"cannot write {path}: {lost_metadata} would be lost; choose another name")
+    return data
 
 
-def save(source: ModelFile, declarations: onnx.GraphProto, path: Path) -> None:
-    """Write atomically. External data is copied beside a model in another folder, since it may not lie outside."""
-    with replacing(path) as file:
-        copies = _data_to_copy(source, path)
-        text_format = TEXT_FORMATS.get(path.suffix.lower())
-        if source.skimmed and not text_format:
-            with source.open() as original:
-                _splice(original, declarations.SerializeToString(), file)
-        else:
-            serializer = onnx.serialization.registry.get(text_format or "protobuf")
-            file.write(serializer.serialize_proto(with_declarations(source, declarations)))
-        for origin, destination in copies:
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            with origin.open("rb") as data, replacing(destination) as copy:
-                shutil.copyfileobj(data, copy, _CHUNK)
+def _locations(proto: onnx.ModelProto) -> list[str]:
+    external = (tensor for tensor in all_tensors(proto) if tensor.data_location == tensor.EXTERNAL)
+    return list(dict.fromkeys(map(location_of, external)))
 
 
-def _splice(original: BinaryIO, declarations: bytes, out: BinaryIO) -> None:
-    """Copy the file piece by piece, so that memory does not grow with the weights."""
-
-    def copy(start: int, end: int) -> None:
-        for at in range(start, end, _CHUNK):
-            out.write(wire.read(original, at, min(at + _CHUNK, end)))
-
-    for number, first, content, last in list(wire.fields(original, 0, original.seek(0, os.SEEK_END))):
-        if number != _GRAPH or not content:
-            copy(first, last)
-            continue
-        cuts = [(start, end) for n, start, _, end in wire.fields(original, content, last) if n in _DECLARATIONS]
-        kept = list(zip([content, *[end for _, end in cuts]], [*[start for start, _ in cuts], last]))
-        out.write(wire.header(_GRAPH, sum(end - start for start, end in kept) + len(declarations)))
-        for start, end in kept:
-            copy(start, end)
-        out.write(declarations)
-        declarations = b""
+def _weight_paths(source: ModelFile) -> Iterator[Path]:
+    for location in _locations(source.proto) if source.path else ():
+        with suppress(UnreadableModel):  # it is never read
+            yield source.data_files.path(location)
 
 
-def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    nodes = all_nodes([*model.graph.node, *[node for function in model.functions for node in function.node]])
-    attributes = [attribute for node in nodes for attribute in node.attribute]
-    graphs = [model.graph, *[a.g for a in attributes if a.type == a.GRAPH]]
-    sparse = [s for graph in graphs for s in graph.sparse_initializer]
-    sparse += [a.sparse_tensor for a in attributes if a.type == a.SPARSE_TENSOR]
-    yield from (tensor for graph in graphs for tensor in graph.initializer)
-    yield from (tensor for s in sparse for tensor in (s.values, s.indices))
-    yield from (tensor for a in attributes if a.type in (a.TENSOR, a.TENSORS) for tensor in (a.t, *a.tensors))
-
-
-def _data_to_copy(source: ModelFile, path: Path) -> list[tuple[Path, Path]]:
-    if source.path is None:
-        return []
-    external = [tensor for tensor in all_tensors(source.proto) if tensor.data_location == tensor.EXTERNAL]
-    by_location = {e.value: tensor for tensor in external for e in tensor.external_data if e.key == "location"}
-    copies = []
-    for origin in {external_path(source, tensor) for tensor in by_location.values()}:
-        destination = path.parent / origin.relative_to(source.path.parent)
-        if os.path.realpath(path) in map(os.path.realpath, (origin, destination)):
+def _data_to_copy(source: ModelFile, proto: onnx.ModelProto, path: Path, output: Output) -> dict[Path, Original]:
+    """By destination, whose folders are made."""
+    copies: dict[Path, Original] = {}
+    for location in _locations(proto) if source.path else ():
+        try:
+            holder = source.data_files.look_again(location)
+        except FileChanged:
+            raise
+        except UnreadableModel as error:
+            raise UnreadableModel(f"cannot write {path}: a tensor is faulty: {error}") from None
+        named = path.parent / location
+        destination = Path(os.path.realpath(named))
+        if destination == Path(os.path.realpath(path)):
             raise ShapecheckError(f"cannot write {path}: the model's weights need that name")
-        if not origin.is_file():
+        if holder is None:
             continue
-        if not os.path.lexists(destination):
-            copies.append((origin, destination))
-        elif not destination.samefile(origin) and not filecmp.cmp(origin, destination, shallow=False):
-            raise ShapecheckError(f"cannot write {path}: its weights would overwrite another file, {destination}")
+        with holder.open():  # one that is not copied must be unchanged too, or old types would describe new weights
+            if destination.exists():
+                is_free = destination.samefile(holder.path) or filecmp.cmp(holder.path, destination, shallow=False)
+            else:
+                is_inside = destination.is_relative_to(os.path.realpath(path.parent))
+                is_free = is_inside and copies.setdefault(destination, holder).path == holder.path
+        if not is_free:
+            raise ShapecheckError(f"cannot write {path}: its weights would overwrite another file, {named}")
+        if destination != holder.path:
+            output.make_folder(named.parent)  # with each folder that `d/../w.bin` passes through
     return copies

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from onnx import GraphProto, TypeProto
+from onnx import GraphProto, ModelProto, TypeProto
 
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, fill, innermost, schema_type
 from shapecheck.typed.type_protos import read_type, without_shapes, write_type
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
+
+
+def annotated(report: Report) -> ModelProto:
+    """A copy of the model as it was read, with the inferred types in place of the declared ones."""
+    model = ModelProto()
+    model.CopyFrom(report.model.file.proto)
+    del model.graph.input[:], model.graph.output[:], model.graph.value_info[:]
+    model.graph.MergeFrom(declarations(report))
+    return model
 
 
 def declarations(report: Report) -> GraphProto:

@@ -129,11 +129,11 @@ class Report:
 
     def to_onnx(self) -> onnx.ModelProto:
         """A copy of the model with the inferred types in place of the declared ones."""
-        return writing.with_declarations(self.model.file, annotation.declarations(self))
+        return writing.with_weights(self.model.file, annotation.annotated(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write what `to_onnx` gives, atomically and without loading the weights."""
-        writing.save(self.model.file, annotation.declarations(self), Path(path))
+        writing.save(self.model.file, annotation.annotated(self), Path(path))
 
     @cached_property
     def preflight(self) -> Callable[[Mapping[str, Any]], dict[str, Any]]:

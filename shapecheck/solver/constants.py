@@ -9,7 +9,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from shapecheck import kernels
-from shapecheck.errors import LimitExceeded, UnreadableModel
+from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import Model, dtypes, weights
 from shapecheck.solver.tensors import UNREAD, Tensor
 from shapecheck.typed import codes
@@ -30,6 +30,8 @@ _NEVER_FOLDED_BLINDLY = frozenset({"ConstantOfShape", "Expand", "Range", "Tile",
 def _data(model: Model, tensor: weights.Weight) -> weights.Array | None:
     try:
         return model.array(tensor)
+    except FileChanged:
+        raise
     except UnreadableModel:  # a missing weights file does not stop a check
         return None
 
@@ -40,10 +42,7 @@ def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fa
     dtype, shape = dense.data_type, tuple(tensor.dims)
     if len(shape) > MAX_RANK:
         raise LimitExceeded(f"the tensor {dense.name!r} has rank {len(shape)}; the limit is {MAX_RANK}")
-    fault = weights.size_fault(model.file, dense) or (min(shape, default=0) < 0 and "it has a negative dim")
-    if not fault and dense.data_location == TensorProto.EXTERNAL:
-        fault = model.location_fault(dense)
-    if fault:
+    if fault := weights.fault(model.file, tensor):
         raise Mismatch(codes.BAD_TENSOR, Phrase("has a faulty tensor: {}", (fault,)))
     count = prod(shape)
     if count <= MAX_VALUES and dtype in CARRIED:
@@ -56,7 +55,8 @@ def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fa
 
 
 def read_value(model: Model, tensor: weights.Weight) -> tuple[Any, ...] | None:
-    if isinstance(tensor, TensorProto) and tensor.data_type in _RAW and (raw := tensor.raw_data):
+    is_inline = isinstance(tensor, TensorProto) and tensor.data_location != TensorProto.EXTERNAL
+    if is_inline and tensor.data_type in _RAW and (raw := tensor.raw_data):
         return tuple(memoryview(raw).cast(_RAW[tensor.data_type]))
     data = _data(model, tensor)
     return None if data is None else tuple(data.ravel().tolist())

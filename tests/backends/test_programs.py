@@ -164,16 +164,6 @@ def test_writing_to_a_result_does_not_change_the_weights(backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_large_table_stays_mapped_from_the_file(backend, tmp_path):
-    model = model_of("g (int64[n] ids) => (float[n, 64] y) { y = Gather(table, ids) }", table=real(1024, 64))
-    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="data")
-    program = compiled(tmp_path / "m.onnx", backend)
-    with (tmp_path / "data").open("r+b") as file:
-        file.write(np.float32(42).tobytes())
-    assert program.run({"ids": np.array([0])})["y"][0, 0] == 42
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
 def test_types_that_torch_lacks_pass_between_its_tensors(backend):
     text = "g (bfloat16[n] x) => (bfloat16[n] y) { a = Neg(x) u = Cast<to = 12>(a) v = Add(u, u) y = Cast<to = 16>(v) }"
     y = compiled(model_of(text), backend).run({"x": np.array([-1, -3], ml_dtypes.bfloat16)})["y"]

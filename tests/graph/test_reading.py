@@ -48,14 +48,14 @@ def test_large_weights_are_not_read(form, tmp_path):
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts descriptors as Linux lists them")
-def test_mapped_weights_share_a_file_descriptor(tmp_path):
+def test_weights_hold_no_file_descriptor(tmp_path):
     model = lookup(8)
     model.graph.initializer.extend(numpy_helper.from_array(np.full(4096, i, np.float32), f"w{i}") for i in range(200))
     onnx.save(model, tmp_path / "model.onnx")
     read, before = Model(tmp_path / "model.onnx"), len(os.listdir("/proc/self/fd"))
     arrays = [read.array(read.graph.initializers[f"w{i}"]) for i in range(200)]
     assert [array[-1] for array in arrays] == list(range(200))
-    assert len(os.listdir("/proc/self/fd")) <= before + 1
+    assert len(os.listdir("/proc/self/fd")) <= before
 
 
 def test_a_missing_weights_file_does_not_stop_a_check(tmp_path):

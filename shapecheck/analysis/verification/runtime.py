@@ -11,8 +11,9 @@ import onnx
 
 from shapecheck.errors import ShapecheckError, UnreadableModel
 from shapecheck.graph import Model, dtypes
-from shapecheck.graph.weights import external_path
-from shapecheck.graph.writing import all_tensors
+from shapecheck.graph.external import location_of
+from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.writing import with_weights
 
 _EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 _FATAL_ONLY = 4
@@ -43,7 +44,8 @@ class Runtime:
         except ImportError:
             raise ShapecheckError("this needs ONNX Runtime: pip install 'shapecheck-onnx[verify]'") from None
         self._ort = onnxruntime
-        proto = model.file.whole()
+        self._data_files = model.file.data_files
+        proto = with_weights(model.file, model.file.proto)
         self._folder = _locate_external_data(model, proto)
         proto.graph.ClearField("value_info")  # a false declaration would stop the run
         _set_outputs(proto, model.graph.producers or model.graph.outputs, hints)
@@ -77,6 +79,7 @@ class Runtime:
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """Each node output as an Observed, a list, a dict or None."""
         session = self._session
+        self._data_files.require_unchanged()  # ONNX Runtime maps them
         # OrtValues cover the types that NumPy lacks; plain Python values cover strings and containers.
         kinds = [value.type for value in (*session.get_inputs(), *session.get_outputs())]
         is_numeric = all(kind.startswith("tensor(") and "string" not in kind for kind in kinds)
@@ -87,6 +90,8 @@ class Runtime:
                 results = session.run(None, dict(feeds))
         except Exception as error:
             raise Refusal(_one_line(error)) from None
+        finally:
+            self._data_files.require_unchanged()
         seen = dict(zip(self._names, map(self._observe, results)))
         return seen | {name: Observed(dtype, tuple(seen[name].data.tolist())) for name, dtype in self._probed.items()}
 
@@ -133,9 +138,12 @@ def _locate_external_data(model: Model, proto: onnx.ModelProto) -> str | None:
         return None
     if model.file.path is None:
         raise UnreadableModel("the model's weights are in external files: pass the model by its path")
-    paths = [external_path(model.file, tensor).resolve() for tensor in external]
-    if missing := next((path for path in paths if not path.is_file()), None):
-        raise UnreadableModel(f"the model's external data {missing.name!r} is missing")
+    files = model.file.data_files
+    locations = list(map(location_of, external))
+    if missing := [location for location in dict.fromkeys(locations) if not files.look_again(location)]:
+        raise UnreadableModel(f"the model's external data {missing[0]!r} is missing")
+    files.require_unchanged()
+    paths = list(map(files.path, locations))
     folder = os.path.commonpath([path.parent for path in paths])
     for tensor, path in zip(external, paths):
         for entry in tensor.external_data:
