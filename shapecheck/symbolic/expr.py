@@ -45,6 +45,12 @@ class Term:
     def __repr__(self) -> str:
         return printing.to_text(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles and copies are interned again, and so are the live term."""
+        if isinstance(self, Symbol):
+            return Symbol, (self.name, self.kind, self.label, self.serial)
+        return (polynomial, (self.terms,)) if type(self) is Expr else (compound, (type(self), *self.args))
+
     def _sympy_(self) -> Any:
         from shapecheck.symbolic.sympy_bridge import to_sympy
 

@@ -37,6 +37,9 @@ class Prover:
         self._samples: list[Sample] | None = None
         self._steps = 0
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_samples": None}  # they hold functions, and are found again
+
     def forget_conclusions(self) -> None:
         self._bounds, self._proved, self._samples = {}, {}, None
 

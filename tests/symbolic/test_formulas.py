@@ -1,7 +1,9 @@
 """Every rewrite, held against Python's own integers."""
 
+import copy
 import itertools
 import math
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -148,3 +150,16 @@ def test_an_undecided_condition_is_no_bool():
 def test_text_that_is_no_formula_is_refused(text):
     with pytest.raises(FormulaError):
         formula(text)
+
+
+@example(formula("floor(float32(float32(a) * 0.7)) + ceil(a / 3 + 0.25)"))
+@given(formulas().map(formula) | conditions().map(condition))
+def test_a_pickle_or_copy_is_the_live_term(x):
+    for again in (pickle.loads(pickle.dumps(x)), copy.copy(x), copy.deepcopy(x)):
+        assert again is x or (isinstance(x, int) and again == x)
+
+
+def test_constraints_pickle_with_what_they_know():
+    known = Constraints([condition("a + b <= 9"), condition("a % 4 == 0")])
+    assert known.decide(condition("a * b >= 3")) is None
+    assert pickle.loads(pickle.dumps(known)).decide(condition("a + b <= 10 and a % 2 == 0")) is True
