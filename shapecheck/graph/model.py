@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto
 
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
@@ -54,6 +55,8 @@ class Model:
         self.held = HeldWeights({})
         if self.functions:
             self._check_calls()
+        for training in proto.training_info:
+            self._check_tensors(training, "training_info")
 
     def array(self, tensor: weights.Weight) -> weights.Array:
         """The data of an initializer or a tensor attribute. Raises FileChanged if its file is not what was checked."""
@@ -61,6 +64,15 @@ class Model:
             return weights.densify(tensor, self.array(tensor.values), self.array(tensor.indices))
         held = self.held.arrays.get(weights.place(self.file, tensor)) if self.held.arrays else None
         return weights.read_array(self.file, tensor) if held is None else held
+
+    def tensor_fault(self, message: Message) -> str | None:
+        """What is wrong with the first faulty tensor anywhere in a node, a function or a graph."""
+        return next(filter(None, (weights.fault(self.file, tensor) for tensor in all_tensors(message))), None)
+
+    def _check_tensors(self, message: Message, name: str) -> None:
+        """Of a part that the solver never visits."""
+        if fault := self.tensor_fault(message):
+            self.graph.faults.append(Fault("bad-tensor", f"{name} has a faulty tensor: {fault}", None))
 
     def detached(self) -> Model:
         """This model with its weights read, once, so that it needs its files no more."""
@@ -115,6 +127,12 @@ class Model:
             raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
         if sum(size.get(key, 0) for key in used) > MAX_EXPANDED_NODES:
             raise LimitExceeded(f"the model's functions expand to more than {MAX_EXPANDED_NODES:,} nodes")
+        reached = set(used)
+        for key in reversed(order):  # callers first
+            if key in reached:
+                reached.update(calls.get(key, ()))
+            elif key in calls:
+                self._check_tensors(self.functions[key], f"the function {key[1]!r}")
 
 
 def _bind_attributes(node: NodeProto, given: dict[str, AttributeProto]) -> None:

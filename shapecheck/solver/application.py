@@ -8,7 +8,7 @@ from onnx import defs
 
 from shapecheck.errors import LimitExceeded, ShapecheckError
 from shapecheck.graph import Graph, Operation
-from shapecheck.solver import origins
+from shapecheck.solver import constants, origins
 from shapecheck.solver.api import Solver
 from shapecheck.solver.conclusions import conclude
 from shapecheck.solver.model_solver import ABSENT, UNKNOWN
@@ -55,6 +55,7 @@ def _plan(frame: GraphSolver, operation: Operation) -> Plan:
     if signature:
         signature.check_attributes(operation)
     rule = find_rule(domain, op_type, version)
+    constants.check_attributes(frame.session.model, operation, has_rule=rule is not None)
     given = operation.attributes
     return Plan(None, rule, signature, {name: given[name] for name in rule.attributes if name in given} if rule else {})
 

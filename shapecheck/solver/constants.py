@@ -6,11 +6,11 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto
+from onnx import AttributeProto, SparseTensorProto, TensorProto
 
 from shapecheck import kernels
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
-from shapecheck.graph import Model, dtypes, weights
+from shapecheck.graph import Model, Operation, dtypes, weights
 from shapecheck.solver.tensors import UNREAD, Tensor
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Mismatch, Phrase
@@ -25,6 +25,22 @@ MAX_SPANNED = 2**17  # elements of an int64 constant whose least and greatest ar
 CARRIED = dtypes.INTEGERS | dtypes.FLOATS | {dtypes.BOOL}
 # Their output can be far larger than their inputs.
 _NEVER_FOLDED_BLINDLY = frozenset({"ConstantOfShape", "Expand", "Range", "Tile", "OneHot", "Pad", "Resize"})
+_TENSOR_ATTRIBUTES = frozenset(
+    map(AttributeProto.AttributeType.Value, ["TENSOR", "TENSORS", "SPARSE_TENSOR", "SPARSE_TENSORS"])
+)
+
+
+def _faulty(fault: str) -> Mismatch:
+    return Mismatch(codes.BAD_TENSOR, Phrase("has a faulty tensor: {}", (fault,)))
+
+
+def check_attributes(model: Model, operation: Operation, *, has_rule: bool) -> None:
+    """Check the tensors that no rule may look at. A Constant's rule does, and so do those that enter subgraphs."""
+    has_tensors = operation.op_type != "Constant" and not _TENSOR_ATTRIBUTES.isdisjoint(
+        operation.attribute_types.values()
+    )
+    if (has_tensors or not has_rule) and (fault := model.tensor_fault(operation.proto)):
+        raise _faulty(fault)
 
 
 def _data(model: Model, tensor: weights.Weight) -> weights.Array | None:
@@ -43,7 +59,7 @@ def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fa
     if len(shape) > MAX_RANK:
         raise LimitExceeded(f"the tensor {dense.name!r} has rank {len(shape)}; the limit is {MAX_RANK}")
     if fault := weights.fault(model.file, tensor):
-        raise Mismatch(codes.BAD_TENSOR, Phrase("has a faulty tensor: {}", (fault,)))
+        raise _faulty(fault)
     count = prod(shape)
     if count <= MAX_VALUES and dtype in CARRIED:
         return Fact(dtype, shape, UNREAD if lazily and dtype != dtypes.INT64 else read_value(model, tensor))

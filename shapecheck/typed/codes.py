@@ -117,8 +117,8 @@ BAD_TENSOR = Code(
     "error",
     Stage.LOAD,
     "A constant tensor is faulty",
-    "Its data does not match its dims and element type, or its external data lies outside the model's folder, "
-    "where it is never read.",
+    "Its data does not match its dims and element type; or its external data has a malformed offset or length, ends "
+    "too early, or lies outside the model's folder, where it is never read. A weights file may be absent.",
 )
 MISSING_OPSET = Code(
     "missing-opset",
