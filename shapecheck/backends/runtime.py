@@ -71,6 +71,11 @@ class Runtime:
         if "INPUTS" in vars(cls) and source.stem in storage.TABLES:
             cls._package = storage.Package(source)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle makes its general twin anew."""
+        state = {name: value for name, value in vars(self).items() if name != "_stored"}
+        return state | {"_general": {} if isinstance(state["_general"], dict) else None}
+
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """{output name: array} for {input name: array}."""
         inputs = list(self.admitted(feeds).values())

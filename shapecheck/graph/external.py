@@ -63,9 +63,11 @@ class DataFiles:
         return self._seen[location]
 
     def look_again(self, location: str) -> Original | None:
-        """As `find`, but a file that was absent may have been fetched since."""
+        """As `find`, for a job that needs the data. A file that was absent may have been fetched since."""
         if self._seen.get(location) is None:
             self._seen.pop(location, None)
+            if self.model and os.path.exists(path := self.path(location)) and not os.access(path, os.R_OK):
+                raise UnreadableModel(f"there is no permission to read its external data {location!r}")
         return self.find(location)
 
     def require_unchanged(self) -> None:

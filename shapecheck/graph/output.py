@@ -63,7 +63,7 @@ class Output:
         self._folders: list[Path] = []
         self._handlers: dict[int, Any] = {}
         self._signal: int | None = None
-        self._is_finishing = False
+        self._may_unwind = False  # otherwise a signal waits for the end
 
     def require_free(self, path: Path) -> None:
         """Raise unless `path` may be written. Creating a file checks this too; a long job asks first."""
@@ -76,7 +76,7 @@ class Output:
 
     def make_folder(self, folder: Path) -> None:
         """With its parents. They are removed again if the result is not completed."""
-        with _failing_as(folder):
+        with failing_as(folder):
             for missing in reversed([folder, *folder.parents]):
                 if not missing.is_dir():
                     self._folders.append(missing)
@@ -88,7 +88,7 @@ class Output:
         self.require_free(path)
         target = Path(os.path.realpath(path))
         self._drafts.append(draft := _Draft(target, _hidden_beside(target)))
-        with _failing_as(path):
+        with failing_as(path):
             nameless = _nameless(target.parent) if len(self._drafts) <= _MAX_NAMELESS else None
             draft.file = file = nameless or open(draft.hidden, "xb", opener=_privately)  # noqa: SIM115
             if copy_of:
@@ -118,16 +118,18 @@ class Output:
             for number in _ENDING_SIGNALS:  # a program's own handlers stay in charge
                 if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
                     self._handlers[number] = signal.signal(number, self._interrupt)
+        self._may_unwind = True
         return self
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         self._signal = number
-        if not self._is_finishing:
-            self._is_finishing = True
+        # A handler can also run as `__exit__` is entered, before its first line.
+        if self._may_unwind and not (frame and frame.f_code is Output.__exit__.__code__):
+            self._may_unwind = False
             raise _Ended if self._handlers[number] == signal.SIG_DFL else KeyboardInterrupt
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._is_finishing = True
+        self._may_unwind = False
         is_whole = False
         try:
             if kind is None:
@@ -147,7 +149,8 @@ class Output:
 
 
 @contextmanager
-def _failing_as(path: Path) -> Iterator[None]:
+def failing_as(path: Path) -> Iterator[None]:
+    """Turns an OSError into an error that names the file being written."""
     try:
         yield
     except OSError as error:
@@ -167,7 +170,7 @@ def _nameless(folder: Path, mode: int = 0o600) -> BinaryIO | None:
 
 def _place(draft: _Draft, *, is_last: bool) -> None:
     """Nothing can fail after the last, so it replaces its target in one step."""
-    with _failing_as(draft.target):
+    with failing_as(draft.target):
         if draft.file and not draft.file.closed:
             descriptor = draft.file.fileno()
             # Only with a dir_fd does Python call linkat, which can follow the link in /proc.

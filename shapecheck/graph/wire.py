@@ -129,7 +129,8 @@ def _skim_tensor(file: BinaryIO, start: int, end: int) -> bytes:
 
     The amount is in bytes for raw data, and otherwise in values.
     """
-    rest, kept, raw, amounts = bytearray(), start, 0, dict[int, int]()
+    rest, kept, raw = bytearray(), start, 0
+    amounts: dict[int, int] = {}
     for number, first, content, last in fields(file, start, end):
         if number in TENSOR_DATA:
             if first > kept:
@@ -144,7 +145,9 @@ def _skim_tensor(file: BinaryIO, start: int, end: int) -> bytes:
         rest += read(file, kept, end)
     if kept == start:
         return bytes(rest)
-    place = b"%d %d %d " % (start, end, raw) + b",".join([b"%d:%d" % amount for amount in amounts.items()])
+    place = b"%d %d %d " % (start, end, raw)
+    for amount in amounts.items():
+        place += b"%d:%d," % amount
     note = NOTE_KEY + header(2, len(place)) + place
     return b"".join([rest, header(EXTERNAL_DATA, len(note)), note])
 

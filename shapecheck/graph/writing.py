@@ -17,7 +17,7 @@ from shapecheck.errors import FileChanged, LimitExceeded, ShapecheckError, Unrea
 from shapecheck.graph import splicing, text_forms, wire
 from shapecheck.graph.external import location_of
 from shapecheck.graph.files import ModelFile
-from shapecheck.graph.output import Output
+from shapecheck.graph.output import Output, failing_as
 from shapecheck.graph.tensors import all_tensors
 from shapecheck.originals import Original, version
 
@@ -55,7 +55,7 @@ def save(source: ModelFile, proto: onnx.ModelProto, path: Path) -> None:
     output = Output([*_weight_paths(source), *source.companions], [original.latest_status()] if original else [])
     output.require_free(path)
     in_place = _is_in_place(source, path)
-    with output:
+    with output, failing_as(path):
         if not path.parent.is_dir():
             raise ShapecheckError(f"cannot write {path}: its folder does not exist")
         copies = _data_to_copy(source, proto, path, output)
@@ -140,7 +140,7 @@ def _data_to_copy(source: ModelFile, proto: onnx.ModelProto, path: Path, output:
         except FileChanged:
             raise
         except UnreadableModel as error:
-            raise UnreadableModel(f"cannot write {path}: a tensor is faulty: {error}") from None
+            raise UnreadableModel(f"cannot write {path}: a tensor cannot be carried along: {error}") from None
         named = path.parent / location
         destination = Path(os.path.realpath(named))
         if destination == Path(os.path.realpath(path)):

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pickle
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -166,6 +167,17 @@ def imported(folder, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     yield lambda: forget() or importlib.import_module("emitted")
     forget()
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+def test_an_emitted_model_can_be_pickled_after_any_run(backend, command, imported):
+    export("large")
+    assert command(f"emit m.onnx --backend {backend} -o emitted")[0] == 0
+    model = imported().Model()
+    assert gain_of(model, "large", rows=0) == 1
+    stored = pickle.dumps(model)
+    assert len(stored) < 1.1 * os.path.getsize("m.onnx")
+    assert gain_of(pickle.loads(stored), "large", rows=0) == 1
 
 
 @pytest.mark.parametrize("backend", ["numpy", "torch"])
