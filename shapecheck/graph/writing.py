@@ -22,6 +22,7 @@ from shapecheck.graph.tensors import all_tensors
 from shapecheck.originals import Original, version
 
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf reads no larger message
+_LOCATION_KEY = onnx.StringStringEntryProto(key="location").SerializeToString()
 
 
 def with_weights(source: ModelFile, proto: onnx.ModelProto) -> onnx.ModelProto:
@@ -121,6 +122,9 @@ def _as_text(model: onnx.ModelProto, form: str, path: Path, *, in_place: bool) -
 
 
 def _locations(proto: onnx.ModelProto) -> list[str]:
+    with suppress(EncodeError, ValueError):
+        if _LOCATION_KEY not in proto.SerializeToString():  # much quicker than visiting every node
+            return []
     external = (tensor for tensor in all_tensors(proto) if tensor.data_location == tensor.EXTERNAL)
     return list(dict.fromkeys(map(location_of, external)))
 
