@@ -12,7 +12,7 @@ from shapecheck.symbolic import Expr, all_of, maximum, minimum
 from shapecheck_rules import scalars, spans
 from shapecheck_rules.reshaping import axes_of
 
-_COMBINE = {"ReduceSum": add, "ReduceProd": mul, "ReduceMax": maximum, "ReduceMin": minimum}
+_COMBINE: dict[str, Any] = {"ReduceSum": add, "ReduceProd": mul, "ReduceMax": maximum, "ReduceMin": minimum}
 _OTHERS = "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceSumSquare"
 
 

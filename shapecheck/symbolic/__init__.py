@@ -7,6 +7,8 @@ from shapecheck.symbolic.expr import Dim, Expr, FormulaTooLarge, Kind, Symbol, T
 from shapecheck.symbolic.arithmetic import ceil_divide, exact_quotient, maximum, minimum, select
 from shapecheck.symbolic.conditions import Condition, Truth, all_of, any_of, either, eq, implies, ne, negate
 from shapecheck.symbolic.constraints import Constraints
+from shapecheck.symbolic.evaluation import Evaluator
+from shapecheck.symbolic.foreign import as_term
 from shapecheck.symbolic.parsing import FormulaError, identifier, parse_condition, parse_formula
 from shapecheck.symbolic.printing import to_text
 
@@ -14,6 +16,7 @@ __all__ = [
     "Condition",
     "Constraints",
     "Dim",
+    "Evaluator",
     "Expr",
     "FormulaError",
     "FormulaTooLarge",
@@ -23,6 +26,7 @@ __all__ = [
     "Truth",
     "all_of",
     "any_of",
+    "as_term",
     "ceil_divide",
     "either",
     "eq",

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import gcd
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, overload
 
+from shapecheck.symbolic import foreign
 from shapecheck.symbolic.expr import (
     CACHE_SIZE,
+    Argument,
     Atom,
     Dim,
     Expr,
     Monomial,
+    Operand,
+    Term,
     Terms,
     compound,
     order_of,
@@ -20,23 +24,25 @@ from shapecheck.symbolic.expr import (
 )
 
 if TYPE_CHECKING:
-    from shapecheck.symbolic.conditions import Truth
+    from shapecheck.symbolic.conditions import Condition, Truth
 
 
 class FloorDiv(Atom):
     """args: numerator, denominator. A remainder is written `a - b * (a // b)`."""
 
     __slots__ = ()
+    args: tuple[Dim, Dim]
 
-    def rebuild(self, args: list[Any]) -> Dim:
+    def rebuild(self, args: list[Argument]) -> Dim:
         return floor_divide(*args)
 
 
 class Extremum(Atom):
     __slots__ = ()
+    args: tuple[Dim, ...]
     sign: int  # +1 keeps the greatest argument, -1 the least
 
-    def rebuild(self, args: list[Any]) -> Dim:
+    def rebuild(self, args: list[Argument]) -> Dim:
         return _extremum(self.sign, *args)
 
 
@@ -54,8 +60,9 @@ class Select(Atom):
     """args: condition, value if it holds, value if not."""
 
     __slots__ = ()
+    args: tuple[Condition, Dim, Dim]
 
-    def rebuild(self, args: list[Any]) -> Dim:
+    def rebuild(self, args: list[Argument]) -> Dim:
         return select(*args)
 
 
@@ -101,7 +108,8 @@ def exact_quotient(a: Dim, b: Dim) -> Dim | None:
     return polynomial(quotient)
 
 
-def _cancel(a: Dim, factor: Dim) -> Dim:
+def cancel(a: Dim, factor: Dim) -> Dim:
+    """a / factor, which is known to be a polynomial."""
     quotient = exact_quotient(a, factor)
     assert quotient is not None
     return quotient
@@ -121,10 +129,10 @@ def floor_divide(a: Dim, b: Dim) -> Dim:
     number, monomial = common_factor(a, b)
     if number > 1 or monomial:
         shared = polynomial({monomial: number})
-        return floor_divide(_cancel(a, shared), _cancel(b, shared))
+        return floor_divide(cancel(a, shared), cancel(b, shared))
     number, monomial = common_factor(b)
     content = polynomial({monomial: number})
-    if len(b.terms) > 1 and (quotient := exact_quotient(a, _cancel(b, content))) is not None:
+    if len(b.terms) > 1 and (quotient := exact_quotient(a, cancel(b, content))) is not None:
         return floor_divide(quotient, content)
     return compound(FloorDiv, a, b)
 
@@ -147,7 +155,13 @@ def _divide_by_constant(a: Expr, divisor: int) -> Dim:
     return compound(FloorDiv, a, divisor)
 
 
-def ceil_divide(a: Any, b: Any) -> Any:
+@overload
+def ceil_divide(a: int, b: int) -> int: ...
+@overload
+def ceil_divide(a: Dim, b: Dim) -> Dim: ...
+@overload
+def ceil_divide(a: Operand, b: Operand) -> Operand: ...
+def ceil_divide(a: Operand, b: Operand) -> Operand:
     """The least integer that is at least a / b, for positive b."""
     return (a + b - 1) // b
 
@@ -169,22 +183,34 @@ def _extremum(sign: int, *args: Dim) -> Dim:
     return kept[0] if len(kept) == 1 else compound(cls, *kept)
 
 
-def minimum(*args: Any) -> Any:
-    return _extremum(Min.sign, *args) if _are_formulas(args) else _absorbing(args)
+@overload
+def minimum(*args: Dim) -> Dim: ...
+@overload
+def minimum(*args: Operand) -> Operand: ...
+def minimum(*args: Operand) -> Operand:
+    return _extremum(Min.sign, *args) if _are_formulas(args) else foreign.apply("Min", args)
 
 
-def maximum(*args: Any) -> Any:
-    return _extremum(Max.sign, *args) if _are_formulas(args) else _absorbing(args)
+@overload
+def maximum(*args: Dim) -> Dim: ...
+@overload
+def maximum(*args: Operand) -> Operand: ...
+def maximum(*args: Operand) -> Operand:
+    return _extremum(Max.sign, *args) if _are_formulas(args) else foreign.apply("Max", args)
 
 
-def select(condition: Truth, then: Any, otherwise: Any) -> Any:
+@overload
+def select(condition: Truth, then: Dim, otherwise: Dim) -> Dim: ...
+@overload
+def select(condition: Operand, then: Operand, otherwise: Operand) -> Operand: ...
+def select(condition: Operand, then: Operand, otherwise: Operand) -> Operand:
     """`then if condition else otherwise`."""
     if condition is True or then == otherwise:
         return then
     if condition is False:
         return otherwise
-    if not _are_formulas((then, otherwise)) or not hasattr(condition, "symbols"):
-        return _absorbing((then, otherwise, condition))
+    if not _are_formulas((then, otherwise)) or not isinstance(condition, Term):
+        return foreign.apply("Select", (condition, then, otherwise))
     if isinstance(then, Select) and then.args[0] is condition:
         return select(condition, then.args[1], otherwise)
     if isinstance(otherwise, Select) and otherwise.args[0] is condition:
@@ -192,10 +218,18 @@ def select(condition: Truth, then: Any, otherwise: Any) -> Any:
     return compound(Select, condition, then, otherwise)
 
 
-def _are_formulas(args: tuple[Any, ...]) -> bool:
+def _are_formulas(args: tuple[object, ...]) -> bool:
     return all([isinstance(arg, (int, Expr)) for arg in args])
 
 
-def _absorbing(args: tuple[Any, ...]) -> Any:
-    """Whatever stands in for an unknown size absorbs these operations as it does multiplication."""
-    return next(arg for arg in args if not isinstance(arg, (int, Expr))) * 0
+def split_remainder(x: Expr) -> tuple[int, FloorDiv, Dim] | None:
+    """(k, a // b, rest) with x == k * (a % b) + rest, if that has fewer terms."""
+    for atom in x.atoms:
+        if isinstance(atom, FloorDiv):
+            top, divisor = atom.args
+            times = exact_quotient(-x.split(atom)[0], divisor)
+            if isinstance(times, int):
+                rest = x - times * (top - divisor * atom)
+                if len(terms_of(rest).keys() - {()}) < len(x.terms.keys() - {()}) - 1:
+                    return times, atom, rest
+    return None

@@ -5,54 +5,84 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 from math import gcd
-from typing import Any, TypeAlias
+from typing import TypeAlias, overload
 
-from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, common_factor, exact_quotient
-from shapecheck.symbolic.expr import CACHE_SIZE, Atom, Dim, Expr, Symbol, Term, by_order, compound, polynomial
+from shapecheck.symbolic import foreign
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, cancel, common_factor
+from shapecheck.symbolic.expr import (
+    CACHE_SIZE,
+    Argument,
+    Atom,
+    Dim,
+    Expr,
+    Operand,
+    Symbol,
+    Term,
+    by_order,
+    compound,
+    polynomial,
+)
 
 Truth: TypeAlias = "bool | Condition"
 
 
 class Condition(Term):
     __slots__ = ("args",)
-    args: tuple[Any, ...]
+    args: tuple[Argument, ...]
+
+    def rebuild(self, args: list[Argument]) -> Truth:
+        raise NotImplementedError
 
     def __bool__(self) -> bool:
         raise TypeError(f"cannot tell whether {self}: require it, or ask the solver to decide it")
 
 
-class NonNegative(Condition):
+class Comparison(Condition):
+    """args: the formula that is compared with 0."""
+
+    __slots__ = ()
+    args: tuple[Expr]
+
+
+class Junction(Condition):
+    """args: two or more parts, in an order that is not the one in which they were written."""
+
+    __slots__ = ()
+    args: tuple[Condition, ...]
+
+
+class NonNegative(Comparison):
     __slots__ = ()
 
-    def rebuild(self, args: list[Any]) -> Truth:
+    def rebuild(self, args: list[Argument]) -> Truth:
         return nonnegative(*args)
 
 
-class Zero(Condition):
+class Zero(Comparison):
     __slots__ = ()
 
-    def rebuild(self, args: list[Any]) -> Truth:
+    def rebuild(self, args: list[Argument]) -> Truth:
         return _zero(*args)
 
 
-class NonZero(Condition):
+class NonZero(Comparison):
     __slots__ = ()
 
-    def rebuild(self, args: list[Any]) -> Truth:
+    def rebuild(self, args: list[Argument]) -> Truth:
         return negate(_zero(*args))
 
 
-class And(Condition):
+class And(Junction):
     __slots__ = ()
 
-    def rebuild(self, args: list[Any]) -> Truth:
+    def rebuild(self, args: list[Argument]) -> Truth:
         return all_of(args)
 
 
-class Or(Condition):
+class Or(Junction):
     __slots__ = ()
 
-    def rebuild(self, args: list[Any]) -> Truth:
+    def rebuild(self, args: list[Argument]) -> Truth:
         return any_of(args)
 
 
@@ -95,7 +125,7 @@ def _zero(x: Dim) -> Truth:
     if next(iter(x.terms.values())) < 0:
         number = -number
     if number != 1 or (shared and not isinstance(x, Atom)):
-        return any_of([_zero(exact_quotient(x, polynomial({shared: number}))), *map(_zero, shared)])
+        return any_of([_zero(cancel(x, polynomial({shared: number}))), *map(_zero, shared)])
     match _sole_compound(x):
         case FloorDiv(args=(_, int())), _, int():
             return all_of([nonnegative(x), nonnegative(-x)])
@@ -108,37 +138,54 @@ def _zero(x: Dim) -> Truth:
     return compound(Zero, x)
 
 
-def eq(a: Any, b: Any) -> Any:
+@overload
+def eq(a: Dim, b: Dim) -> Truth: ...
+@overload
+def eq(a: Operand, b: Operand) -> Operand: ...
+def eq(a: Operand, b: Operand) -> Operand:
     """The condition a == b. Python's own `==` on formulas only compares their normal forms."""
     if a is b and isinstance(a, (int, Expr)):
         return True
     difference = a - b
-    return _zero(difference) if isinstance(difference, (int, Expr)) else difference
+    if isinstance(difference, (int, Expr)):
+        return _zero(difference)
+    return foreign.apply("Eq", (a, b)) if foreign.is_sympy(difference) else difference
 
 
-def ne(a: Any, b: Any) -> Any:
+@overload
+def ne(a: Dim, b: Dim) -> Truth: ...
+@overload
+def ne(a: Operand, b: Operand) -> Operand: ...
+def ne(a: Operand, b: Operand) -> Operand:
     return negate(eq(a, b))
 
 
-def negate(condition: Any) -> Any:
+@overload
+def negate(condition: Truth) -> Truth: ...
+@overload
+def negate(condition: Operand) -> Operand: ...
+def negate(condition: Operand) -> Operand:
     if isinstance(condition, Condition):
         return _negate(condition)
-    return not condition if isinstance(condition, bool) else condition
+    if isinstance(condition, bool):
+        return not condition
+    return foreign.apply("Not", [condition]) if foreign.is_sympy(condition) else condition
 
 
 @lru_cache(CACHE_SIZE)
 def _negate(condition: Condition) -> Truth:
     if isinstance(condition, NonNegative):
         return nonnegative(-1 - condition.args[0])
-    if isinstance(condition, (And, Or)):
-        return (any_of if isinstance(condition, And) else all_of)(map(_negate, condition.args))
+    if isinstance(condition, Junction):
+        parts = map(_negate, condition.args)
+        return any_of(parts) if isinstance(condition, And) else all_of(parts)
     return compound(NonZero if isinstance(condition, Zero) else Zero, *condition.args)
 
 
-def _junction(cls: type[And | Or], parts: Iterable[Any]) -> Any:
+def _junction(cls: type[And | Or], parts: Iterable[Operand]) -> Operand:
     decisive = cls is Or
     kept: dict[Condition, None] = {}
-    unknown = None
+    others = []
     for part in parts:
         if isinstance(part, cls):
             kept.update(dict.fromkeys(part.args))
@@ -147,9 +194,10 @@ def _junction(cls: type[And | Or], parts: Iterable[Any]) -> Any:
         elif part is decisive:
             return decisive
         elif not isinstance(part, bool):
-            unknown = part
-    if unknown is not None:
-        return unknown
+            others.append(part)
+    if others:
+        stand_ins = [part for part in others if not foreign.is_sympy(part)]
+        return stand_ins[-1] if stand_ins else foreign.apply(cls.__name__, [*kept, *others])
     zeros = {part.args for part in kept if type(part) is Zero}
     if zeros and any([type(part) is NonZero and part.args in zeros for part in kept]):
         return decisive
@@ -158,19 +206,35 @@ def _junction(cls: type[And | Or], parts: Iterable[Any]) -> Any:
     return compound(cls, *sorted(kept, key=by_order))
 
 
-def all_of(parts: Iterable[Any]) -> Any:
+@overload
+def all_of(parts: Iterable[Truth]) -> Truth: ...
+@overload
+def all_of(parts: Iterable[Operand]) -> Operand: ...
+def all_of(parts: Iterable[Operand]) -> Operand:
     return _junction(And, parts)
 
 
-def any_of(parts: Iterable[Any]) -> Any:
+@overload
+def any_of(parts: Iterable[Truth]) -> Truth: ...
+@overload
+def any_of(parts: Iterable[Operand]) -> Operand: ...
+def any_of(parts: Iterable[Operand]) -> Operand:
     return _junction(Or, parts)
 
 
-def implies(premise: Any, conclusion: Any) -> Any:
+@overload
+def implies(premise: Truth, conclusion: Truth) -> Truth: ...
+@overload
+def implies(premise: Operand, conclusion: Operand) -> Operand: ...
+def implies(premise: Operand, conclusion: Operand) -> Operand:
     return any_of([negate(premise), conclusion])
 
 
-def either(condition: Any, then: Any, otherwise: Any) -> Any:
+@overload
+def either(condition: Truth, then: Truth, otherwise: Truth) -> Truth: ...
+@overload
+def either(condition: Operand, then: Operand, otherwise: Operand) -> Operand: ...
+def either(condition: Operand, then: Operand, otherwise: Operand) -> Operand:
     """The condition `then if condition else otherwise`."""
     if then is otherwise:
         return then

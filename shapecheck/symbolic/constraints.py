@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from math import gcd, inf
-from typing import Any
+from typing import cast
 
 from shapecheck.symbolic import intervals
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient, maximum, minimum
@@ -21,9 +21,9 @@ from shapecheck.symbolic.conditions import (
     eq,
     negate,
 )
-from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Symbol, Term, substitute, terms_of, walk
+from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Operand, Symbol, Term, substitute, terms_of, walk
 from shapecheck.symbolic.integer_sets import POSITIVE, IntegerSet, Unsolvable, solutions
-from shapecheck.symbolic.intervals import EVERYTHING, Interval
+from shapecheck.symbolic.intervals import EVERYTHING
 from shapecheck.symbolic.prover import Prover, primitive
 
 MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
@@ -42,7 +42,7 @@ class Constraints:
         self._equal: dict[Atom, Dim] = {}
         self._residues: dict[Symbol, tuple[int, int]] = {}
         self._exact: dict[FloorDiv, None] = {}  # divisions without a remainder
-        self._simplified: dict[Term, Any] = {}
+        self._simplified: dict[Term, Operand] = {}
         for condition in known:
             self.learn(condition)
 
@@ -70,15 +70,16 @@ class Constraints:
                 return None
         return trial
 
-    def bounds(self, x: Any) -> Interval:
+    def bounds(self, x: Operand) -> tuple[Operand, Operand]:
+        """(low, high) with low <= x <= high: for a formula, each an int or an infinite float."""
         return self.prover.bounds(self.simplify(x))
 
-    def decide(self, condition: Any) -> bool | None:
+    def decide(self, condition: Operand) -> bool | None:
         """True, False, or None for "cannot tell"."""
         result = self.simplify(condition)
         return result if isinstance(result, bool) else None
 
-    def simplify(self, x: Any) -> Any:
+    def simplify(self, x: Operand) -> Operand:
         """A formula or condition equal to x wherever the known facts hold."""
         if not isinstance(x, Term):
             return x
@@ -91,7 +92,7 @@ class Constraints:
                 found = x
         return found
 
-    def _simplify(self, x: Term) -> Any:
+    def _simplify(self, x: Term) -> Operand:
         if x in self._equal:
             return self.simplify(self._equal[x])
         if isinstance(x, Symbol):
@@ -122,14 +123,14 @@ class Constraints:
             if len(kept) < len(x.args):
                 return x.rebuild(kept)
         elif len(x.terms) > 1 and (inside := _absorb(x)) is not x:
-            return self.simplify(inside)
+            return cast(Dim, self.simplify(inside))
         for division in self._exact:
             if division in x.atoms:
                 factor, rest = x.split(division)
                 if (times := exact_quotient(factor, division.args[1])) is not None:
-                    return self.simplify(times * division.args[0] + rest)
+                    return cast(Dim, self.simplify(times * division.args[0] + rest))
         low, high = self.prover.bounds(x)
-        return low if low == high else x
+        return low if low == high and isinstance(low, int) else x
 
     def _compare(self, condition: Condition) -> Truth:
         if isinstance(condition, (And, Or)):
@@ -191,7 +192,7 @@ class Constraints:
             return bool(allowed)
         self.prover.domains[symbol] = allowed
         if allowed.low == allowed.high:
-            self._equal[symbol] = allowed.low
+            self._equal[symbol] = int(allowed.low)
         elif (residue := allowed.residue())[0] > self._residues.get(symbol, (1, 0))[0]:
             self._residues[symbol] = residue
         return self._relearn(symbol.symbols)
@@ -227,7 +228,7 @@ class Constraints:
             if isinstance(atom, FloorDiv) and eq(atom.args[0], atom * atom.args[1]) is comparison:
                 self._exact[atom] = None
         self._changed()
-        if limit[0] == limit[1] and (solved := _isolate(part - limit[0])):
+        if limit[0] == limit[1] and (solved := _isolate(cast(Expr, part - int(limit[0])))):
             return self._identify(*solved)
         return limit[0] <= limit[1]
 
@@ -253,7 +254,7 @@ class Constraints:
             return self.refutes(all_of(map(negate, condition.args)))
         return self.refutes(negate(condition))
 
-    def compact(self, x: Any) -> Any:
+    def compact(self, x: Operand) -> Operand:
         """A simplified formula in its shortest form: `8 * (h // 16)` is `h // 2` where 16 divides h."""
         if not self._residues or not isinstance(x, Term) or isinstance(x, Symbol):
             return x
@@ -292,7 +293,7 @@ def _isolate(x: Expr) -> tuple[Atom, Dim] | None:
         kind, serial = max([(symbol.kind, symbol.serial) for symbol in atom.symbols])
         if kind < latest >= Kind.DATA:  # an input size is never restated in terms of the data
             continue
-        value: Any = -sign * rest
+        value = cast(Expr, -sign * rest)
         positive = min([c for m, c in value.terms.items() if m]) > 0
         shrinks = isinstance(atom, Symbol) or value.size <= atom.size
         merit = (max(kind, Kind.ANONYMOUS), positive, isinstance(atom, Symbol), kind, serial)

@@ -5,17 +5,26 @@ from __future__ import annotations
 import enum
 import threading
 import weakref
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 if TYPE_CHECKING:
-    from shapecheck.symbolic.conditions import Truth
+    import sympy
+
+    from shapecheck.symbolic.conditions import Condition, Junction, Truth
 
 Dim: TypeAlias = "int | Expr"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Terms: TypeAlias = "dict[Monomial, int]"
+Order: TypeAlias = tuple[object, ...]
+# One of a term's arguments. Each class of terms says which its own are.
+Argument: TypeAlias = Any
+# A formula or condition, or what rules mix with them: a number, a sympy object, a stand-in for an unknown size.
+# The overloads of a function that takes one give the exact types for formulas and conditions.
+Operand: TypeAlias = Any
 
 CACHE_SIZE = 2048
 MAX_TERMS = 1024
@@ -29,58 +38,58 @@ class Term:
     """Anything symbolic. Instances are interned, so identity is structural equality."""
 
     __slots__ = ("__weakref__", "order", "size", "symbols")
-    order: tuple[Any, ...]  # a sort key that is the same in every run
+    order: Order  # a sort key that is the same in every run
     size: int
     symbols: frozenset[Symbol]
 
     @property
-    def args(self) -> tuple[Any, ...]:
+    def args(self) -> tuple[Argument, ...]:
         """The terms and numbers that this one is made of."""
         raise NotImplementedError
 
-    def rebuild(self, args: list[Any]) -> Any:
+    def rebuild(self, args: list[Argument]) -> Argument:
         """The same operation on other arguments, in normal form."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
         return printing.to_text(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Pickles and copies are interned again, and so are the live term."""
         if isinstance(self, Symbol):
             return Symbol, (self.name, self.kind, self.label, self.serial)
         return (polynomial, (self.terms,)) if type(self) is Expr else (compound, (type(self), *self.args))
 
-    def _sympy_(self) -> Any:
+    def _sympy_(self) -> sympy.Basic:
         from shapecheck.symbolic.sympy_bridge import to_sympy
 
         return to_sympy(self)
 
 
 T = TypeVar("T", bound=Term)
-_interned: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+_interned: weakref.WeakValueDictionary[object, Term] = weakref.WeakValueDictionary()
 _interning = threading.Lock()
 by_order, _rank = attrgetter("order"), itemgetter(0)
 _NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
-def intern(key: Hashable, term: T) -> T:
+def intern(key: object, term: T) -> T:
     with _interning:
-        return _interned.setdefault(key, term)
+        return _interned.setdefault(key, term)  # type: ignore[return-value]  # the key decides the class
 
 
-def order_of(x: Any) -> tuple[Any, ...]:
+def order_of(x: object) -> Order:
     return x.order if isinstance(x, Term) else (0, "", x)
 
 
-def compound(cls: type[T], *args: Any) -> T:
+def compound(cls: type[T], *args: Argument) -> T:
     """The one `cls` over `args`, which are already in normal form."""
-    key: Any = (cls, args)
+    key = (cls, args)
     found = _interned.get(key)
-    if found is not None:
+    if isinstance(found, cls):
         return found
-    term: Any = object.__new__(cls)
-    term.args = args
+    term = object.__new__(cls)
+    term.args = args  # type: ignore[misc]  # a slot in every compound class
     parts = [arg for arg in args if isinstance(arg, Term)]
     term.size = 1 + sum([part.size for part in parts])
     term.symbols = parts[0].symbols.union(*[part.symbols for part in parts[1:]])
@@ -102,10 +111,10 @@ class Expr(Term):
         return tuple(dict.fromkeys(sum(self.terms, ())))
 
     @property
-    def args(self) -> tuple[Any, ...]:
+    def args(self) -> tuple[Argument, ...]:
         return self.atoms
 
-    def rebuild(self, args: list[Any]) -> Any:
+    def rebuild(self, args: list[Argument]) -> Dim:
         replacement = dict(zip(self.args, args))
         total: Terms = {}
         for monomial, coefficient in self.terms.items():
@@ -150,10 +159,17 @@ class Expr(Term):
         return arithmetic.floor_divide(other, self) if isinstance(other, int) else NotImplemented
 
     def __mod__(self, other: Dim) -> Dim:
-        return self - self // other * other
+        return self - self // other * other if isinstance(other, (int, Expr)) else NotImplemented
 
     def __rmod__(self, other: int) -> Dim:
-        return other - other // self * self
+        return other - other // self * self if isinstance(other, int) else NotImplemented
+
+    def __truediv__(self, other: Dim | sympy.Expr) -> sympy.Expr:
+        """A quotient is no integer formula, so it is left to sympy: `sympy.ceiling(n / 2)`."""
+        return self._sympy_() / other
+
+    def __rtruediv__(self, other: int) -> sympy.Expr:
+        return other / self._sympy_()
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -161,6 +177,8 @@ class Expr(Term):
         return _multiply(self, -1)
 
     def __pow__(self, exponent: int) -> Dim:
+        if not isinstance(exponent, int) or exponent < 0:
+            return NotImplemented
         return 1 if exponent == 0 else self * self ** (exponent - 1)
 
     def __ge__(self, other: Dim) -> Truth:
@@ -180,7 +198,7 @@ class Atom(Expr):
     """A factor that polynomial arithmetic cannot open: a symbol, a floor division, a minimum..."""
 
     __slots__ = ("args",)
-    args: tuple[Any, ...]
+    args: tuple[Argument, ...]
 
 
 class Kind(enum.IntEnum):
@@ -204,7 +222,7 @@ class Symbol(Atom):
     def __new__(cls, name: str, kind: Kind = Kind.SIZE, label: str = "", serial: int = 0) -> Symbol:
         self = object.__new__(cls)
         self.name, self.kind, self.label, self.serial = name, kind, label or name, serial
-        self.args, self.size, self.order = (), 1, (1, "", name)
+        self.args, self.size, self.order = (), 1, (1, "", name, kind, serial, self.label)
         self.symbols, self.terms = frozenset([self]), {(self,): 1}
         return intern((name, kind, self.label, serial), self)
 
@@ -228,7 +246,7 @@ def polynomial(terms: Terms) -> Dim:
             return monomial[0]
     key = frozenset(items)
     found = _interned.get(key)
-    if found is not None:
+    if isinstance(found, Expr):
         return found
     ordered, size, symbols = [], 1, _NO_SYMBOLS
     for monomial, coefficient in items:
@@ -273,11 +291,11 @@ def _multiply(a: Expr, b: Dim) -> Dim:
     return polynomial(total)
 
 
-def symbols_of(x: Any) -> frozenset[Symbol]:
+def symbols_of(x: object) -> frozenset[Symbol]:
     return x.symbols if isinstance(x, Term) else _NO_SYMBOLS
 
 
-def walk(x: Any) -> Iterator[Term]:
+def walk(x: object) -> Iterator[Term]:
     """Every term inside `x`, innermost first."""
     if isinstance(x, Term):
         for arg in x.args:
@@ -285,17 +303,51 @@ def walk(x: Any) -> Iterator[Term]:
         yield x
 
 
-def substitute(x: Any, replacements: Mapping[Any, Any]) -> Any:
-    """`x` with symbols or other atoms replaced; a number or bool once no symbol is left."""
+@overload
+def substitute(x: bool | Condition, replacements: Mapping[Argument, Operand]) -> Truth: ...
+@overload
+def substitute(x: Operand, replacements: Mapping[Argument, Operand]) -> Operand: ...
+def substitute(x: Operand, replacements: Mapping[Argument, Operand]) -> Operand:
+    """`x` with symbols or other atoms replaced; a number or bool once no symbol is left.
+
+    Dividing by zero raises ZeroDivisionError, except in a case or an alternative that need not be the one taken.
+    """
     if not isinstance(x, Term):
         return x
     if x in replacements:
         return replacements[x]
     args = x.args
     if type(x) is arithmetic.Select and isinstance(taken := substitute(args[0], replacements), bool):
-        return substitute(args[2 - taken], replacements)  # the other case may divide by zero
-    changed = [substitute(arg, replacements) for arg in args]
+        return substitute(args[2 - taken], replacements)
+    try:
+        changed = [substitute(arg, replacements) for arg in args]
+    except ZeroDivisionError:
+        if isinstance(x, arithmetic.Select):
+            return _defined_case(x, replacements)
+        if isinstance(x, conditions.Junction):
+            return _defined_parts(x, replacements)
+        raise
     return x if tuple(changed) == args else x.rebuild(changed)
+
+
+def _defined_case(x: arithmetic.Select, replacements: Mapping[Argument, Operand]) -> Operand:
+    """Of two cases that are both still open, the one that does not divide by zero."""
+    _, then, otherwise = x.args
+    try:
+        return substitute(then, replacements)
+    except ZeroDivisionError:
+        return substitute(otherwise, replacements)
+
+
+def _defined_parts(x: Junction, replacements: Mapping[Argument, Operand]) -> Truth:
+    """A part that divides by zero does not hold. It is an error only if the other parts leave the answer to it."""
+    parts = []
+    for part in x.args:
+        with suppress(ZeroDivisionError):
+            parts.append(substitute(part, replacements))
+    if x.rebuild(parts) is isinstance(x, conditions.And):
+        raise ZeroDivisionError
+    return x.rebuild([*parts, False])
 
 
 # The operators above are defined by modules that build on this one.

@@ -6,27 +6,30 @@ import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from shapecheck.symbolic.arithmetic import common_factor, exact_quotient
-from shapecheck.symbolic.expr import Atom, Dim, Expr, Term, compound, terms_of
+from shapecheck.symbolic.expr import Argument, Atom, Dim, Expr, Operand, Term, compound, terms_of
 
 FLOAT32_EXACT = 2**24  # every integer up to here is a float32
 SMALL_FACTOR = 4096  # a larger factor would leave too few sizes under FLOAT32_EXACT
+_FINEST, _COARSEST = 2**149, 2**104  # a float32 is an integer under 2**24, scaled down or up by at most these
+_BEYOND = 1e39  # too large for a float32, though not for a float
 
 Number: TypeAlias = "Dim | Fraction | Real"
 AssumeExact: TypeAlias = Callable[[Dim], None]
 
 
-def round_to_float32(x: Any) -> Any:
+def round_to_float32(x: Fraction | float | str) -> Fraction | float:
+    """The nearest float32, exactly; an infinite float if there is none."""
     with np.errstate(over="ignore"):
-        rounded = float(np.float32(float(x)))
+        rounded = float(np.float32(float(x if isinstance(x, str) else min(max(x, -_BEYOND), _BEYOND))))
     return Fraction(rounded) if math.isfinite(rounded) else rounded
 
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
+_OPERATIONS: dict[str, Callable[..., Operand]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -41,9 +44,9 @@ class Real(Term):
     """args: an operation of _OPERATIONS, then its operands."""
 
     __slots__ = ("args",)
-    args: tuple[Any, ...]
+    args: tuple[Argument, ...]
 
-    def rebuild(self, args: list[Any]) -> Number:
+    def rebuild(self, args: list[Argument]) -> Number:
         return real(*args)
 
 
@@ -52,15 +55,16 @@ class Floor(Atom):
 
     __slots__ = ()
 
-    def rebuild(self, args: list[Any]) -> Dim:
+    def rebuild(self, args: list[Argument]) -> Dim:
         return floor(args[0])
 
 
 def real(operation: str, *operands: Number) -> Number:
     """The exact result of an operation."""
-    if not any([isinstance(operand, Term) for operand in operands]):
-        return _OPERATIONS[operation](*operands)
-    return compound(Real, operation, *operands)
+    if any([isinstance(operand, Term) for operand in operands]):
+        return compound(Real, operation, *operands)
+    result: Number = _OPERATIONS[operation](*operands)
+    return result
 
 
 def as_ratio(x: Number) -> tuple[Dim, Dim] | None:
@@ -92,10 +96,10 @@ def float32(x: Number, assume_exact: AssumeExact) -> Number:
     """x rounded to float32. A rounding that cannot change an integer under 2**24 is left out, and that is assumed."""
     if isinstance(x, Term) and (ratio := as_ratio(x)):
         top, bottom = ratio
-        if isinstance(bottom, int) and bottom.bit_count() == 1 and top != 0:
+        if isinstance(bottom, int) and bottom.bit_count() == 1 and abs(bottom) <= _FINEST and top != 0:
             factor = common_factor(top)[0]
             significand = exact_quotient(top, factor & -factor)
-            if significand is not None and _is_small(significand):
+            if significand is not None and factor & -factor <= _COARSEST and _is_small(significand):
                 assume_exact(significand)
                 return x
     return real("float32", x)
@@ -107,7 +111,7 @@ def float64_quotient(x: Number) -> Number | None:
     return real("float64", x) if ratio and _is_small(ratio[0]) else None
 
 
-def is_float64(x: Any) -> bool:
+def is_float64(x: object) -> bool:
     return isinstance(x, Real) and x.args[0] == "float64"
 
 

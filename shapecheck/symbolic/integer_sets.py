@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import operator
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import lru_cache, reduce
 from math import inf, lcm
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
-from shapecheck.symbolic.conditions import And, NonNegative, NonZero, Or, Truth, all_of, any_of, eq, ne, negate
+from shapecheck.symbolic.conditions import And, Junction, NonNegative, NonZero, Truth, all_of, any_of, eq, ne, negate
+from shapecheck.symbolic.evaluation import Evaluator
 from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, Kind, Symbol, substitute, walk
 
 MAX_PERIOD = 2**14
 MAX_CASES = 8  # minima, maxima and selections in one comparison; each doubles the work
+
+Edge: TypeAlias = int | float  # a float only for an infinity
 
 
 class Unsolvable(Exception):
@@ -24,7 +26,7 @@ class Unsolvable(Exception):
 class Piece(NamedTuple):
     """From `start` up to the next piece, x is a member where bit `x % period` of `mask` is set."""
 
-    start: Any
+    start: Edge
     period: int
     mask: int
 
@@ -44,8 +46,8 @@ def _shortest(piece: Piece) -> Piece:
 
 class IntegerSet:
     __slots__ = ("high", "is_interval", "low", "pieces")
-    low: Any
-    high: Any
+    low: Edge
+    high: Edge
 
     def __init__(self, pieces: list[Piece]) -> None:
         self.pieces: list[Piece] = []
@@ -58,32 +60,32 @@ class IntegerSet:
 
     @staticmethod
     @lru_cache(CACHE_SIZE)
-    def between(low: Any, high: Any, period: int = 1, mask: int = 1) -> IntegerSet:
+    def between(low: Edge, high: Edge, period: int = 1, mask: int = 1) -> IntegerSet:
         if low > high:
             return IntegerSet([Piece(-inf, 1, 0)])
         before = [Piece(-inf, 1, 0)] if low > -inf else []
         after = [Piece(high + 1, 1, 0)] if high < inf else []
         return IntegerSet([*before, Piece(low, period, mask), *after])
 
-    def _spans(self, low: Any = -inf, high: Any = inf) -> Iterator[tuple[Any, Any, Piece]]:
+    def _spans(self, low: Edge = -inf, high: Edge = inf) -> Iterator[tuple[Edge, Edge, Piece]]:
         """The first and last member of each piece that has one between these bounds."""
         for piece, end in zip(self.pieces, [*[p.start for p in self.pieces[1:]], inf]):
             first, period, mask = piece
             if mask and first <= high and end > low:
                 first, last, twice = max(first, low), min(end - 1, high), mask | mask << period
-                if first > -inf:
+                if isinstance(first, int):
                     ahead = twice >> first % period
                     first += (ahead & -ahead).bit_length() - 1
-                if last < inf:
-                    width = int(last % period) + period + 1
+                if isinstance(last, int):
+                    width = last % period + period + 1
                     last -= width - (twice & ((1 << width) - 1)).bit_length()
                 if first <= last:
                     yield first, last, piece
 
     def around(self, x: int) -> tuple[int | None, int | None]:
         """The greatest member that is at most x, and the least that is at least x."""
-        below = max([last for _, last, _ in self._spans(high=x)], default=None)
-        return below, next((first for first, _, _ in self._spans(low=x)), None)
+        below = max([int(last) for _, last, _ in self._spans(high=x)], default=None)
+        return below, next((int(first) for first, _, _ in self._spans(low=x)), None)
 
     def __bool__(self) -> bool:
         return self.low <= self.high
@@ -145,15 +147,15 @@ class IntegerSet:
                 return _span_conditions(x, self.low, self.high, period, mask)
         has_one_hole = len(spans) == 2 and spans[0][1] + 2 == spans[1][0] and self.high - self.low > 2
         if has_one_hole and all(piece.period == 1 for _, _, piece in spans):
-            return [*_span_conditions(x, self.low, self.high, 1, 1), ne(x, spans[0][1] + 1)]
+            return [*_span_conditions(x, self.low, self.high, 1, 1), ne(x, int(spans[0][1]) + 1)]
         return [any_of([all_of(_span_conditions(x, low, high, *piece[1:])) for low, high, piece in spans])]
 
 
-def _span_conditions(x: Dim, low: Any, high: Any, period: int, mask: int) -> list[Truth]:
+def _span_conditions(x: Dim, low: Edge, high: Edge, period: int, mask: int) -> list[Truth]:
     if low == high:
-        return [eq(x, low)]
-    found = [x >= low] if low > -inf else []
-    found += [x <= high] if high < inf else []
+        return [eq(x, int(low))]
+    found = [x >= low] if isinstance(low, int) else []
+    found += [x <= high] if isinstance(high, int) else []
     if period > 1:
         inside = [r for r in range(period) if mask >> r & 1]
         if len(inside) == period - 1 > 1:
@@ -181,7 +183,7 @@ def solutions(condition: Truth) -> IntegerSet:
     """The values of its one symbol at which a condition holds."""
     if isinstance(condition, bool):
         return INTEGERS if condition else INTEGERS - INTEGERS
-    if isinstance(condition, (And, Or)):
+    if isinstance(condition, Junction):
         return reduce(operator.and_ if isinstance(condition, And) else operator.or_, map(solutions, condition.args))
     if isinstance(condition, NonZero):
         return INTEGERS - solutions(negate(condition))
@@ -211,7 +213,7 @@ def _rising(x: Dim) -> int:
     def is_growing_size(atom: Dim) -> bool:
         if isinstance(atom, FloorDiv):
             top, divisor = atom.args
-            return isinstance(divisor, int) and _rising(top) > 0 and top.constant >= 0
+            return isinstance(divisor, int) and isinstance(top, Expr) and _rising(top) > 0 and top.constant >= 0
         return isinstance(atom, Symbol) and atom.kind is not Kind.VALUE
 
     signs = (
@@ -223,8 +225,20 @@ def _rising(x: Dim) -> int:
 def _solve_monotone(x: Expr, side: int) -> IntegerSet:
     """Among sizes, by bisection: where a rising x is at least 0 (side 1), at most 0 (side -1) or both."""
     (symbol,) = x.symbols
-    first, past = (bisect_left(range(2**62), goal, key=lambda size: substitute(x, {symbol: size})) for goal in (0, 1))
-    return IntegerSet.between(first if side >= 0 else 0, past - 1 if side <= 0 else inf)
+
+    def first_to_reach(goal: int) -> int:
+        def reaches(size: int) -> bool:
+            return (Evaluator({symbol: size})(x) or 0) >= goal
+
+        low, high = 0, 1
+        while not reaches(high):  # it is a sum of products that each grow without bound
+            low, high = high, 2 * high
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if reaches(middle) else (middle + 1, high)
+        return low
+
+    return IntegerSet.between(first_to_reach(0) if side >= 0 else 0, first_to_reach(1) - 1 if side <= 0 else inf)
 
 
 def _period(x: Dim) -> tuple[int, int]:
@@ -250,8 +264,8 @@ def _tabulate(x: Dim, count: int) -> list[int]:
         return [x] * count
     if isinstance(x, Symbol):
         return list(range(count))
-    if isinstance(x, FloorDiv):
-        return [value // x.args[1] for value in _tabulate(x.args[0], count)]
+    if isinstance(x, FloorDiv) and isinstance(divisor := x.args[1], int):
+        return [value // divisor for value in _tabulate(x.args[0], count)]
     values = [0] * count
     for monomial, coefficient in x.terms.items():
         values = [a + coefficient * b for a, b in zip(values, _tabulate(monomial[0] if monomial else 1, count))]

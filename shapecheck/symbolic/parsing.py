@@ -10,7 +10,7 @@ import threading
 import unicodedata
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import TypeVar
 
 from shapecheck.symbolic import floats
 from shapecheck.symbolic.arithmetic import maximum, minimum, select
@@ -23,16 +23,17 @@ MAX_BITS = 128
 MAX_SIZE = 4000
 FUNCTION_NAMES = frozenset({"min", "max", "floor", "ceil", "float32"})
 
-_INTEGER = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
-_INTEGER |= {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
+_INTEGER: dict[type, Callable[[Dim, Dim], Dim]] = {ast.Add: operator.add, ast.Sub: operator.sub}
+_INTEGER |= {ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
 _REAL = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {ast.Eq: eq, ast.NotEq: ne, ast.Lt: operator.lt}
+_COMPARISONS: dict[type, Callable[[Dim, Dim], Truth]] = {ast.Eq: eq, ast.NotEq: ne, ast.Lt: operator.lt}
 _COMPARISONS |= {ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 
 _NEVER_VALID = re.compile(r"""["'\\\0]|\b[0-9][\w.]*?(?:if|else|or|and|in|is|not)""")  # Python would warn of these
 _parsing = threading.Lock()  # CPython 3.11 keeps one recursion counter for all parses
 
 Resolve = Callable[[str], Symbol]
+T = TypeVar("T")
 
 
 class FormulaError(ValueError):
@@ -57,7 +58,22 @@ def parse_condition(text: str, resolve: Resolve = Symbol) -> Truth:
     return _parse(text, resolve, _Parser.truth)
 
 
-def _parse(text: str, resolve: Resolve, expected: Callable[[_Parser, ast.expr], Any]) -> Any:
+def within_limits(value: T) -> T:
+    """Stops what a user wrote before it grows costly."""
+    if isinstance(value, Term) and value.size > MAX_SIZE:
+        raise FormulaTooLarge
+    if isinstance(value, (int, Expr)) and any(c.bit_length() > MAX_BITS for c in terms_of(value).values()):
+        raise FormulaTooLarge
+    return value
+
+
+def power(base: Dim, exponent: int) -> Dim:
+    if exponent > (MAX_BITS if isinstance(base, int) else MAX_EXPONENT):
+        raise FormulaTooLarge
+    return base**exponent
+
+
+def _parse(text: str, resolve: Resolve, expected: Callable[[_Parser, ast.expr], T]) -> T:
     try:
         if len(text) > MAX_LENGTH:
             raise FormulaTooLarge
@@ -81,26 +97,25 @@ class _Parser:
     def __init__(self, resolve: Resolve) -> None:
         self.resolve = resolve
 
-    def _typed(self, node: ast.expr, kinds: tuple[type, ...], what: str) -> Any:
-        value = self.value(node)
-        if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
-            raise FormulaError(f"{ast.unparse(node)!r} is not {what}")
-        if isinstance(value, Term) and value.size > MAX_SIZE:
-            raise FormulaTooLarge
-        if isinstance(value, (int, Expr)) and any(c.bit_length() > MAX_BITS for c in terms_of(value).values()):
-            raise FormulaTooLarge
-        return value
-
     def integer(self, node: ast.expr) -> Dim:
-        return self._typed(node, (int, Expr), "an integer")
+        value = self.value(node)
+        if isinstance(value, bool) or not isinstance(value, (int, Expr)):
+            raise FormulaError(f"{ast.unparse(node)!r} is not an integer")
+        return within_limits(value)
 
     def number(self, node: ast.expr) -> floats.Number:
-        return self._typed(node, (int, Expr, Fraction, floats.Real), "a number")
+        value = self.value(node)
+        if isinstance(value, bool) or not isinstance(value, (int, Expr, Fraction, floats.Real)):
+            raise FormulaError(f"{ast.unparse(node)!r} is not a number")
+        return within_limits(value)
 
     def truth(self, node: ast.expr) -> Truth:
-        return self._typed(node, (bool, Condition), "a condition")
+        value = self.value(node)
+        if not isinstance(value, (bool, Condition)):
+            raise FormulaError(f"{ast.unparse(node)!r} is not a condition")
+        return within_limits(value)
 
-    def value(self, node: ast.expr) -> Any:
+    def value(self, node: ast.expr) -> floats.Number | Truth:
         match node:
             case ast.Constant(value=int(number)):
                 return number
@@ -116,10 +131,7 @@ class _Parser:
                 exponent = self.integer(right)
                 if not isinstance(exponent, int) or exponent < 0:
                     raise FormulaError("an exponent must be a constant, 0 or more")
-                base = self.integer(left)
-                if exponent > (MAX_BITS if isinstance(base, int) else MAX_EXPONENT):
-                    raise FormulaTooLarge
-                return base**exponent
+                return power(self.integer(left), exponent)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _INTEGER or type(op) in _REAL:
                 read = self.number if type(op) in _REAL else self.integer
                 a, b = read(left), read(right)
@@ -130,7 +142,8 @@ class _Parser:
                 sides = [self.integer(side) for side in (left, *rest)]
                 return all_of([_COMPARISONS[type(op)](a, b) for op, a, b in zip(ops, sides, sides[1:])])
             case ast.BoolOp(op=op, values=values):
-                return (all_of if isinstance(op, ast.And) else any_of)([self.truth(value) for value in values])
+                parts = [self.truth(value) for value in values]
+                return all_of(parts) if isinstance(op, ast.And) else any_of(parts)
             case ast.IfExp(test=test, body=body, orelse=orelse):
                 return select(self.truth(test), self.integer(body), self.integer(orelse))
             case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as args, keywords=[]):

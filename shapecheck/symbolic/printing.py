@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from fractions import Fraction
 from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from typing import cast
+
+import attrs
 
 from shapecheck.symbolic import arithmetic, conditions, floats
-from shapecheck.symbolic.expr import Atom, Dim, Expr, Symbol, polynomial, terms_of
+from shapecheck.symbolic.expr import Atom, Dim, Expr, Operand, Symbol, polynomial
 
 TERNARY, OR, AND, COMPARISON, SUM, QUOTIENT, PRODUCT, ATOM = range(8)
 
 
-class Text(NamedTuple):
+@attrs.frozen
+class Text:
     text: str
     precedence: int
 
@@ -24,20 +27,20 @@ class Text(NamedTuple):
 Summand = tuple[int, Text | None]  # a coefficient and what it multiplies; None for the constant
 
 
-def to_text(x: Any, name: Callable[[Symbol], str] = attrgetter("name")) -> str:
+def to_text(x: Operand, name: Callable[[Symbol], str] = attrgetter("name")) -> str:
     """Source that needs only `min`, `max`, `floor`, `ceil` and `float32` beside the symbols."""
-    return _Printer(name).text(x).text
+    return Printer(name).text(x).text
 
 
-class _Printer:
+class Printer:
     def __init__(self, name: Callable[[Symbol], str]) -> None:
         self.name = name
 
-    def text(self, x: Any) -> Text:
+    def text(self, x: floats.Number | conditions.Truth) -> Text:
         if isinstance(x, Atom):
             return self.atom(x)
         if isinstance(x, Expr):
-            return _sum(self.summands(x))
+            return sum_text(self.summands(x))
         if isinstance(x, conditions.Condition):
             return self.condition(x)
         if isinstance(x, floats.Real):
@@ -46,10 +49,10 @@ class _Printer:
             return _fraction(x)
         return Text(str(x), ATOM if x >= 0 else SUM)
 
-    def call(self, function: str, *args: Any) -> Text:
+    def call(self, function: str, *args: floats.Number) -> Text:
         return Text(f"{function}({', '.join([self.text(arg).text for arg in args])})", ATOM)
 
-    def division(self, a: Any, operator: str, b: Any) -> Text:
+    def division(self, a: Dim, operator: str, b: Dim) -> Text:
         return Text(f"{self.text(a).within(PRODUCT)} {operator} {self.text(b).within(ATOM)}", QUOTIENT)
 
     def atom(self, x: Atom) -> Text:
@@ -62,8 +65,8 @@ class _Printer:
             return Text(f"{then.within(OR)} if {condition.text} else {otherwise.text}", TERNARY)
         return self.call(type(x).__name__.lower(), *sorted(x.args, key=lambda arg: isinstance(arg, int)))
 
-    def real(self, operation: str, *operands: Any) -> Text:
-        if operation == "float32":
+    def real(self, operation: str, *operands: floats.Number) -> Text:
+        if len(operands) == 1:
             return self.call(operation, *operands)
         level = SUM if operation in "+-" else PRODUCT
         left, right = self.text(operands[0]).within(level), self.text(operands[1]).within(ATOM)
@@ -72,34 +75,24 @@ class _Printer:
     def summands(self, x: Dim, merge_constant: bool = True) -> list[Summand]:
         if isinstance(x, int):
             return [(x, None)] if x else []
-        if remainder := self.with_remainder(x):
-            return remainder
+        if remainder := arithmetic.split_remainder(x):
+            times, division, rest = remainder
+            return [(times, self.division(division.args[0], "%", division.args[1])), *self.summands(rest)]
         if len(x.terms) > 1 and (merge_constant or not x.constant) and (product := self.factored(x)):
             return [product]
         found: list[Summand] = []
         constant = x.constant
         for monomial, coefficient in x.terms.items():
             first = monomial[0] if len(monomial) == 1 else None
-            if merge_constant and constant and coefficient == 1 and _by_constant(first):
-                top, divisor = first.args  # type: ignore[union-attr]
-                if top.constant:
+            if merge_constant and constant and coefficient == 1 and isinstance(first, arithmetic.FloorDiv):
+                top, divisor = first.args
+                if isinstance(divisor, int) and isinstance(top, Expr) and top.constant:
                     found.append((1, self.division(top + constant * divisor, "//", divisor)))
                     constant = 0
                     continue
             if monomial:
-                found.append((coefficient, _product([self.text(atom) for atom in monomial])))
+                found.append((coefficient, product_text([self.text(atom) for atom in monomial])))
         return found + self.summands(constant)
-
-    def with_remainder(self, x: Expr) -> list[Summand] | None:
-        for atom in x.atoms:
-            if isinstance(atom, arithmetic.FloorDiv):
-                top, divisor = atom.args
-                times = arithmetic.exact_quotient(-x.split(atom)[0], divisor)
-                if isinstance(times, int):
-                    rest = x - times * (top - divisor * atom)
-                    if len(terms_of(rest).keys() - {()}) < len(x.terms.keys() - {()}) - 1:
-                        return [(times, self.division(top, "%", divisor)), *self.summands(rest)]
-        return None
 
     def factored(self, x: Expr) -> Summand | None:
         """x as a product, where it has a common factor or one of the form `atom + k`."""
@@ -107,16 +100,16 @@ class _Printer:
             return None
         number, shared = arithmetic.common_factor(x)
         number *= 1 if next(iter(x.terms.values())) > 0 else -1
-        rest: Any = arithmetic.exact_quotient(x, polynomial({shared: number}))
+        rest = arithmetic.cancel(x, polynomial({shared: number}))
         factors: list[Dim] = list(shared)
-        for atom in rest.atoms:
+        for atom in rest.atoms if isinstance(rest, Expr) else ():
             if isinstance(rest, Expr):
                 factor, remainder = rest.split(atom)
                 offset = arithmetic.exact_quotient(remainder, factor) if isinstance(factor, Expr) else None
                 if offset is not None:
                     factors.append(atom + offset)
                     rest = factor
-        return (number, _product([self.text(factor) for factor in [*factors, rest]])) if factors else None
+        return (number, product_text([self.text(factor) for factor in [*factors, rest]])) if factors else None
 
     def condition(self, x: conditions.Condition) -> Text:
         if isinstance(x, conditions.And) and (chain := self.between(*x.args)):
@@ -131,13 +124,13 @@ class _Printer:
         constant = sum([coefficient for coefficient, text in summands if text is None])
         left = [(c, text) for c, text in summands if text and c > 0]
         right = [(-c, text) for c, text in summands if text and c < 0]
-        operator = {conditions.NonNegative: ">=", conditions.Zero: "==", conditions.NonZero: "!="}[type(x)]
+        operator = ">=" if isinstance(x, conditions.NonNegative) else "==" if isinstance(x, conditions.Zero) else "!="
         subject = max(formula.symbols, key=lambda symbol: symbol.kind)  # a size that depends on the data
         limits_data = not subject.is_input and formula.terms.get((subject,), 0) < 0
         if not left or limits_data or 0 < len(right) < len(left):
             left, right, constant, operator = right, left, -constant, operator.replace(">", "<")
         other: list[Summand] = [*right, (-constant, None)] if constant else [*right]
-        return Text(f"{_sum([*left]).within(SUM)} {operator} {_sum(other).within(SUM)}", COMPARISON)
+        return Text(f"{sum_text([*left]).within(SUM)} {operator} {sum_text(other).within(SUM)}", COMPARISON)
 
     def between(self, *parts: conditions.Condition) -> Text | None:
         """Two bounds on one formula, as `low <= x <= high`."""
@@ -159,10 +152,6 @@ class _Printer:
         return product and [product, *self.summands(x.constant - constant)]
 
 
-def _by_constant(x: Any) -> bool:
-    return isinstance(x, arithmetic.FloorDiv) and isinstance(x.args[1], int)
-
-
 def _fraction(x: Fraction) -> Text:
     if x.denominator <= 1024 or floats.round_to_float32(x) != x:
         return Text(f"{x.numerator} / {x.denominator}", QUOTIENT if x > 0 else SUM)
@@ -170,11 +159,11 @@ def _fraction(x: Fraction) -> Text:
     return Text(f"float32({digits})", ATOM)
 
 
-def _product(factors: list[Text]) -> Text:
+def product_text(factors: list[Text]) -> Text:
     return factors[0] if len(factors) == 1 else Text(" * ".join([f.within(PRODUCT) for f in factors]), PRODUCT)
 
 
-def _sum(summands: list[Summand]) -> Text:
+def sum_text(summands: list[Summand]) -> Text:
     if len(summands) == 1 and summands[0][0] == 1 and summands[0][1]:
         return summands[0][1]
     text = ""

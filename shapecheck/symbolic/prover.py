@@ -4,28 +4,40 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import gcd, inf
-from typing import Any
+from typing import cast
 
 from shapecheck.symbolic import intervals
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Max, Select
-from shapecheck.symbolic.expr import CACHE_SIZE, Atom, Dim, Expr, Kind, Symbol, Term, by_order, polynomial
-from shapecheck.symbolic.floats import Floor, Real, round_to_float32
+from shapecheck.symbolic.evaluation import Evaluator
+from shapecheck.symbolic.expr import (
+    CACHE_SIZE,
+    Atom,
+    Dim,
+    Expr,
+    FormulaTooLarge,
+    Kind,
+    Symbol,
+    Term,
+    by_order,
+    polynomial,
+)
+from shapecheck.symbolic.floats import Floor, Number, Real, round_to_float32
 from shapecheck.symbolic.integer_sets import INTEGERS, NATURALS, IntegerSet
 from shapecheck.symbolic.intervals import EVERYTHING, Interval
-from shapecheck.symbolic.samples import PICKS, Sample
+from shapecheck.symbolic.samples import sample_points
 
 PROOF_STEPS = 60
 PROOF_DEPTH = 8
 
 
 @lru_cache(CACHE_SIZE)
-def primitive(x: Expr) -> tuple[Any, int]:
+def primitive(x: Expr) -> tuple[Expr, int]:
     """(p, k) with x == k * p + a constant, where p has coprime coefficients and a positive first one."""
     if isinstance(x, Atom):
         return x, 1
     varying = {m: c for m, c in x.terms.items() if m}
     scale = gcd(*varying.values()) * (1 if next(iter(varying.values())) > 0 else -1)
-    return polynomial({m: c // scale for m, c in varying.items()}), scale
+    return cast(Expr, polynomial({m: c // scale for m, c in varying.items()})), scale
 
 
 class Prover:
@@ -34,7 +46,7 @@ class Prover:
         self.limits: dict[Expr, Interval] = {}  # of primitive formulas
         self._bounds: dict[Term, Interval] = {}
         self._proved: dict[Expr, bool] = {}
-        self._samples: list[Sample] | None = None
+        self._samples: list[Evaluator] | None = None
         self._steps = 0
 
     def __getstate__(self) -> dict[str, object]:
@@ -47,7 +59,7 @@ class Prover:
         known = self.domains.get(symbol)
         return known if known is not None else INTEGERS if symbol.kind is Kind.VALUE else NATURALS
 
-    def bounds(self, x: Any) -> Interval:
+    def bounds(self, x: Number) -> Interval:
         """(low, high) with low <= x <= high."""
         if not isinstance(x, Term):
             return x, x
@@ -62,16 +74,15 @@ class Prover:
             self._bounds[x] = found
         return found
 
-    def _estimate(self, x: Any) -> Interval:
+    def _estimate(self, x: Expr | Real) -> Interval:
         if type(x) is Expr:
-            low = high = 0
+            total: Interval = (0, 0)
             for monomial, coefficient in x.terms.items():
-                term = self.bounds(monomial[0]) if monomial else (1, 1)
-                for atom in monomial[1:]:
+                term: Interval = (coefficient, coefficient)
+                for atom in monomial:
                     term = intervals.multiply(term, self.bounds(atom))
-                low += coefficient * term[coefficient < 0]
-                high += coefficient * term[coefficient > 0]
-            return low, high
+                total = intervals.add(total, term)
+            return total
         if isinstance(x, Symbol):
             domain = self.domain(x)
             return domain.low, domain.high
@@ -86,12 +97,15 @@ class Prover:
         if isinstance(x, Select):
             lows, highs = zip(*map(self.bounds, x.args[1:]))
             return min(lows), max(highs)
-        return intervals.floor(self.bounds(x.args[0])) if isinstance(x, Floor) else self._estimate_real(x)
+        return self._estimate_real(x) if isinstance(x, Real) else intervals.floor(self.bounds(x.args[0]))
 
     def _estimate_real(self, x: Real) -> Interval:
         operation, a, b = x.args[0], self.bounds(x.args[1]), self.bounds(x.args[-1])
         if operation == "float32":
-            return (round_to_float32(a[0]), round_to_float32(a[1])) if a != EVERYTHING else a
+            low, high = round_to_float32(a[0]), round_to_float32(a[1])
+            return (low, high) if low < inf and high > -inf else EVERYTHING
+        if operation == "float64":  # rounding keeps it between the integers around it
+            return intervals.floor(a)[0], -intervals.floor((-a[1], -a[0]))[0]
         if operation in "+-":
             return intervals.add(a, b if operation == "+" else (-b[1], -b[0]))
         return (intervals.multiply if operation == "*" else intervals.divide)(a, b)
@@ -99,7 +113,10 @@ class Prover:
     def nonnegative(self, x: Dim) -> bool:
         """True if x >= 0 is proved; False means only that no proof was found."""
         self._steps = PROOF_STEPS
-        return self._prove(x, PROOF_DEPTH)
+        try:
+            return self._prove(x, PROOF_DEPTH)
+        except FormulaTooLarge:
+            return False
 
     def _prove(self, x: Dim, depth: int) -> bool:
         if isinstance(x, int):
@@ -125,17 +142,12 @@ class Prover:
 
     def _is_refuted(self, x: Expr) -> bool:
         if self._samples is None:
-            self._samples = [sample for pick in PICKS if self._is_possible(sample := Sample(self.domain, pick))]
-        try:
-            return any([sample[x] < 0 for sample in self._samples])
-        except ZeroDivisionError:
-            return False
+            self._samples = [sample for sample in sample_points(self.domain) if self._is_possible(sample)]
+        return any([(sample(x) or 0) < 0 for sample in self._samples])
 
-    def _is_possible(self, sample: Sample) -> bool:
-        try:
-            return all(low <= sample[part] <= high for part, (low, high) in self.limits.items())
-        except ZeroDivisionError:
-            return False
+    def _is_possible(self, sample: Evaluator) -> bool:
+        limits = self.limits.items()
+        return all((value := sample(part)) is not None and low <= value <= high for part, (low, high) in limits)
 
     def _sign(self, x: Dim) -> int:
         low, high = self.bounds(x)
@@ -157,7 +169,7 @@ class Prover:
         if isinstance(atom, Extremum):
             quantifier = any if sign * atom.sign > 0 else all
             return quantifier(self._prove(factor * arg + rest, depth) for arg in atom.args)
-        return all(self._prove(factor * arg + rest, depth) for arg in atom.args[1:])
+        return all(self._prove(factor * case + rest, depth) for case in atom.args[1:])
 
     def _use_limits(self, x: Expr, depth: int) -> bool:
         """Cancel a term against a known inequality."""
@@ -168,8 +180,10 @@ class Prover:
             if len(part.terms) > 1:
                 ours, theirs = x.terms[shared], part.terms[shared]
                 limit, side = (low, 1) if ours * theirs > 0 else (high, -1)
-                if abs(limit) < inf and self._prove(x * abs(theirs) - (part - limit) * side * abs(ours), depth - 2):
-                    return True
+                if isinstance(limit, int):
+                    slack = (part - limit) * side * abs(ours)
+                    if self._prove(x * abs(theirs) - slack, depth - 2):
+                        return True
         return False
 
     def _use_extremes(self, x: Expr, depth: int) -> bool:
@@ -180,6 +194,6 @@ class Prover:
                 factor, rest = x.split(atom)
                 if sign := self._sign(factor):
                     worst = self.bounds(atom)[sign < 0]
-                    if abs(worst) < inf and self._prove(factor * worst + rest, depth):
+                    if isinstance(worst, int) and self._prove(factor * worst + rest, depth):
                         return True
         return False

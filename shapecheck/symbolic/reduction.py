@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, negate
 from shapecheck.symbolic.constraints import Constraints
@@ -26,7 +26,7 @@ def reduce_conditions(
     history: dict[Symbol, list[tuple[IntegerSet, Source]]] = {}
     version = -1
     while version != known.version:
-        version, unsolved = known.version, dict[Any, Source]()
+        version, unsolved = known.version, dict[Condition, Source]()
         for condition, source in pending:
             for part in conjuncts(known.simplify(condition)):
                 allowed = known.allows(part)
@@ -35,7 +35,8 @@ def reduce_conditions(
                     history.setdefault(symbol, []).append((allowed, source))
                     known.learn(part)
                 elif part is not True:
-                    unsolved.setdefault(condition if part is False or allowed is not None else part, source)
+                    is_impossible = part is False or allowed is not None
+                    unsolved.setdefault(condition if is_impossible else cast(Condition, part), source)
         pending = list(unsolved.items())
     solved = [item for symbol, steps in history.items() for item in _describe(symbol, steps, start)]
     return solved + [(_shortest(condition, known), source) for condition, source in _prune(pending, known)]
@@ -74,7 +75,7 @@ def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> li
             trial = rest.fork()
             if len(cases) > 1 and (not trial.learn(case) or trial.refutes(negate(any_of(set(cases) - {case})), 0)):
                 cases.remove(case)
-        kept.setdefault(any_of(cases), kept.pop(condition))
+        kept.setdefault(cast(Condition, any_of(cases)), kept.pop(condition))
     for condition in reversed(list(kept)):
         if len(kept) > 1 and without(condition).entails(condition):
             del kept[condition]

@@ -8,6 +8,7 @@ from itertools import islice
 
 from shapecheck.symbolic.conditions import Condition, Truth
 from shapecheck.symbolic.constraints import Constraints
+from shapecheck.symbolic.evaluation import Evaluator
 from shapecheck.symbolic.expr import Symbol, substitute
 from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
 
@@ -41,10 +42,11 @@ def find_sizes(
     order = sorted(symbols, key=lambda symbol: (symbol.kind, symbol.serial, symbol.name))
     tries = iter(range(budget))
 
-    def extend(depth: int, left: list[Truth]) -> dict[Symbol, int] | None:
-        if depth == len(order):
-            return {}
-        symbol = order[depth]
+    def extend(sizes: dict[Symbol, int], left: list[Truth]) -> dict[Symbol, int] | None:
+        """`left` is what the conditions ask of the symbols that `sizes` lacks."""
+        if len(sizes) == len(order):
+            return sizes if all(map(Evaluator(sizes), pending)) else None
+        symbol = order[len(sizes)]
         allowed = known.prover.domain(symbol)
         for condition in left:
             if isinstance(condition, Condition) and condition.symbols == symbol.symbols:
@@ -54,9 +56,9 @@ def find_sizes(
         matters = any(symbol in c.symbols for c in left if isinstance(c, Condition))
         for value, _ in zip(islice(_candidates(allowed, wishes.get(symbol, default)), None if matters else 1), tries):
             with suppress(ZeroDivisionError):
-                rest = [c for c in (substitute(c, {symbol: value}) for c in left) if c is not True]
-                if not any(c is False for c in rest) and (found := extend(depth + 1, rest)) is not None:
-                    return {symbol: value} | found
+                rest: list[Truth] = [c for c in (substitute(c, {symbol: value}) for c in left) if c is not True]
+                if not any(c is False for c in rest) and (found := extend(sizes | {symbol: value}, rest)):
+                    return found
         return None
 
-    return extend(0, pending) if len(order) < 400 else None
+    return extend({}, pending) if len(order) < 400 else None

@@ -1,131 +1,248 @@
-"""Formulas as sympy expressions, and back.
-
-sympy's own floor would reason over the reals and undo the integer normal form. FloorDiv keeps it, prints as Python,
-and evaluates under `subs`.
-"""
+"""Formulas and conditions as sympy objects, and back."""
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import lru_cache
-from math import prod
-from typing import Any
+from functools import lru_cache, partial, reduce
+from itertools import pairwise
+from math import lcm
 
 import sympy
-from sympy.printing.precedence import PRECEDENCE
+from sympy.logic.boolalg import Boolean
 
 from shapecheck.symbolic import arithmetic, conditions, floats
-from shapecheck.symbolic.expr import CACHE_SIZE, Atom, Expr, Symbol
-from shapecheck.symbolic.parsing import FormulaError, Resolve
+from shapecheck.symbolic.arithmetic import maximum, minimum, select
+from shapecheck.symbolic.conditions import Truth, all_of, any_of, either, eq, implies, negate
+from shapecheck.symbolic.constraints import Constraints
+from shapecheck.symbolic.expr import CACHE_SIZE, Atom, Dim, Expr, FormulaTooLarge, Operand, Symbol, Term
+from shapecheck.symbolic.floats import Number, Real
+from shapecheck.symbolic.parsing import MAX_EXPONENT, FormulaError, Resolve, power, within_limits
+from shapecheck.symbolic.prover import Prover
+from shapecheck.symbolic.sympy_functions import Float32, FloorDiv, Mod
 
-
-class FloorDiv(sympy.Function):  # type: ignore[misc]
-    is_integer = True
-
-    @classmethod
-    def eval(cls, a: Any, b: Any) -> Any:
-        return a // b if a.is_Number and b.is_Number else None
-
-    def _eval_is_nonnegative(self) -> bool | None:
-        return all(arg.is_nonnegative for arg in self.args) or None
-
-    def _eval_rewrite_as_floor(self, a: Any, b: Any, **_: Any) -> Any:
-        return sympy.floor(a / b)
-
-    def _sympystr(self, printer: Any) -> str:
-        a, b = (printer.parenthesize(arg, PRECEDENCE["Mul"]) for arg in self.args)
-        return f"({a}//{b})"
-
-    _pythoncode = _numpycode = _sympystr
-
-
-class Float32(sympy.Function):  # type: ignore[misc]
-    is_real = True
-
-    @classmethod
-    def eval(cls, x: Any) -> Any:
-        return sympy.Rational(floats.round_to_float32(x)) if x.is_Number else None
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"float32({printer.doprint(self.args[0])})"
-
-
-_COMPOUNDS: dict[type, Any] = {
-    arithmetic.FloorDiv: FloorDiv,
-    arithmetic.Min: sympy.Min,
-    arithmetic.Max: sympy.Max,
-    arithmetic.Select: lambda condition, a, b: sympy.Piecewise((a, condition), (b, True)),
-    floats.Floor: sympy.floor,
-    conditions.And: sympy.And,
-    conditions.Or: sympy.Or,
+# By the name of a class of terms, of an operation on Reals, or of what `foreign.apply` is asked for.
+OPERATIONS: dict[str, Callable[..., sympy.Basic]] = {
+    **{name: getattr(sympy, name) for name in ("Min", "Max", "And", "Or", "Not", "Eq")},
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
+    "FloorDiv": FloorDiv,
+    "Select": lambda condition, then, otherwise: sympy.Piecewise((then, condition), (otherwise, True)),
+    "Floor": sympy.floor,
+    "float32": Float32,
+    "float64": lambda x: x,  # only its floor and ceiling are ever taken, which the rounding leaves as they are
 }
-_RELATIONS = {conditions.NonNegative: sympy.Ge, conditions.Zero: sympy.Eq, conditions.NonZero: sympy.Ne}
-_REAL = {"+": sympy.Add, "-": lambda a, b: a - b, "*": sympy.Mul, "/": lambda a, b: a / b, "float32": Float32}
 
 
 @lru_cache(CACHE_SIZE, typed=True)
-def to_sympy(x: Any) -> Any:
-    """Symbols are plain `sympy.Symbol(name)`, so that a user's own symbols and `subs({"seq": 8})` match them."""
+def to_sympy(x: Operand, is_guarded: bool = False) -> sympy.Basic:
+    """Symbols are plain `sympy.Symbol(name)`, so that a user's own symbols and `subs({"seq": 8})` match them.
+
+    `is_guarded` is for one of several cases or alternatives, which may divide by zero where it does not count.
+    """
+    if not isinstance(x, Term):
+        return sympy.sympify(x, strict=True)
     if isinstance(x, Symbol):
         return sympy.Symbol(x.name)
-    if isinstance(x, floats.Real):
-        return _REAL[x.args[0]](*map(to_sympy, x.args[1:]))
-    if type(x) in _COMPOUNDS:
-        return _COMPOUNDS[type(x)](*map(to_sympy, x.args))
-    if isinstance(x, conditions.Condition):
-        formula = x.args[0]
-        if isinstance(x, conditions.NonNegative) and all(c < 0 for m, c in formula.terms.items() if m):
-            return sympy.Le(to_sympy(formula.constant - formula), formula.constant)
-        return _RELATIONS[type(x)](to_sympy(formula - formula.constant), -formula.constant)
+    if isinstance(x, conditions.Comparison):
+        return _relation(x, is_guarded)
     if isinstance(x, Expr) and not isinstance(x, Atom):
-        return sympy.Add(*[sympy.Mul(c, *map(to_sympy, monomial)) for monomial, c in x.terms.items()])
-    return sympy.sympify(x, strict=True)
+        return _sum(x, is_guarded)
+    name, *args = x.args if isinstance(x, Real) else (type(x).__name__, *x.args)
+    is_guarded |= isinstance(x, (conditions.Junction, arithmetic.Select))
+    return OPERATIONS[name](*[to_sympy(arg, is_guarded) for arg in args])
 
 
-def from_sympy(x: Any, resolve: Resolve = Symbol) -> Any:
-    """The formula or condition that an integer sympy expression stands for."""
-    if x.is_Symbol:
-        return resolve(x.name)
-    if x.is_Rational:
-        return int(x) if x.is_Integer else Fraction(x.p, x.q)
-    if x in (sympy.true, sympy.false):
-        return bool(x)
-    if isinstance(x, sympy.Piecewise):
-        result = from_sympy(x.args[-1].expr, resolve)
-        for value, condition in reversed(x.args[:-1]):
-            result = arithmetic.select(from_sympy(condition, resolve), from_sympy(value, resolve), result)
-        return result
-    args = [from_sympy(arg, resolve) for arg in x.args]
-    exact = all(isinstance(arg, (int, Expr)) for arg in args)
-    if x.is_Add or x.is_Mul:
-        if exact:
-            return sum(args) if x.is_Add else prod(args)
-        result = args[0]
-        for arg in args[1:]:
-            result = floats.real("+" if x.is_Add else "*", result, arg)
-        return result
-    if x.is_Pow and exact and isinstance(args[1], int):
-        return args[0] ** args[1] if args[1] >= 0 else floats.real("/", 1, args[0] ** -args[1])
-    if type(x) in _FROM_SYMPY and (exact or not isinstance(x, sympy.Rel)):
-        return _FROM_SYMPY[type(x)](*args)
-    raise FormulaError(f"{x} is not an integer formula")
+def _relation(x: conditions.Comparison, is_guarded: bool) -> Boolean:
+    (formula,) = x.args
+    side, limit = to_sympy(formula - formula.constant, is_guarded), -formula.constant
+    is_reversed = all(term.could_extract_minus_sign() for term in sympy.Add.make_args(side))
+    if isinstance(x, conditions.NonNegative):
+        relation = sympy.Le if is_reversed else sympy.Ge
+    else:
+        relation = sympy.Eq if isinstance(x, conditions.Zero) else sympy.Ne
+    return relation(-side, -limit) if is_reversed else relation(side, limit)
 
 
-_FROM_SYMPY: dict[type, Any] = {
-    FloorDiv: lambda a, b: a // b,
-    Float32: lambda x: floats.real("float32", x),
-    sympy.Mod: lambda a, b: a % b,
-    sympy.Min: arithmetic.minimum,
-    sympy.Max: arithmetic.maximum,
-    sympy.floor: floats.floor,
-    sympy.ceiling: floats.ceil,
-    sympy.Eq: conditions.eq,
-    sympy.Ne: conditions.ne,
-    sympy.Ge: lambda a, b: a >= b,
-    sympy.Gt: lambda a, b: a > b,
-    sympy.Le: lambda a, b: a <= b,
-    sympy.Lt: lambda a, b: a < b,
-    sympy.And: lambda *parts: conditions.all_of(parts),
-    sympy.Or: lambda *parts: conditions.any_of(parts),
-    sympy.Not: conditions.negate,
+def _sum(x: Expr, is_guarded: bool) -> sympy.Expr:
+    convert = partial(to_sympy, is_guarded=is_guarded)
+    if remainder := arithmetic.split_remainder(x):
+        times, division, rest = remainder
+        return convert(times) * _remainder(division, is_guarded) + convert(rest)
+    return sympy.Add(*[sympy.Mul(c, *map(convert, monomial)) for monomial, c in x.terms.items()])
+
+
+def _remainder(division: arithmetic.FloorDiv, is_guarded: bool) -> sympy.Expr:
+    """sympy's own Mod, which equals the one that a user writes, wherever it is safe."""
+    a, b = [to_sympy(arg, is_guarded) for arg in division.args]
+    least_a, least_b = [Prover().bounds(arg)[0] for arg in division.args]
+    is_nested = a.has(sympy.Mod) or b.has(sympy.Mod)
+    is_safe = least_a >= 0 and least_b >= is_guarded and not is_nested
+    return sympy.Mod(a, b) if is_safe else Mod(a, b)
+
+
+def from_sympy(x: sympy.Basic, resolve: Resolve = Symbol) -> Operand:
+    """The formula or condition that a sympy object stands for, or FormulaError.
+
+    A size is an integer, so one that is given as `n / 2` is read as `n // 2`: they agree wherever it is a size.
+    """
+    reader = _Reader(resolve)
+    try:
+        return reader.truth(x) if isinstance(x, Boolean) and not x.is_Symbol else reader.size(x)
+    except FormulaError as error:
+        reason = str(error)
+    except ZeroDivisionError:
+        reason = "it divides by zero"
+    except (FormulaTooLarge, RecursionError, OverflowError):
+        raise FormulaError("cannot read the sympy expression: it is too large") from None
+    raise FormulaError(f"cannot read the formula {str(x)[:80]!r}: {reason}")
+
+
+class _Reader:
+    def __init__(self, resolve: Resolve) -> None:
+        self.resolve = resolve
+
+    def size(self, x: sympy.Basic) -> Dim:
+        value = self.number(x)
+        if isinstance(value, Fraction) or floats.as_ratio(value) is None:
+            raise FormulaError("it is not an integer; take its floor or ceiling")
+        return floats.floor(value)
+
+    def number(self, x: sympy.Basic) -> Number:
+        value = self._number(x)
+        ratio = floats.as_ratio(value)
+        return within_limits(ratio[0] if ratio and ratio[1] == 1 else value)
+
+    def _number(self, x: sympy.Basic) -> Number:
+        if isinstance(x, sympy.Symbol):
+            return self.resolve(x.name)
+        if isinstance(x, sympy.Rational):
+            return Fraction(x.p, x.q)
+        if isinstance(x, sympy.Float):
+            if Fraction(str(x)) != Fraction(float(x)):
+                raise FormulaError(f"{float(x)} is not exact as a float; write it as a sympy.Rational")
+            return Fraction(float(x))
+        if isinstance(x, sympy.Piecewise):
+            return self._piecewise(x)
+        # By name, since `sympify` reads the text `float32(x)` as a function that it does not know.
+        operation = _ON_NUMBERS.get(type(x).__name__)
+        if operation is None:
+            raise FormulaError(f"{str(x)[:80]!r} is not part of the formula language")
+        return operation(*map(self.number, x.args))
+
+    def _piecewise(self, x: sympy.Piecewise) -> Number:
+        guards = [self.truth(case.cond) for case in x.args]
+        if not Constraints().entails(any_of(guards)):
+            raise FormulaError("its Piecewise needs a last case for all other sizes")
+        values, denominator = _over_one_denominator([self.number(case.expr) for case in x.args])
+        result = values[-1]
+        for guard, value in reversed(list(zip(guards, values[:-1]))):
+            result = select(guard, value, result)
+        return floats.real("/", result, denominator)
+
+    def truth(self, x: sympy.Basic) -> Truth:
+        if x is sympy.true or x is sympy.false:
+            return bool(x)
+        if isinstance(x, sympy.Rel):
+            return _compare(x.rel_op, self.number(x.lhs), self.number(x.rhs))
+        operation = _ON_TRUTHS.get(type(x))
+        if operation is None:
+            raise FormulaError(f"{str(x)[:80]!r} is not a condition")
+        return within_limits(operation(*map(self.truth, x.args)))
+
+
+def _over_one_denominator(numbers: Sequence[Number]) -> tuple[list[Dim], int]:
+    ratios: list[tuple[Dim, int]] = []
+    for number in numbers:
+        ratio = floats.as_ratio(number)
+        if ratio is None or not isinstance(ratio[1], int):
+            raise FormulaError(f"{number} is not an integer; take its floor or ceiling")
+        ratios.append((ratio[0], ratio[1]))
+    denominator = lcm(*[bottom for _, bottom in ratios])
+    return [top * (denominator // bottom) for top, bottom in ratios], denominator
+
+
+def _scaled(operation: Callable[..., Dim]) -> Callable[..., Number]:
+    """An operation on integers whose result grows in proportion to its operands, for fractions too."""
+
+    def on_fractions(*numbers: Number) -> Number:
+        numerators, denominator = _over_one_denominator(numbers)
+        return floats.real("/", operation(*numerators), denominator)
+
+    return on_fractions
+
+
+def _combine(sign: str, result: Number, *rest: Number) -> Number:
+    """A sum or a product."""
+    for x in rest:
+        if isinstance(result, (int, Expr)) and isinstance(x, (int, Expr)):
+            result = result + x if sign == "+" else result * x
+        else:
+            result = floats.real(sign, result, x)
+    return result
+
+
+def _power(base: Number, exponent: Number) -> Number:
+    if not isinstance(exponent, int):
+        raise FormulaError("an exponent must be a constant integer")
+    if ratio := floats.as_ratio(base):
+        top, bottom = ratio if exponent >= 0 else ratio[::-1]
+        return floats.real("/", power(top, abs(exponent)), power(bottom, abs(exponent)))
+    if not 1 <= abs(exponent) <= MAX_EXPONENT:
+        raise FormulaTooLarge
+    product = _combine("*", *[base] * abs(exponent))
+    return product if exponent > 0 else floats.real("/", 1, product)
+
+
+def _at_least(a: Number, b: Number) -> Truth:
+    difference = floats.real("-", a, b)
+    if ratio := floats.as_ratio(difference):
+        top, bottom = ratio
+        return top * bottom >= 0 if isinstance(bottom, int) else top // bottom >= 0
+    return floats.floor(difference) >= 0
+
+
+def _compare(relation: str, a: Number, b: Number) -> Truth:
+    if relation in ("==", "!="):
+        ratio = floats.as_ratio(floats.real("-", a, b))
+        equal = eq(ratio[0], 0) if ratio else all_of([_at_least(a, b), _at_least(b, a)])
+        return equal if relation == "==" else negate(equal)
+    holds = _at_least(a, b) if relation in (">=", "<") else _at_least(b, a)
+    return holds if "=" in relation else negate(holds)
+
+
+def _absolute(x: Dim) -> Dim:
+    return maximum(x, -x)
+
+
+def _sign(x: Number) -> Dim:
+    return select(_at_least(0, x), select(_at_least(x, 0), 0, -1), 1)
+
+
+def _differ(a: Truth, b: Truth) -> Truth:
+    return either(a, negate(b), b)
+
+
+_ON_NUMBERS: dict[str, Callable[..., Number]] = {
+    "Add": partial(_combine, "+"),
+    "Mul": partial(_combine, "*"),
+    "Pow": _power,
+    "FloorDiv": lambda a, b: floats.floor(floats.real("/", a, b)),
+    "floor": floats.floor,
+    "ceiling": floats.ceil,
+    "Mod": _scaled(operator.mod),
+    "Min": _scaled(minimum),
+    "Max": _scaled(maximum),
+    "Abs": _scaled(_absolute),
+    "sign": _sign,
+    **dict.fromkeys(("Float32", "float32"), partial(floats.real, "float32")),
+}
+_ON_TRUTHS: dict[type, Callable[..., Truth]] = {
+    sympy.And: lambda *parts: all_of(parts),
+    sympy.Or: lambda *parts: any_of(parts),
+    sympy.Not: negate,
+    sympy.Implies: implies,
+    sympy.ITE: either,
+    sympy.Xor: lambda *parts: reduce(_differ, parts),
+    sympy.Equivalent: lambda *parts: negate(any_of([_differ(a, b) for a, b in pairwise(parts)])),
 }

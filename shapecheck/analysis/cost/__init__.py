@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from shapecheck.analysis.cost.formulas import Evaluator, greatest
+from shapecheck.analysis.cost.formulas import estimator, greatest
 from shapecheck.analysis.cost.tally import Gaps, Tally
 from shapecheck.analysis.cost.weights import count_weights
 from shapecheck.errors import LimitExceeded
@@ -67,8 +68,8 @@ class Cost:
         return symbol.is_input and self.report.solution.inputs.symbols.origins[symbol].axis == 0
 
     @cached_property
-    def at_example(self) -> Evaluator:
-        return Evaluator(self.example)
+    def at_example(self) -> Callable[[Any], int]:
+        return estimator(self.example)
 
     def profile(self) -> list[int]:
         """Live bytes at each node, at the example sizes."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from math import prod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import ge
-from typing import Any
 
-from shapecheck.symbolic import Constraints, Symbol, substitute
+from shapecheck.symbolic import Constraints, Dim, Evaluator, Symbol
 from shapecheck.symbolic.expr import terms_of
 from shapecheck.typed.facts import symbols_in
 
@@ -15,34 +14,18 @@ _MAX_RIVALS = 48  # a formula is compared with so many of the greatest
 _MAX_PROOFS = 200  # past which formulas are compared only term by term
 
 
-class Evaluator:
-    """Formulas at given sizes. Each product of atoms is worked out once, since thousands of formulas share a few."""
-
-    def __init__(self, sizes: Mapping[Symbol, int]) -> None:
-        self._sizes = sizes
-        self._products: dict[Any, int] = {}
-
-    def __call__(self, formula: Any) -> int:
-        total = 0
-        for monomial, coefficient in terms_of(formula).items():
-            if monomial not in self._products:
-                self._products[monomial] = prod(map(self._atom, monomial))
-            total += coefficient * self._products[monomial]
-        return total
-
-    def _atom(self, atom: Any) -> int:
-        try:
-            return substitute(atom, {symbol: self._sizes.get(symbol, 1) for symbol in atom.symbols})
-        except ZeroDivisionError:
-            return 0
+def estimator(sizes: Mapping[Symbol, int]) -> Callable[[Dim], int]:
+    """Amounts at given sizes, for ranking: a size that is not given is 1, and what divides by zero is 0."""
+    evaluate = Evaluator(defaultdict(lambda: 1, sizes))
+    return lambda amount: evaluate(amount) or 0
 
 
-def greatest(formulas: Iterable[Any], known: Constraints) -> list[Any]:
+def greatest(formulas: Iterable[Dim], known: Constraints) -> list[Dim]:
     """The formulas without those that are proved never to exceed another."""
     distinct = list(dict.fromkeys(formulas))
     samples = _samples(symbols_in(tuple(distinct)), known)
     values = {formula: [sample(formula) for sample in samples] for formula in distinct}
-    kept: list[Any] = []
+    kept: list[Dim] = []
     proofs = iter(range(_MAX_PROOFS))
     for formula in sorted(distinct, key=values.__getitem__, reverse=True):
         rivals = [rival for rival in kept[:_MAX_RIVALS] if all(map(ge, values[rival], values[formula]))]
@@ -53,18 +36,18 @@ def greatest(formulas: Iterable[Any], known: Constraints) -> list[Any]:
     return kept
 
 
-def _samples(symbols: Collection[Symbol], known: Constraints) -> list[Evaluator]:
+def _samples(symbols: Collection[Symbol], known: Constraints) -> list[Callable[[Dim], int]]:
     """All sizes large, all small, and each large alone: a formula that loses at one of these needs no proof."""
     small, large = ({symbol: _near(symbol, size, known) for symbol in symbols} for size in (1, 2**20))
     alone = [small | {symbol: large[symbol]} for symbol in sorted(symbols, key=lambda symbol: symbol.serial)[:8]]
-    return [Evaluator(sizes) for sizes in (large, small, *alone)]
+    return [estimator(sizes) for sizes in (large, small, *alone)]
 
 
 def _near(symbol: Symbol, size: int, known: Constraints) -> int:
     return next((found for found in known.prover.domain(symbol).around(size) if found is not None), size)
 
 
-def _covers(a: Any, b: Any, known: Constraints) -> bool:
+def _covers(a: Dim, b: Dim, known: Constraints) -> bool:
     """Whether a >= b term by term, which settles most pairs far sooner than a proof."""
     ours, theirs = terms_of(a), terms_of(b)
     surplus = {monomial: ours.get(monomial, 0) - theirs.get(monomial, 0) for monomial in ours.keys() | theirs.keys()}
