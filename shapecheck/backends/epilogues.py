@@ -62,7 +62,7 @@ def _absorb_batch_norm(conv: Step, norm: Step) -> bool:
     x, weight, bias = [*conv.inputs, None][:3]
     given = [weight, bias or Value.of(np.zeros((), np.float32)), *norm.inputs[1:]]
     arrays: list[Any] = [value and value.constant for value in given]
-    if len(norm.outputs) > 1 or norm.attributes.get("training_mode") or not weight:
+    if len(norm.outputs) > 1 or norm.is_training or not weight:
         return False
     if any(array is None or array.dtype != np.float32 for array in arrays) or arrays[2].ndim != 1:
         return False

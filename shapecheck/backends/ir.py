@@ -61,6 +61,12 @@ class Step:
     blocks: dict[str, Block] = field(default_factory=dict)
     node: str = ""
 
+    @property
+    def is_training(self) -> bool:
+        """Do a Dropout's or BatchNormalization's attributes put it in training? Before opset 7 that was the default."""
+        is_legacy = self.kernel is not None and self.kernel.since < 7
+        return not self.attributes.get("is_test") if is_legacy else bool(self.attributes.get("training_mode"))
+
     def become(self, model: Value) -> None:
         """Compute this step's result as that value is computed."""
         other = model.producer

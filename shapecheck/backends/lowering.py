@@ -175,6 +175,8 @@ class _Lowering:
     def _choose_kernel(self, step: Step, node: Node) -> None:
         operation = node.operation
         if kernel := find(operation.domain, operation.op_type, operation.version or 1):
+            if "result_type" in kernel.parameters and step.outputs[0].dtype is not None:
+                step.attributes["result_type"] = step.outputs[0].dtype.name
             odd = [name for name in step.attributes if not is_keyword_name(name)]
             reason = (
                 f"an attribute {odd[0]!r}" if odd else kernel.refusal(step.inputs, step.attributes, len(step.outputs))

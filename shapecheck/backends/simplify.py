@@ -84,9 +84,7 @@ def _changes_nothing(step: Step, source: Value) -> bool:
     if step.op == "Transpose":
         return "perm" in step.attributes and all(i == axis for i, axis in enumerate(step.attributes["perm"]))
     if step.op == "Dropout":
-        assert step.kernel
-        may_train = len(step.inputs) > 2 or (step.kernel.since < 7 and not step.attributes.get("is_test"))
-        return len(step.outputs) == 1 and not may_train
+        return len(step.outputs) == 1 and len(step.inputs) < 3 and not step.is_training
     return step.op in ("Concat", "Sum", "Max", "Min") and len(step.inputs) == 1
 
 

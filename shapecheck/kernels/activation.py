@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from shapecheck.kernels.arrays import (
 from shapecheck.kernels.elementwise import ERF_SERIES, clip, erf, tanh, tanh_of_series
 from shapecheck.kernels.movement import flatten
 from shapecheck.kernels.registry import kernel
+
+Approximation: TypeAlias = Literal["none", "tanh"]
 
 # Both forms of Gelu are x * (1 + tanh(x * P(x * x))) / 2.
 _GELU_SERIES = {
@@ -68,10 +70,15 @@ def elu(x: Array, *, alpha: float = 1.0) -> Array:
     return xp.where(x < 0, alpha * xp.expm1(x), x)
 
 
-@kernel("Selu")
+@kernel("Selu", since=6)
 @widened
 def selu(x: Array, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Array:
     return gamma * elu(x, alpha=alpha)
+
+
+@kernel("Selu")
+def selu_1(x: Array, *, alpha: float = 1.6732, gamma: float = 1.0507) -> Array:
+    return selu(x, alpha=alpha, gamma=gamma)
 
 
 @kernel("Celu")
@@ -134,7 +141,7 @@ def mish(x: Array) -> Array:
 @kernel("Gelu")
 @widened
 @specialisable
-def gelu(x: Array, *, approximate: str = "none") -> Array:
+def gelu(x: Array, *, approximate: Approximation = "none") -> Array:
     exact = approximate == "none" and x.dtype.itemsize > 4
     y = erf(x * math.sqrt(0.5)) if exact else tanh_of_series(x, _GELU_SERIES[approximate])
     y += 1
@@ -144,7 +151,7 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 
 
 @specialises(gelu, "numpy")
-def _gelu_in_pieces(x: Array, *, approximate: str = "none") -> Array:
+def _gelu_in_pieces(x: Array, *, approximate: Approximation = "none") -> Array:
     """The series passes over its operand many times, which is far quicker in the cache."""
     if x.size <= _CACHED_ELEMENTS:
         return NotImplemented
@@ -163,7 +170,7 @@ def swiglu(gate: Array, value: Array, *, alpha: float = 1.0) -> Array:
 
 @kernel("GeGLU")
 @widened
-def geglu(gate: Array, value: Array, *, approximate: str = "none") -> Array:
+def geglu(gate: Array, value: Array, *, approximate: Approximation = "none") -> Array:
     return gelu(gate, approximate=approximate) * value
 
 

@@ -23,6 +23,7 @@ from shapecheck.kernels.arrays import (
     specialises,
     widened,
 )
+from shapecheck.kernels.casting import dtype_for
 from shapecheck.kernels.movement import transpose
 from shapecheck.kernels.registry import kernel
 
@@ -135,18 +136,25 @@ def _attend_in_place(query: Array, key: Array, value: Array, bias: Array, zeroed
 
 
 def attention_stages(
-    query: Array, key: Array, bias: Array, scale: float, softcap: float = 0.0, zeroed: Zeroed = "unattended"
+    query: Array,
+    key: Array,
+    bias: Array,
+    scale: float,
+    softcap: float = 0.0,
+    zeroed: Zeroed = "unattended",
+    precision: Any = None,
 ) -> list[Array]:
-    """The scores: as multiplied, capped, biased and normalized."""
+    """The scores: as multiplied, capped, biased and normalized. `precision` is the dtype that Softmax works in."""
     xp = namespace(query)
     product = (query * scale) @ key.mT
     capped = softcap * xp.tanh(product / softcap) if softcap else product
     biased = capped if bias is None else capped + bias
-    weights = softmax(biased)
+    logits = biased if precision is None else astype(biased, precision)
+    weights = astype(softmax(logits), biased.dtype)
     if zeroed == "nan":
         weights = xp.where(xp.isnan(weights), 0.0, weights)
     elif zeroed == "unattended":
-        weights = xp.where(xp.all(biased == -math.inf, axis=-1, keepdims=True), 0.0, weights)
+        weights = xp.where(xp.all(logits == -math.inf, axis=-1, keepdims=True), 0.0, weights)
     return [product, capped, biased, weights]
 
 
@@ -165,11 +173,11 @@ def attention(
     kv_num_heads: int = 0,
     left_window_size: int = -1,
     q_num_heads: int = 0,
-    qk_matmul_output_mode: int = 0,
+    qk_matmul_output_mode: Literal[0, 1, 2, 3] = 0,
     right_window_size: int = -1,
     scale: float | None = None,
     softcap: float = 0.0,
-    softmax_precision: int = 0,
+    softmax_precision: Literal[0, 1, 10, 11, 16] = 0,
     outputs: int = 1,
 ) -> Any:
     xp, merged = namespace(query), query.ndim == 3
@@ -194,8 +202,9 @@ def attention(
         bias = masked(bias, key_distances(query, key, offset) >= -left_window_size, query)
 
     scale = query.shape[3] ** -0.5 if scale is None else scale
-    if softcap or outputs == 4:
-        stages = attention_stages(query, shared_heads(key, query.shape[1]), bias, scale, softcap)
+    precision = dtype_for(query, softmax_precision) if softmax_precision else query.dtype
+    if softcap or outputs == 4 or precision != query.dtype:
+        stages = attention_stages(query, shared_heads(key, query.shape[1]), bias, scale, softcap, precision=precision)
         y, scores = stages[-1] @ shared_heads(value, query.shape[1]), stages[qk_matmul_output_mode]
     else:
         y, scores = attend(query, key, value, bias, scale=scale, groups=query.shape[1] // key.shape[1]), None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from shapecheck.kernels.arrays import Array, astype, namespace
 from shapecheck.kernels.registry import kernel
+
+RoundMode: TypeAlias = Literal["up", "down", "nearest"]
 
 _SATURATING = frozenset(
     {TensorProto.FLOAT8E4M3FN, TensorProto.FLOAT8E4M3FNUZ, TensorProto.FLOAT8E5M2, TensorProto.FLOAT8E5M2FNUZ}
@@ -23,7 +25,7 @@ def dtype_for(like: Array, element_type: int) -> Any:
 
 
 @kernel("Cast", since=6)
-def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
+def cast(x: Array, *, to: int, saturate: int = 1, round_mode: RoundMode = "up") -> Array:
     dtype = dtype_for(x, to)
     if x.dtype == dtype:
         return x
@@ -44,7 +46,7 @@ def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Arr
 
 
 @kernel("CastLike")
-def cast_like(x: Array, target: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
+def cast_like(x: Array, target: Array, *, saturate: int = 1, round_mode: RoundMode = "up") -> Array:
     if namespace(x) is not np:
         return astype(x, target.dtype)
     return cast(x, to=helper.np_dtype_to_tensor_dtype(target.dtype), saturate=saturate, round_mode=round_mode)

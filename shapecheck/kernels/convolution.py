@@ -8,7 +8,7 @@ from shapecheck.kernels.arrays import Array, Ints, full, namespace, on_axis, spe
 from shapecheck.kernels.linear import finish
 from shapecheck.kernels.movement import pad
 from shapecheck.kernels.registry import kernel
-from shapecheck.kernels.windows import Window, slide, split_padding
+from shapecheck.kernels.windows import AutoPad, Window, from_first_window, slide, split_padding
 
 
 @kernel("Conv")
@@ -19,7 +19,7 @@ def conv(
     bias: Array = None,
     residual: Array = None,
     *,
-    auto_pad: str = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     dilations: Ints | None = None,
     group: int = 1,
     kernel_shape: Ints | None = None,
@@ -28,8 +28,15 @@ def conv(
     activation: str = "",
 ) -> Array:
     """Beyond ONNX's operator, this can add a tensor of the result's shape and then apply an activation."""
+    _require_one_padding(auto_pad, pads)
+    x = from_first_window(x, weight.shape[2:], strides, dilations, auto_pad, slack=1)
     window = slide(x.shape[2:], weight.shape[2:], strides, dilations, pads, auto_pad)
     return convolve(x, weight, bias, residual, window, group, activation)
+
+
+def _require_one_padding(auto_pad: AutoPad, pads: Ints | None) -> None:
+    if auto_pad not in ("NOTSET", "") and pads and any(pads):
+        raise ValueError(f"pads {list(pads)} cannot be used with auto_pad {auto_pad}")
 
 
 @specialisable
@@ -76,7 +83,7 @@ def conv_transpose(
     weight: Array,
     bias: Array = None,
     *,
-    auto_pad: str = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     dilations: Ints | None = None,
     group: int = 1,
     kernel_shape: Ints | None = None,
@@ -85,6 +92,7 @@ def conv_transpose(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Array:
+    _require_one_padding(auto_pad, pads)
     rank = x.ndim - 2
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
     image = spread(x, weight, strides, dilations, group)
@@ -92,7 +100,7 @@ def conv_transpose(
         output_shape = [size * stride for size, stride in zip(x.shape[2:], strides)]
     margins = []
     for axis, extra in enumerate(output_padding or (0,) * rank):
-        before, after = (pads[axis], pads[axis + rank]) if pads and auto_pad != "VALID" else (0, 0)
+        before, after = (pads[axis], pads[axis + rank]) if pads else (0, 0)
         if output_shape is not None:
             excess = image.shape[axis + 2] + extra - output_shape[axis - rank]
             before, after = split_padding(excess, auto_pad) if excess > 0 else (0, excess)

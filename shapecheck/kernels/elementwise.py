@@ -6,7 +6,9 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from typing import Literal
 
+import ml_dtypes
 import numpy as np
 
 from shapecheck.kernels.arrays import (
@@ -165,7 +167,7 @@ def div(a: Array, b: Array) -> Array:
 
 
 @kernel("Mod")
-def mod(a: Array, b: Array, *, fmod: int = 0) -> Array:
+def mod(a: Array, b: Array, *, fmod: Literal[0, 1] = 0) -> Array:
     xp = namespace(a)
     if fmod:
         return xp.fmod(a, b)
@@ -186,7 +188,7 @@ def power(x: Array, exponent: Array) -> Array:
 
 
 @kernel("BitShift", host=True)
-def bit_shift(x: Array, amount: Array, *, direction: str) -> Array:
+def bit_shift(x: Array, amount: Array, *, direction: Literal["LEFT", "RIGHT"]) -> Array:
     # NumPy defines shifts by a negative or too large amount as ONNX does.
     return x << amount if direction == "LEFT" else x >> amount
 
@@ -212,7 +214,6 @@ def mean(*inputs: Array) -> Array:
     return add_all(*inputs) / len(inputs)
 
 
-@kernel("Clip")
 def clip(x: Array, min: Array = None, max: Array = None) -> Array:
     """The bounds are tensors or, as attributes, numbers. Where they cross, the upper one wins."""
     xp = namespace(x)
@@ -220,6 +221,15 @@ def clip(x: Array, min: Array = None, max: Array = None) -> Array:
         if bound is not None:
             x = limit(x, beside(x, bound, x.dtype).reshape(()))
     return x
+
+
+@kernel("Clip")
+def clip_to_finite(x: Array, min: Array = None, max: Array = None) -> Array:
+    """A bound that is left out is the type's own, so an infinity does not pass it."""
+    if not is_float(x) or (min is not None and max is not None):
+        return clip(x, min, max)
+    largest = float((ml_dtypes if namespace(x) is np else namespace(x)).finfo(x.dtype).max)
+    return clip(x, -largest if min is None else min, largest if max is None else max)
 
 
 @kernel("Where")

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from shapecheck.kernels.activation import log_softmax
 from shapecheck.kernels.arrays import Array, as_index, astype, first, namespace, widened
 from shapecheck.kernels.indexing import gather_elements
 from shapecheck.kernels.registry import kernel
 
+Reduction: TypeAlias = Literal["none", "sum", "mean"]
+
 
 @kernel("NegativeLogLikelihoodLoss")
 @widened
 def nll_loss(
-    x: Array, target: Array, weight: Array = None, *, ignore_index: int | None = None, reduction: str = "mean"
+    x: Array, target: Array, weight: Array = None, *, ignore_index: int | None = None, reduction: Reduction = "mean"
 ) -> Array:
     xp = namespace(x)
     counted = xp.ones_like(target, dtype=xp.bool) if ignore_index is None else target != ignore_index
@@ -33,7 +35,7 @@ def cross_entropy_loss(
     weights: Array = None,
     *,
     ignore_index: int | None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     outputs: int = 1,
 ) -> Any:
     logs = log_softmax(scores, axis=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -94,7 +94,14 @@ def split(x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: in
 
 
 @kernel("Pad", since=2)
-def pad(x: Array, pads: Ints, value: Array = None, axes: Ints | None = None, *, mode: str = "constant") -> Array:
+def pad(
+    x: Array,
+    pads: Ints,
+    value: Array = None,
+    axes: Ints | None = None,
+    *,
+    mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+) -> Array:
     axes = range(x.ndim) if axes is None else [normal_axis(axis, x.ndim) for axis in axes]
     before, after = [0] * x.ndim, [0] * x.ndim
     for axis, start, end in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
@@ -108,7 +115,7 @@ def pad(x: Array, pads: Ints, value: Array = None, axes: Ints | None = None, *, 
     x = _cropped(x, before, after)
     for axis, (start, end) in enumerate(zip(before, after)):
         if start > 0 or end > 0:
-            sources = np.pad(np.arange(x.shape[axis]), (max(start, 0), max(end, 0)), mode)  # type: ignore[call-overload]
+            sources = np.pad(np.arange(x.shape[axis]), (max(start, 0), max(end, 0)), mode)
             x = x[along(axis, beside(x, sources))]
     return x
 
@@ -127,7 +134,7 @@ def center_crop_pad(x: Array, shape: Ints, *, axes: Ints | None = None) -> Array
 
 
 @kernel("DepthToSpace")
-def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
+def depth_to_space(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array:
     batch, depth, height, width = x.shape
     channels = depth // blocksize**2
     if mode == "DCR":
@@ -138,7 +145,7 @@ def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
 
 
 @kernel("SpaceToDepth")
-def space_to_depth(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
+def space_to_depth(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array:
     batch, channels, height, width = x.shape
     rows, columns = height // blocksize, width // blocksize
     x = x.reshape((batch, channels, rows, blocksize, columns, blocksize))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal
+
+from onnx import TensorProto
 
 from shapecheck.kernels.arrays import (
     Array,
@@ -18,6 +20,7 @@ from shapecheck.kernels.arrays import (
     specialisable,
     widened,
 )
+from shapecheck.kernels.casting import dtype_for
 from shapecheck.kernels.movement import flatten, pad
 from shapecheck.kernels.reduction import reduce_l1, reduce_l2, reduce_mean
 from shapecheck.kernels.registry import kernel
@@ -26,6 +29,11 @@ from shapecheck.kernels.registry import kernel
 def moments(x: Array, axes: Ints) -> tuple[Array, Array]:
     mean = reduce_mean(x, axes)
     return mean, reduce_mean(namespace(x).square(x - mean), axes)
+
+
+def _stashed(x: Array, stash_type: int) -> Array:
+    """x in a type that is as precise as `stash_type` asks. The kernels work in float32 at least."""
+    return astype(x, namespace(x).float64) if stash_type == TensorProto.DOUBLE else x
 
 
 def affine(y: Array, scale: Array, bias: Array) -> Array:
@@ -74,11 +82,12 @@ def layer_norm(
     outputs: int = 1,
 ) -> Any:
     axis = normal_axis(axis, x.ndim)
-    y = standardize(x, scale, bias, axis, epsilon)
+    y = astype(standardize(_stashed(x, stash_type), scale, bias, axis, epsilon), x.dtype)
     if outputs == 1:
         return y
     mean, variance = moments(as_float32(x), range(axis, x.ndim))
-    return first(outputs, y, mean, (variance + epsilon) ** -0.5)
+    statistics = (astype(part, dtype_for(x, stash_type)) for part in (mean, (variance + epsilon) ** -0.5))
+    return first(outputs, y, *statistics)
 
 
 @kernel("RMSNormalization", "SimplifiedLayerNormalization")
@@ -86,12 +95,12 @@ def rms_norm(
     x: Array, scale: Array = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1, outputs: int = 1
 ) -> Any:
     axis = normal_axis(axis, x.ndim)
-    y = unit_power(x, axis, epsilon)
+    y = astype(unit_power(_stashed(x, stash_type), axis, epsilon), x.dtype)
     if scale is not None:
         y = affine(astype(y, scale.dtype), scale, None)
     if outputs == 1:
         return y
-    return y, (reduce_mean(as_float32(x) ** 2, range(axis, x.ndim)) + epsilon) ** -0.5
+    return y, astype((reduce_mean(as_float32(x) ** 2, range(axis, x.ndim)) + epsilon) ** -0.5, dtype_for(x, stash_type))
 
 
 @kernel("InstanceNormalization")
@@ -107,12 +116,12 @@ def group_norm(
 ) -> Array:
     """There is a scale and a bias for each channel or, before opset 21, for each group."""
     batch, size = x.shape[0], math.prod(x.shape[1:])
-    y = standardize(x.reshape((batch, num_groups, size // num_groups)), None, None, 2, epsilon)
-    y = y.reshape((batch, scale.shape[0], size // scale.shape[0]))
+    y = standardize(_stashed(x, stash_type).reshape((batch, num_groups, size // num_groups)), None, None, 2, epsilon)
+    y = astype(y, x.dtype).reshape((batch, scale.shape[0], size // scale.shape[0]))
     return affine(y, scale[:, None], bias[:, None]).reshape(x.shape)
 
 
-@kernel("BatchNormalization")
+@kernel("BatchNormalization", since=7)
 def batch_norm(
     x: Array,
     scale: Array,
@@ -130,7 +139,7 @@ def batch_norm(
     wide = as_float32(x) if is_half(x) else x
     scale, bias, center, spread = (astype(p, wide.dtype) for p in (scale, bias, mean, variance))
     statistics: tuple[Array, ...] = ()
-    if training_mode or outputs > 1:
+    if not is_test and (training_mode or outputs > 1):
         seen = [m.reshape(mean.shape) for m in moments(wide, [0, *range(1 + mean.ndim, x.ndim)])]
         running = (old * momentum + new * (1 - momentum) for old, new in zip((center, spread), seen))
         statistics = tuple(astype(statistic, mean.dtype) for statistic in (*running, *seen))
@@ -139,6 +148,12 @@ def batch_norm(
     shape = (*gain.shape, *[1] * (x.ndim - 1 - gain.ndim))
     y = affine(wide - center.reshape(shape), gain.reshape(shape), bias.reshape(shape))
     return first(outputs, astype(y, x.dtype), *statistics)
+
+
+@kernel("BatchNormalization", passes_to=batch_norm)
+def legacy_batch_norm(x: Array, scale: Array, bias: Array, mean: Array, variance: Array, **attributes: Any) -> Any:
+    """Before opset 7, a node was in training unless `is_test` said otherwise."""
+    return batch_norm(x, scale, bias, mean, variance, training_mode=1, **attributes)
 
 
 @kernel("MeanVarianceNormalization")
@@ -150,7 +165,7 @@ def mean_variance_norm(x: Array, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-
 
 @kernel("LpNormalization")
 @widened
-def lp_norm(x: Array, *, axis: int = -1, p: int = 2) -> Array:
+def lp_norm(x: Array, *, axis: int = -1, p: Literal[1, 2] = 2) -> Array:
     norm = (reduce_l1 if p == 1 else reduce_l2)(x, [axis])
     return x / namespace(x).where(norm == 0, 1.0, norm)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, along, as_index, first, is_float, namespace, normal_axis, widened
+from shapecheck.kernels.arrays import Array, along, as_index, first, namespace, normal_axis, widened
 from shapecheck.kernels.indexing import gather_elements
 from shapecheck.kernels.registry import kernel
 
@@ -14,12 +14,16 @@ from shapecheck.kernels.registry import kernel
 @kernel("TopK")
 @widened
 def top_k(x: Array, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Array, Array]:
-    """Ties go to the lower index. The result is always sorted, which `sorted=0` allows."""
+    """Ties go to the lower index, and NaN is above every number. The result is sorted, which `sorted=0` allows."""
     axis = normal_axis(axis, x.ndim)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"cannot take the top {k} of {x.shape[axis]}")
-    keys = x if not largest else -x if is_float(x) else ~x  # negating the lowest integer would overflow
-    indices = as_index(namespace(x).argsort(keys, axis=axis, stable=True)[along(axis, slice(k))])
+    xp = namespace(x)
+    if largest:  # the ascending order of the mirror image, read backward
+        order = x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(x, axis=axis), axis=axis, stable=True), axis=axis)
+    else:
+        order = xp.argsort(x, axis=axis, stable=True)
+    indices = as_index(order[along(axis, slice(k))])
     return gather_elements(x, indices, axis=axis), indices
 
 
@@ -50,7 +54,7 @@ def non_max_suppression(
     iou_threshold: float | None = None,
     score_threshold: float | None = None,
     *,
-    center_point_box: int = 0,
+    center_point_box: Literal[0, 1] = 0,
 ) -> Array:
     a, b = boxes[..., :2], boxes[..., 2:]
     low, high = (a - b / 2, a + b / 2) if center_point_box else (np.minimum(a, b), np.maximum(a, b))

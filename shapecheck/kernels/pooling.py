@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from shapecheck.kernels.arrays import (
     Array,
@@ -22,7 +22,7 @@ from shapecheck.kernels.arrays import (
 from shapecheck.kernels.movement import transpose
 from shapecheck.kernels.reduction import reduce_max, reduce_mean, reduce_sum
 from shapecheck.kernels.registry import kernel
-from shapecheck.kernels.windows import Window, slide
+from shapecheck.kernels.windows import AutoPad, Window, from_first_window, slide
 
 
 def _combine(combine: Callable[[Array, Array], Array], source: Array, window: Window) -> Array:
@@ -44,11 +44,11 @@ def max_pool(
     x: Array,
     *,
     kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     ceil_mode: int = 0,
     dilations: Ints | None = None,
     pads: Ints | None = None,
-    storage_order: int = 0,
+    storage_order: Literal[0, 1] = 0,
     strides: Ints | None = None,
     outputs: int = 1,
 ) -> Any:
@@ -77,17 +77,18 @@ def average_pool(
     x: Array,
     *,
     kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,
     dilations: Ints | None = None,
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Array:
+    x = from_first_window(x, kernel_shape, strides, dilations, auto_pad)
     window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     if not any((*window.before, *window.after, *window.overhang)):
         return window_sums(x, window) / math.prod(kernel_shape)
-    counted = padded(full(x, x.shape[2:], 1), window.before, window.after, count_include_pad)
+    counted = padded(full(x, x.shape[2:], 1), window.before, window.after, int(count_include_pad != 0))
     counted = padded(counted, [0] * counted.ndim, window.overhang)
     return window_sums(x, window) / _combine(operator.add, counted, window)
 
@@ -98,13 +99,14 @@ def lp_pool(
     x: Array,
     *,
     kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     ceil_mode: int = 0,
     dilations: Ints | None = None,
     p: float = 2,
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Array:
+    x = from_first_window(x, kernel_shape, strides, dilations, auto_pad)
     window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     return window_sums(abs(x) ** p, window) ** (1 / p)
 

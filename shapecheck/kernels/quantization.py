@@ -110,7 +110,7 @@ def matmul_integer(a: Array, b: Array, a_zero_point: Array = None, b_zero_point:
     return astype(matmul(*operands), namespace(a).int32)
 
 
-@kernel("ConvInteger")
+@kernel("ConvInteger", passes_to=conv)
 def conv_integer(
     x: Array, weight: Array, x_zero_point: Array = None, w_zero_point: Array = None, **window: Any
 ) -> Array:
@@ -138,7 +138,7 @@ def qlinear_matmul(
     return quantize(total * gain, full(total, (), 1), y_zero_point, axis=-2)
 
 
-@kernel("QLinearConv")
+@kernel("QLinearConv", passes_to=conv)
 def qlinear_conv(
     x: Array,
     x_scale: Array,

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from shapecheck.kernels.activation import named_activation
 from shapecheck.kernels.arrays import Array, Floats, first, full, namespace, widened
 from shapecheck.kernels.elementwise import clip as clip_to
 from shapecheck.kernels.linear import dense
+from shapecheck.kernels.movement import identity
 from shapecheck.kernels.registry import kernel
 
+Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 States = tuple[Array, ...]
 # From a direction's index, one step's projected input and the states, the next states; the hidden one first.
 Cell = Callable[[int, Array, States], States]
@@ -80,9 +82,9 @@ def rnn(
     activation_beta: Floats = (),
     activations: Sequence[str] = ("Tanh",) * 2,
     clip: float | None = None,
-    direction: str = "forward",
+    direction: Direction = "forward",
     hidden_size: int = 0,
-    layout: int = 0,
+    layout: Literal[0, 1] = 0,
     outputs: int = 1,
 ) -> Any:
     functions = _activations(activations, activation_alpha, activation_beta)
@@ -108,9 +110,9 @@ def gru(
     activation_beta: Floats = (),
     activations: Sequence[str] = ("Sigmoid", "Tanh") * 2,
     clip: float | None = None,
-    direction: str = "forward",
+    direction: Direction = "forward",
     hidden_size: int = 0,
-    layout: int = 0,
+    layout: Literal[0, 1] = 0,
     linear_before_reset: int = 0,
     outputs: int = 1,
 ) -> Any:
@@ -147,19 +149,21 @@ def lstm(
     activation_beta: Floats = (),
     activations: Sequence[str] = ("Sigmoid", "Tanh", "Tanh") * 2,
     clip: float | None = None,
-    direction: str = "forward",
+    direction: Direction = "forward",
     hidden_size: int = 0,
     input_forget: int = 0,
-    layout: int = 0,
+    layout: Literal[0, 1] = 0,
     outputs: int = 1,
+    recall: Callable[[Array], Array] = identity,
 ) -> Any:
+    """Beyond ONNX's operator, the hidden state can pass through `recall` on its way to the next step."""
     functions = _activations(activations, activation_alpha, activation_beta)
     size = recurrence.shape[2]
     entering, leaving, forgetting, proposing = (slice(part * size, (part + 1) * size) for part in range(4))
 
     def cell(way: int, projected: Array, states: States) -> States:
         (state, kept), (squash, propose, emit) = states, functions[3 * way : 3 * way + 3]
-        gates = projected + state @ recurrence[way].mT
+        gates = projected + recall(state) @ recurrence[way].mT
 
         def gate(part: slice, seen: Array) -> Array:
             total = gates[:, part] if peepholes is None else gates[:, part] + peepholes[way, part] * seen

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 import onnx
 
+# The values of attributes that onnx.reference would take any other value for.
+_CHOICES = {("Momentum", "mode"): (b"standard", b"nesterov")}
+
 
 def has_reference(domain: str, op_type: str) -> bool:
     """Does onnx.reference have this operator, in any version?"""
@@ -57,6 +60,9 @@ def _evaluator(model: bytes) -> Any:
 
 def can_run(model: bytes) -> bool:
     """Does onnx.reference have this version of the operator, with these attributes?"""
+    (node,) = onnx.load_model_from_string(model).graph.node
+    if any(a.s not in _CHOICES.get((node.op_type, a.name), [a.s]) for a in node.attribute):
+        return False
     try:
         _evaluator(model)
     except (RuntimeError, TypeError, ValueError):

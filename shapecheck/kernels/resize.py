@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,18 @@ from shapecheck.kernels.arrays import (
 from shapecheck.kernels.elementwise import clip
 from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.registry import kernel
+
+Mode: TypeAlias = Literal["nearest", "linear", "cubic"]
+Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+Coordinates: TypeAlias = Literal[
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "asymmetric",
+    "align_corners",
+    "tf_crop_and_resize",
+]
 
 _ROUNDING: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
@@ -67,13 +79,13 @@ def resize(
     *,
     antialias: int = 0,
     axes: Ints | None = None,
-    coordinate_transformation_mode: str = "half_pixel",
+    coordinate_transformation_mode: Coordinates = "half_pixel",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
-    keep_aspect_ratio_policy: str = "stretch",
-    mode: str = "nearest",
-    nearest_mode: str = "round_prefer_floor",
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
+    mode: Mode = "nearest",
+    nearest_mode: Rounding = "round_prefer_floor",
 ) -> Array:
     axes = [normal_axis(axis, x.ndim) for axis in axes or range(x.ndim)]
     olds, rank = [x.shape[axis] for axis in axes], len(axes)
@@ -93,7 +105,8 @@ def resize(
     else:
         raise ValueError("Resize needs scales or sizes")
     stretches = [Stretch(*fields) for fields in zip(axes, olds, sizes, scales, extents, roi, roi[rank:])]
-    changed = [s for s in stretches if (s.new, s.scale, s.start, s.end) != (s.old, 1, 0, 1)]
+    if all((s.new, s.start, s.end) == (s.old, 0, 1) for s in stretches):
+        return x  # whatever the scales, as in ONNX Runtime
     method = Method(
         mode,
         coordinate_transformation_mode,
@@ -103,22 +116,32 @@ def resize(
         exclude_outside,
         extrapolation_value,
     )
-    if is_float(x) or mode == "nearest":
-        return interpolate(x, changed, method)
-    limits = namespace(x).iinfo(x.dtype)
-    y = interpolate(as_float32(x), changed, method)
-    return astype(clip(namespace(x).round(y), limits.min, limits.max), x.dtype)
+    return _stretched(x, stretches, method)
 
 
 @kernel("Upsample", since=7)
 @kernel("Resize", since=10)
-def upsample(x: Array, scales: Floats, *, mode: str = "nearest") -> Array:
-    for axis, scale in enumerate(scales):
-        rounding = "floor" if scale >= 1 else "ceil"  # unspecified back then; this is ONNX Runtime's choice
-        x = resize(
-            x, None, [scale], axes=[axis], mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding
-        )
+@widened
+def upsample(x: Array, scales: Floats, *, mode: Mode = "nearest") -> Array:
+    stretches = []
+    for axis, (old, scale) in enumerate(zip(x.shape, scales, strict=True)):
+        extent = float(np.float32(old) * np.float32(scale))
+        stretches.append(Stretch(axis, old, math.floor(extent), scale, extent, 0.0, 1.0))
+    if all(stretch.new == stretch.old for stretch in stretches):
+        return x
+    for stretch in stretches:
+        rounding = "floor" if stretch.scale >= 1 else "ceil"  # unspecified back then; this is ONNX Runtime's choice
+        x = _stretched(x, [stretch], Method(mode, "asymmetric", rounding, 0, -0.75, 0, 0.0))
     return x
+
+
+def _stretched(x: Array, stretches: list[Stretch], method: Method) -> Array:
+    changed = [s for s in stretches if (s.new, s.scale, s.start, s.end) != (s.old, 1, 0, 1)]
+    if is_float(x) or method.mode == "nearest":
+        return interpolate(x, changed, method)
+    limits = namespace(x).iinfo(x.dtype)
+    y = interpolate(as_float32(x), changed, method)
+    return astype(clip(namespace(x).round(y), limits.min, limits.max), x.dtype)
 
 
 @specialisable

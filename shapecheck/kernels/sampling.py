@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -69,7 +69,12 @@ def _reflect(position: Array, low: float, high: float) -> Array:
 @kernel("GridSample")
 @widened
 def grid_sample(
-    x: Array, grid: Array, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
+    x: Array,
+    grid: Array,
+    *,
+    align_corners: int = 0,
+    mode: Literal["nearest", "linear", "bilinear", "cubic", "bicubic"] = "linear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
 ) -> Array:
     grid = astype(grid, x.dtype) if is_float(x) else as_float32(grid)
     taps = []
@@ -125,8 +130,8 @@ def roi_align(
     regions: Floats,
     images: Ints,
     *,
-    coordinate_transformation_mode: str = "half_pixel",
-    mode: str = "avg",
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
+    mode: Literal["avg", "max"] = "avg",
     output_height: int = 1,
     output_width: int = 1,
     sampling_ratio: int = 0,
@@ -151,7 +156,7 @@ def roi_align(
     return y
 
 
-@kernel("RoiAlign")
+@kernel("RoiAlign", passes_to=roi_align)
 def roi_align_10(x: Array, regions: Floats, images: Ints, **attributes: Any) -> Array:
     return roi_align(x, regions, images, coordinate_transformation_mode="output_half_pixel", **attributes)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypeAlias
+
 import numpy as np
 
 from shapecheck.kernels.arrays import (
@@ -18,6 +20,8 @@ from shapecheck.kernels.arrays import (
 )
 from shapecheck.kernels.indexing import element_subscript, tuple_subscript
 from shapecheck.kernels.registry import kernel
+
+Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min"]  # "mean" came with opset 29
 
 _COMBINE: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -44,21 +48,37 @@ def _scatter(x: Array, subscript: tuple[Array, ...], updates: Array, reduction: 
     return astype(totals / counts if is_float(x) else totals // counts, x.dtype)
 
 
-@kernel("Scatter", "ScatterElements")
-def scatter_elements(x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none") -> Array:
+@kernel("ScatterElements", since=29)
+def scatter_elements(
+    x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: Literal[Reduction, "mean"] = "none"
+) -> Array:
     return _scatter(x, element_subscript(indices, axis), updates, reduction)
 
 
-@kernel("ScatterND")
-def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
+@kernel("Scatter", "ScatterElements")
+def scatter_elements_11(
+    x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: Reduction = "none"
+) -> Array:
+    return scatter_elements(x, indices, updates, axis=axis, reduction=reduction)
+
+
+@kernel("ScatterND", since=29)
+def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: Literal[Reduction, "mean"] = "none") -> Array:
     if indices.shape[-1] == 0:  # each empty tuple names the whole tensor
         zeros = full(indices, indices.shape[:-1], 0)
         return _scatter(x[None], (as_index(zeros),), updates, reduction)[0]
     return _scatter(x, tuple_subscript(indices), updates, reduction)
 
 
+@kernel("ScatterND")
+def scatter_nd_11(x: Array, indices: Array, updates: Array, *, reduction: Reduction = "none") -> Array:
+    return scatter_nd(x, indices, updates, reduction=reduction)
+
+
 @kernel("TensorScatter")
-def tensor_scatter(cache: Array, update: Array, starts: Array = None, *, axis: int = -2, mode: str = "linear") -> Array:
+def tensor_scatter(
+    cache: Array, update: Array, starts: Array = None, *, axis: int = -2, mode: Literal["linear", "circular"] = "linear"
+) -> Array:
     xp, axis = namespace(cache), normal_axis(axis, cache.ndim)
     positions = arange(cache, update.shape[axis])[None, :] + (0 if starts is None else starts[:, None])
     if mode == "circular":

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shapecheck.kernels.arrays import Array, Ints, padded
 
 Sizes = tuple[int, ...]
+AutoPad: TypeAlias = Literal["NOTSET", "", "SAME_UPPER", "SAME_LOWER", "VALID"]
 
 
 class Window(NamedTuple):
@@ -50,6 +51,27 @@ def slide(
     )
 
 
+def from_first_window(
+    x: Array, kernel: Ints, strides: Ints | None, dilations: Ints | None, auto_pad: str, *, slack: int = 0
+) -> Array:
+    """x from where its first window starts.
+
+    With a stride above the kernel, SAME can need less than no padding. The specification does not say what that means;
+    ONNX Runtime shares it between the two ends like any other, after adding a `slack` of 1 in a convolution.
+    """
+    if not strides or not auto_pad.startswith("SAME"):
+        return x
+    starts = []
+    for size, taps, stride, dilation in zip(x.shape[2:], kernel, strides, dilations or itertools.repeat(1)):
+        surplus = -_same_padding(size, (taps - 1) * dilation + 1, stride) - slack
+        starts.append(max((surplus - (auto_pad == "SAME_LOWER")) // 2, 0))
+    return x[(..., *(slice(start, None) for start in starts))]
+
+
+def _same_padding(size: int, span: int, stride: int) -> int:
+    return (-(-size // stride) - 1) * stride + span - size
+
+
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
     """Padding before and after. Only SAME_UPPER puts an odd one at the end."""
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
@@ -65,7 +87,7 @@ def _slide(
         span = (taps - 1) * dilation + 1
         before, after = pads[axis], pads[axis + len(sizes)]
         if auto_pad.startswith("SAME"):
-            before, after = split_padding(max((-(-size // stride) - 1) * stride + span - size, 0), auto_pad)
+            before, after = split_padding(max(_same_padding(size, span, stride), 0), auto_pad)
         room = before + size + after - span
         count = room // stride + 1
         # A last, partial window counts only if it starts before the padding at the end.

@@ -1,43 +1,16 @@
-"""Each kernel, on NumPy and on torch, against ONNX Runtime: the corners that ONNX's own cases leave out."""
+"""Each kernel, on NumPy and torch and in two layouts, against ONNX Runtime: the corners that ONNX's own cases omit."""
 
 import itertools
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 import torch
-from onnx import helper
+from single_nodes import Node, f32, i32, i64, real, u8, whole
 
 import shapecheck.kernels.on_torch  # noqa: F401
 from shapecheck.kernels.registry import MICROSOFT, find
 
-rng = np.random.default_rng(0)
 CASES = []
-
-
-def real(*shape):
-    return rng.standard_normal(shape).astype(np.float32)
-
-
-def whole(high, *shape, dtype=np.uint8, low=0):
-    return rng.integers(low, high, shape).astype(dtype)
-
-
-def f32(value):
-    return np.array(value, np.float32)
-
-
-def i32(value):
-    return np.array(value, np.int32)
-
-
-def i64(value):
-    return np.array(value, np.int64)
-
-
-def u8(value):
-    return np.array(value, np.uint8)
 
 
 def case(op_type, *inputs, domain="", version=21, outputs=1, steps=0, **attributes):
@@ -72,6 +45,10 @@ case("NonZero", real(3, 4) > 0)
 for largest in (0, 1):
     case("TopK", whole(3, 4, 40, dtype=np.float32), i64([25]), largest=largest, outputs=2)
     case("TopK", i64([-(2**63), 5, 5, 2**63 - 1, 0]), i64([4]), largest=largest, outputs=2)
+for largest in (0, 1):
+    case("TopK", f32([1, np.nan, 3, np.inf, np.nan, 0]), i64([5]), largest=largest, outputs=2)
+for bounds in [(), (f32(0),), (None, f32(0))]:
+    case("Clip", f32([np.inf, -np.inf, np.nan, 1]), *bounds)
 case("MatMul", real(2, 64, 48), real(48, 80))
 case("MatMul", real(5), real(5, 3))
 case("MatMul", real(1, 1, 401) / 20, real(401, 350))
@@ -91,6 +68,12 @@ for ceil_mode, pads in itertools.product((0, 1), [(0, 0, 0, 0), (1, 1, 1, 1), (0
     case("MaxPool", real(2, 3, 8, 7), outputs=2, storage_order=ceil_mode, **window)
     case("AveragePool", real(2, 3, 8, 7), **window)
     case("AveragePool", real(2, 3, 8, 7), count_include_pad=1, **window)
+for auto_pad, size in itertools.product(("SAME_UPPER", "SAME_LOWER"), range(7, 13)):
+    window = {"auto_pad": auto_pad, "strides": (6, 4), "kernel_shape": (2, 1)}
+    case("Conv", real(1, 2, size, size), real(3, 2, 2, 1), **window)
+    case("AveragePool", real(1, 2, size, size), **window)
+    case("LpPool", real(1, 2, size, size), **window)
+case("AveragePool", real(1, 1, 5), kernel_shape=(2,), pads=(1, 1), count_include_pad=2)
 case("AveragePool", real(1, 1, 32), kernel_shape=(5,), strides=(3,), dilations=(2,), ceil_mode=1, count_include_pad=1)
 
 for mode, coordinates, scales in itertools.product(
@@ -102,6 +85,9 @@ for mode, coordinates, scales in itertools.product(
     case("Resize", real(1, 2, 10, 7), None, f32([1, 1, *scales]), **options)
 case("Resize", real(1, 2, 3, 7), None, None, i64([1, 2, 9, 5]), coordinate_transformation_mode="asymmetric")
 case("Resize", real(1, 2, 900), None, f32([1, 1, 1 / 300]), mode="linear")
+for mode, scales in itertools.product(("nearest", "linear"), ([1, 1.19], [2, 1.19])):
+    case("Resize", real(1, 2, 3, 5), None, f32([1, 1, *scales]), mode=mode)
+    case("Upsample", real(1, 2, 3, 5), f32([1, 1, *scales]), mode=mode, version=9)
 case("Upsample", real(1, 2, 3, 4), f32([1, 1, 2, 3]), mode="linear", version=9)
 for mode, padding, corners in itertools.product(
     ("linear", "nearest", "cubic"), ("zeros", "border", "reflection"), (0, 1)
@@ -170,6 +156,13 @@ contrib("MultiHeadAttention", hidden, real(2, 5, 16), real(2, 5, 8), real(40), i
 contrib("MultiHeadAttention", hidden, real(2, 2, 5, 8), real(2, 2, 5, 8), num_heads=2, scale=0.1)
 past = real(2, 2, 4, 8), real(2, 2, 4, 8)
 contrib("MultiHeadAttention", hidden, hidden, hidden, None, None, None, *past, num_heads=2, unidirectional=1, outputs=3)
+for queries, keys in [(3, 5), (5, 3), (1, 4)]:
+    heads = real(2, queries, 16), real(2, keys, 16), real(2, keys, 16)
+    contrib("MultiHeadAttention", *heads, num_heads=2, unidirectional=1)
+    contrib("MultiHeadAttention", *heads, None, None, None, *past, num_heads=2, unidirectional=1, outputs=3)
+contrib(
+    "MultiHeadAttention", hidden, hidden, hidden, None, None, np.full((1, 1, 3, 3), -np.inf, np.float32), num_heads=2
+)
 angles = real(12, 8), real(12, 8)
 for options in ({}, {"local_window_size": 2}, {"softcap": 1.5}, {"smooth_softmax": 1}, {"do_rotary": 1}):
     heads = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, **options}
@@ -187,6 +180,28 @@ for options in ({}, {"local_window_size": 2}, {"softcap": 1.5}, {"smooth_softmax
         **heads,
     )
     contrib("GroupQueryAttention", real(2, 5, 128), None, None, None, None, i32([4, 4]), i32(5), *rotary, **heads)
+heads = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+for batch, cached in [(2, 0), (1, 4)]:
+    lengths, past = (
+        (i32([cached + 2] * batch), i32(cached + 3)),
+        (real(batch, 2, cached, 16), real(batch, 2, cached, 16)),
+    )
+    positions = i64([[2, 7, 4], [9, 1, 5]])[:batch]
+    contrib(
+        "GroupQueryAttention",
+        real(batch, 3, 128),
+        None,
+        None,
+        *past,
+        *lengths,
+        *angles,
+        positions,
+        do_rotary=1,
+        **heads,
+    )
+past = real(2, 2, 3, 16), real(2, 2, 3, 16)
+past[1][0, :, 2] = np.nan  # beyond that sequence's end
+contrib("GroupQueryAttention", real(2, 1, 128), None, None, *past, i32([1, 3]), i32(4), **heads)
 contrib("RotaryEmbedding", real(2, 3, 32), i64([4]), *angles)
 contrib("RotaryEmbedding", real(2, 2, 3, 16), whole(12, 2, 3, dtype=np.int64), *angles, interleaved=1)
 
@@ -216,31 +231,31 @@ contrib("QLinearWhere", real(2, 3) > 0, *quantized(2, 3), *quantized(2, 3), *tar
 contrib("QGemm", *quantized(3, 4), *quantized(5, 4), whole(99, 5, dtype=np.int32), transB=1)
 contrib("DynamicQuantizeMatMul", real(3, 4), *quantized(4, 5), real(5))
 contrib("MatMulIntegerToFloat", whole(256, 3, 4), whole(256, 4, 5), f32(0.01), real(5), u8(9), whole(256, 5))
+for ways, direction, gates in [(1, "forward", ()), (1, "reverse", (16,)), (2, "bidirectional", (16,))]:
+    matrices = (whole(128, ways, depth, 16, dtype=np.int8, low=-127) // 2 for depth in (3, 4))
+    given = real(5, 2, 3), *matrices, real(ways, 32)
+    steps = abs(real(ways, *gates)) / 99, np.zeros((ways, *gates), np.int8)
+    options = {"hidden_size": 4, "direction": direction, "outputs": 3}
+    contrib("DynamicQuantizeLSTM", *given, None, None, None, None, *steps, *steps, **options)
+    states = real(ways, 2, 4), real(ways, 2, 4), real(ways, 12)
+    contrib("DynamicQuantizeLSTM", *given, i32([4, 4]), *states, *steps, *steps, **options)
 weights = whole(256, 3, 2, 3, 3), f32([0.01, 0.02, 0.03]), u8([128] * 3)
 case("QLinearConv", *quantized(1, 2, 5, 5), *weights, f32(0.3), u8(99), i32([1, 200, -70]), pads=(1,) * 4, steps=1)
 
 
-def by_onnxruntime(domain, op_type, version, inputs, attributes, outputs):
-    names = ["" if x is None else f"x{index}" for index, x in enumerate(inputs)]
-    feeds = {name: x for name, x in zip(names, inputs) if name}
-    node = helper.make_node(op_type, names, [f"y{index}" for index in range(outputs)], domain=domain, **attributes)
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in feeds.items()
-    ]
-    graph = helper.make_graph([node], "case", declared, [onnx.ValueInfoProto(name=name) for name in node.output])
-    opsets = [helper.make_opsetid("", 21 if domain else version), helper.make_opsetid(MICROSOFT, 1)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+def column_major(x):
+    return np.array(x, order="F")
+
+
+def torch_column_major(x):
+    return torch.from_numpy(column_major(x))
 
 
 @pytest.mark.parametrize(("domain", "op_type", "version", "inputs", "attributes", "outputs", "steps"), CASES)
 def test_kernel_agrees(domain, op_type, version, inputs, attributes, outputs, steps):
-    expected = by_onnxruntime(domain, op_type, version, inputs, attributes, outputs)
+    expected = Node(f"{domain}.{op_type}", *inputs, version=version, outputs=outputs, **attributes).by_onnxruntime()
     kernel = find(domain, op_type, version)
-    for convert in (np.array,) if kernel.host else (np.array, torch.tensor):
+    for convert in (np.array, column_major, torch.tensor, torch_column_major)[: 2 if kernel.host else 4]:
         given = [None if x is None else convert(x) for x in inputs]
         with torch.no_grad(), np.errstate(all="ignore"):
             results = kernel.call(given, attributes, outputs)

@@ -53,7 +53,7 @@ def test_support_says_how_an_operator_runs():
         ("", "Conv"),
         ("", "Loop"),
         ("com.microsoft", "BiasGelu"),
-        ("ai.onnx.ml", "Scaler"),
+        ("", "MelWeightMatrix"),
         ("com.acme", "Op"),
     ]
     assert [support(*operator) for operator in operators] == ["kernel", "kernel", "kernel", "reference", ""]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from shapecheck.kernels.arrays import Array, Ints, arange, as_index, first, full, namespace, padded, widened
 from shapecheck.kernels.attention import (
@@ -48,11 +48,14 @@ def _attend_with_past(
     if mask is not None:
         bias = masked(bias, _unmasked_keys(mask, query, key), query, fill)
     if causal and query.shape[2] > 1:
-        bias = masked(bias, key_distances(query, key, offset) <= 0, query)
-    return merge_heads(attend(query, key, value, bias, scale=scale or query.shape[3] ** -0.5)), key, value
+        # ONNX Runtime hides no key from the last query, even where there are more keys than queries.
+        is_last = arange(query, query.shape[2])[:, None] == query.shape[2] - 1
+        bias = masked(bias, (key_distances(query, key, offset) <= 0) | is_last, query)
+    y = attend(query, key, value, bias, scale=scale or query.shape[3] ** -0.5, zeroed="none")
+    return merge_heads(y), key, value
 
 
-@kernel("Attention", domain=MICROSOFT, switches=("do_rotary", "past_present_share_buffer", "rotary_embedding_dim"))
+@kernel("Attention", domain=MICROSOFT, only={"do_rotary": 0, "past_present_share_buffer": 0, "rotary_embedding_dim": 0})
 @widened
 def projected_attention(
     x: Array,
@@ -91,7 +94,7 @@ def multi_head_attention(
     mask_filter_value: float = _MASKED_SCORE,
     scale: float = 0.0,
     unidirectional: int = 0,
-    outputs: int = 1,
+    outputs: Literal[1, 2, 3] = 1,
 ) -> Any:
     parts: list[Array] = []
     for given in (query, key, value):
@@ -113,7 +116,13 @@ def multi_head_attention(
 @kernel(
     "GroupQueryAttention",
     domain=MICROSOFT,
-    switches=("k_quant_type", "v_quant_type", "kv_cache_bit_width", "qk_output", "sliding_window_cache"),
+    only={
+        "k_quant_type": "NONE",
+        "v_quant_type": "NONE",
+        "kv_cache_bit_width": 0,
+        "qk_output": 0,
+        "sliding_window_cache": 0,
+    },
 )
 @widened
 def group_query_attention(
@@ -129,8 +138,8 @@ def group_query_attention(
     positions: Array = None,
     attention_bias: Array = None,
     head_sink: Array = None,
-    key_scale: Array = None,  # this and the next go with a quantized cache, which is switched off
-    value_scale: Array = None,
+    key_scale: None = None,  # this and the next go with a quantized cache
+    value_scale: None = None,
     query_gain: Array = None,
     key_gain: Array = None,
     *,
@@ -146,7 +155,7 @@ def group_query_attention(
     scale: float = 0.0,
     smooth_softmax: int = -1,
     softcap: float = 0.0,
-    outputs: int = 1,
+    outputs: Literal[1, 2, 3] = 1,
 ) -> Any:
     if key is None:
         packed = split_heads(query, num_heads + 2 * kv_num_heads)
@@ -160,8 +169,11 @@ def group_query_attention(
     counts = as_index(last_positions.reshape(-1)) + 1
     starts = counts * 0 if length == total_length else counts - length  # a first prompt may be padded at its end
     if do_rotary:
-        given = positions is not None and length != total_length
-        positions = as_index(positions) if given else starts[:, None] + arange(query, length)
+        if positions is None:
+            positions = starts[:, None] + arange(query, length)
+        elif length == total_length:  # a first prompt counts on from the very first id
+            positions = positions[:1, :1] + arange(query, length)
+        positions = as_index(positions[:, :length])
         query, key = (rotate(x, cos[positions], sin[positions], rotary_interleaved) for x in (query, key))
     key, value = _cache(past_key, key, starts, total_length), _cache(past_value, value, starts, total_length)
 
@@ -186,10 +198,14 @@ def group_query_attention(
 
 
 def _cache(past: Array, new: Array, starts: Array, total_length: int) -> Array:
-    """The past with the new entries written after each sequence's own; it grows only if it is too short."""
+    """Each sequence's past, its new entries, then zeros. It grows only if it is too short."""
     if past is None:
         return new
-    return tensor_scatter(padded(past, [0, 0], [max(total_length - past.shape[2], 0), 0]), new, starts)
+    cache = tensor_scatter(padded(past, [0, 0], [max(total_length - past.shape[2], 0), 0]), new, starts)
+    if cache.shape[0] == 1 and cache.shape[2] == total_length:
+        return cache
+    filled = arange(cache, cache.shape[2]) < starts[:, None] + new.shape[2]
+    return namespace(cache).where(filled[:, None, :, None], cache, 0.0)
 
 
 def _with_sink(keys: Array, values: Array, bias: Array, sink: Array, heads: int) -> tuple[Array, Array, Array]:
@@ -201,7 +217,7 @@ def _with_sink(keys: Array, values: Array, bias: Array, sink: Array, heads: int)
     return padded(keys, [0, 0], [1, 0]), padded(values, [0, 0], [1, 0]), bias
 
 
-@kernel("RotaryEmbedding", domain=MICROSOFT)
+@kernel("RotaryEmbedding", domain=MICROSOFT, only={"scale": 1.0})
 def positioned_rotary_embedding(
     x: Array,
     positions: Array,

@@ -54,7 +54,7 @@ def bias_add(x: Array, bias: Array, skip: Array) -> Array:
     return x + bias + skip
 
 
-@kernel("FusedConv", domain=MICROSOFT)
+@kernel("FusedConv", domain=MICROSOFT, passes_to=conv)
 def fused_conv(
     x: Array,
     weight: Array,
@@ -70,7 +70,7 @@ def fused_conv(
     return _activate(conv(x, weight, bias, residual, **window), activation, *activation_params)
 
 
-@kernel("FusedGemm", domain=MICROSOFT)
+@kernel("FusedGemm", domain=MICROSOFT, passes_to=gemm)
 def fused_gemm(
     a: Array,
     b: Array,

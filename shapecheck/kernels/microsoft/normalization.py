@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from shapecheck.kernels.activation import swish
 from shapecheck.kernels.arrays import Array, arange, astype, first, full, namespace, widened
@@ -70,7 +70,14 @@ def embed_layer_norm(
 @kernel("GroupNorm", domain=MICROSOFT)
 @widened
 def fused_group_norm(
-    x: Array, scale: Array, shift: Array, *, activation: int, groups: int, channels_last: int = 1, epsilon: float = 1e-5
+    x: Array,
+    scale: Array,
+    shift: Array,
+    *,
+    activation: Literal[0, 1],
+    groups: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
 ) -> Array:
     xp, channels = namespace(x), -1 if channels_last else 1
     y = group_norm(xp.moveaxis(x, channels, 1), scale, shift, num_groups=groups, epsilon=epsilon)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from shapecheck.kernels import activation, elementwise, pooling
 from shapecheck.kernels.arrays import (
@@ -11,17 +11,20 @@ from shapecheck.kernels.arrays import (
     arange,
     as_float32,
     as_index,
+    as_ints,
     astype,
     full,
     is_float,
     namespace,
     normal_axis,
     on_axis,
+    padded,
 )
 from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.movement import concat
 from shapecheck.kernels.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
+from shapecheck.kernels.recurrent import lstm
 from shapecheck.kernels.registry import MICROSOFT, kernel
 
 
@@ -45,7 +48,7 @@ def _unary(op_type: str, name: str, function: Callable[..., Array]) -> Callable[
         return _requantize(xp.moveaxis(y, 1, -1) if channels_last else y, y_scale, y_zero_point, x)
 
     apply.__name__ = apply.__qualname__ = name
-    return kernel(op_type, domain=MICROSOFT)(apply)
+    return kernel(op_type, domain=MICROSOFT, passes_to=function)(apply)
 
 
 def _binary(op_type: str, name: str, function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
@@ -133,10 +136,42 @@ def dynamic_quantize_matmul(
     return matmul_integer_to_float(a, b, a_scale, b_scale, a_zero_point, b_zero_point, bias)
 
 
+def _through_bytes(x: Array) -> Array:
+    return dequantize(*dynamic_quantize(x))
+
+
+def _gate_weights(steps: Array, scale: Array, zero_point: Array) -> Array:
+    """[direction, input, gate] as LSTM takes it. The scale is for each direction, or each of its gates."""
+    scale, zero_point = (part.reshape((steps.shape[0], 1, -1)) for part in (scale, zero_point))
+    return dequantize(steps, scale, zero_point).mT
+
+
+@kernel("DynamicQuantizeLSTM", domain=MICROSOFT, passes_to=lstm)
+def dynamic_quantize_lstm(
+    x: Array,
+    weight: Array,
+    recurrence: Array,
+    bias: Array,
+    lengths: Array,
+    hidden: Array,
+    memory: Array,
+    peepholes: Array,
+    weight_scale: Array,
+    weight_zero_point: Array,
+    recurrence_scale: Array,
+    recurrence_zero_point: Array,
+    **attributes: Any,
+) -> Any:
+    """The input is quantized as a whole, and the hidden state at each step."""
+    weight = _gate_weights(weight, weight_scale, weight_zero_point)
+    recurrence = _gate_weights(recurrence, recurrence_scale, recurrence_zero_point)
+    steps = x.shape[0] if lengths is None else max(as_ints(lengths), default=0)
+    x = padded(_through_bytes(x[:steps]), [0, 0, 0], [x.shape[0] - steps, 0, 0])
+    return lstm(x, weight, recurrence, bias, lengths, hidden, memory, peepholes, recall=_through_bytes, **attributes)
+
+
 def _unpacked(rows: Array, bits: int) -> Array:
     """The numbers packed in each row of bytes, low bits first."""
-    if 8 % bits:
-        raise ValueError(f"{bits}-bit weights are not supported")
     fields = [(rows >> shift) & (2**bits - 1) for shift in range(0, 8, bits)]
     return as_float32(namespace(rows).stack(fields, axis=-1).reshape((*rows.shape[:-1], rows.shape[-1] * len(fields))))
 
@@ -155,7 +190,7 @@ def nbits_weight(
     return astype(steps * as_float32(scales.reshape((width, -1)))[:, blocks], scales.dtype).mT
 
 
-@kernel("MatMulNBits", domain=MICROSOFT, switches=("weight_prepacked",))
+@kernel("MatMulNBits", domain=MICROSOFT, only={"weight_prepacked": 0})
 def matmul_nbits(
     a: Array,
     packed: Array,
@@ -168,7 +203,7 @@ def matmul_nbits(
     N: int,
     block_size: int,
     accuracy_level: int = 0,
-    bits: int = 4,
+    bits: Literal[2, 4, 8] = 4,
 ) -> Array:
     return dense(a, nbits_weight(packed, scales, zero_points, blocks, K, N, bits, block_size), bias)
 
@@ -180,7 +215,7 @@ def gather_block_quantized(
     scales: Array,
     zero_points: Array = None,
     *,
-    bits: int = 4,
+    bits: Literal[2, 4, 8] = 4,
     block_size: int = 128,
     gather_axis: int = 0,
     quantize_axis: int = 1,
