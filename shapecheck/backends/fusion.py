@@ -18,13 +18,14 @@ from shapecheck.backends.patterns import Either, Op, Pattern, matches, reduced_a
 from shapecheck.backends.simplify import simplified
 from shapecheck.kernels import attention, linear
 from shapecheck.kernels.arrays import is_float
-from shapecheck.kernels.microsoft.quantized import nbits_weight
+from shapecheck.kernels.microsoft.quantized import nbits_operand, nbits_weight
 from shapecheck.kernels.registry import Kernel
 
 Rule = Callable[[Value], Iterator[Value]]
 
 _ATTEND = Kernel(attention.attend)
 _DENSE = Kernel(linear.dense)
+_NBITS_OPERAND = Kernel(nbits_operand)
 
 
 def fuse(block: Block) -> None:
@@ -186,6 +187,11 @@ def _expanded_weight(y: Value) -> Iterator[Value]:
         arrays: list[Any] = [value and value.constant for value in stored]
         sizes = y.producer.attributes
         weight = nbits_weight(*arrays, sizes["K"], sizes["N"], sizes.get("bits", 4), sizes["block_size"])  # type: ignore[call-arg]
+        if x and (level := sizes.get("accuracy_level")):
+            rounded = Value(dtype=x.dtype, shape=x.shape)
+            options = {"accuracy_level": level, "block_size": sizes["block_size"]}
+            rounded.producer = Step("rounded", _NBITS_OPERAND, [x], [rounded], options)
+            x = rounded
         yield _call("dense", _DENSE, [x, Value.of(np.ascontiguousarray(weight), "expanded"), bias])
 
 

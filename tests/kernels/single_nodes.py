@@ -11,6 +11,11 @@ rng = np.random.default_rng(0)
 OPSETS = {"": 21, "com.microsoft": 1, "ai.onnx.ml": 3}
 
 
+def reseed():
+    """A module calls this before it makes its cases, so that they do not depend on which others were imported."""
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def real(*shape):
     return rng.standard_normal(shape).astype(np.float32)
 

@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from single_nodes import Node, f32, i32, i64, real, u8, whole
+from single_nodes import Node, f32, i32, i64, real, reseed, u8, whole
 
 import shapecheck.kernels.on_torch  # noqa: F401
 from shapecheck.kernels.registry import MICROSOFT, find
 
+reseed()
 CASES = []
 
 
@@ -84,7 +85,7 @@ for mode, coordinates, scales in itertools.product(
     options = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": "floor"}
     case("Resize", real(1, 2, 10, 7), None, f32([1, 1, *scales]), **options)
 case("Resize", real(1, 2, 3, 7), None, None, i64([1, 2, 9, 5]), coordinate_transformation_mode="asymmetric")
-case("Resize", real(1, 2, 900), None, f32([1, 1, 1 / 300]), mode="linear")
+case("Resize", real(1, 2, 900) / 10, None, f32([1, 1, 1 / 300]), mode="linear")
 for mode, scales in itertools.product(("nearest", "linear"), ([1, 1.19], [2, 1.19])):
     case("Resize", real(1, 2, 3, 5), None, f32([1, 1, *scales]), mode=mode)
     case("Upsample", real(1, 2, 3, 5), f32([1, 1, *scales]), mode=mode, version=9)

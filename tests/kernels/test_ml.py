@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from single_nodes import Node, f32, i32, i64, operator_of, real, rng, texts, whole
+from single_nodes import Node, f32, i32, i64, operator_of, real, reseed, rng, texts, whole
 
 import shapecheck
 
@@ -13,6 +13,7 @@ TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 TESTS = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 AGGREGATES = ["AVERAGE", "SUM", "MIN", "MAX"]
 NUMBER_TYPES = [np.float32, np.float64, np.int32, np.int64]
+reseed()
 CASES = []
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime.capi._pybind_state import get_all_operator_schema
-from single_nodes import Node, f32, i32, i64, operator_of, real
+from single_nodes import Node, f32, i32, i64, operator_of, real, reseed
 
 import shapecheck
 from shapecheck.kernels.registry import MICROSOFT, find
@@ -28,7 +28,6 @@ UNREAD = {
     # They permit something: an input, less accuracy, or any order.
     "broadcast": {"Gemm", "FusedGemm"},
     "is_packed_batching": {"RotaryEmbedding"},
-    "accuracy_level": {"MatMulNBits"},
     "stash_type": {"Range"},
     "sorted": {"TopK"},
     # They tell how the model was trained.
@@ -100,6 +99,7 @@ def test_every_attribute_has_a_parameter_with_its_default():
     assert not wrong
 
 
+reseed()
 image, hidden, past = real(1, 1, 4, 4), real(1, 1, 16), real(1, 1, 2, 16)
 grouped = hidden, hidden, hidden, past, past, i32([2]), i32(3)
 heads = {"num_heads": 1, "kv_num_heads": 1}

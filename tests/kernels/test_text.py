@@ -5,10 +5,11 @@ import locale
 
 import numpy as np
 import pytest
-from single_nodes import Node, f32, i64, operator_of, texts, whole
+from single_nodes import Node, f32, i64, operator_of, reseed, texts, whole
 
 SENTENCES = texts([["The café, isn't  it?", ""], [" a1 bb_b  ab,,abc ", "日本語 テキスト"]])
 WORDS = texts(["The", "Straße É İ ΑΣ ǆ ᾳ", "a the b", "", "THE", "é"])
+reseed()
 CASES = [
     Node("StringConcat", SENTENCES, texts(["!", "é "])),
     Node("StringConcat", texts("a"), texts("b")),

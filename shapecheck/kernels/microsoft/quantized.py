@@ -19,6 +19,7 @@ from shapecheck.kernels.arrays import (
     normal_axis,
     on_axis,
     padded,
+    widened,
 )
 from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.linear import dense
@@ -26,6 +27,8 @@ from shapecheck.kernels.movement import concat
 from shapecheck.kernels.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
 from shapecheck.kernels.recurrent import lstm
 from shapecheck.kernels.registry import MICROSOFT, kernel
+
+_INT8_ACCURACY = 4  # the levels below it are kinds of floats, for which float32 will do
 
 
 def _requantize(y: Array, scale: Array, zero_point: Array, like: Array) -> Array:
@@ -190,6 +193,18 @@ def nbits_weight(
     return astype(steps * as_float32(scales.reshape((width, -1)))[:, blocks], scales.dtype).mT
 
 
+@widened
+def nbits_operand(a: Array, *, accuracy_level: int, block_size: int) -> Array:
+    """MatMulNBits' left operand. At the lowest accuracy, each block of a row is rounded to int8 with its own scale."""
+    if accuracy_level != _INT8_ACCURACY or 0 in a.shape:
+        return a
+    xp, whole = namespace(a), padded(a, [0], [-a.shape[-1] % block_size])
+    blocks = whole.reshape((-1, block_size))
+    peak = xp.max(xp.abs(blocks), axis=1, keepdims=True)
+    steps = xp.round(blocks * (127 / xp.where(peak == 0, 1.0, peak)))
+    return (steps * (peak / 127)).reshape(whole.shape)[..., : a.shape[-1]]
+
+
 @kernel("MatMulNBits", domain=MICROSOFT, only={"weight_prepacked": 0})
 def matmul_nbits(
     a: Array,
@@ -205,6 +220,7 @@ def matmul_nbits(
     accuracy_level: int = 0,
     bits: Literal[2, 4, 8] = 4,
 ) -> Array:
+    a = nbits_operand(a, accuracy_level=accuracy_level, block_size=block_size)
     return dense(a, nbits_weight(packed, scales, zero_points, blocks, K, N, bits, block_size), bias)
 
 
