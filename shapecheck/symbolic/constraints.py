@@ -11,6 +11,7 @@ from shapecheck.symbolic import intervals
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient, maximum, minimum
 from shapecheck.symbolic.conditions import (
     And,
+    Comparison,
     Condition,
     NonNegative,
     NonZero,
@@ -21,9 +22,21 @@ from shapecheck.symbolic.conditions import (
     eq,
     negate,
 )
-from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Operand, Symbol, Term, substitute, terms_of, walk
+from shapecheck.symbolic.expr import (
+    Atom,
+    Dim,
+    Expr,
+    Kind,
+    Operand,
+    Symbol,
+    Term,
+    substitute,
+    symbols_of,
+    terms_of,
+    walk,
+)
 from shapecheck.symbolic.integer_sets import POSITIVE, IntegerSet, Unsolvable, solutions
-from shapecheck.symbolic.intervals import EVERYTHING
+from shapecheck.symbolic.intervals import EVERYTHING, Interval
 from shapecheck.symbolic.prover import Prover, primitive
 
 MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
@@ -40,6 +53,7 @@ class Constraints:
         self.facts: dict[Condition, None] = {}
         self.version = 0  # grows with every new fact
         self._equal: dict[Atom, Dim] = {}
+        self._mentioned: frozenset[Symbol] = frozenset()  # in `_equal`, other than as a symbol that is replaced
         self._residues: dict[Symbol, tuple[int, int]] = {}
         self._exact: dict[FloorDiv, None] = {}  # divisions without a remainder
         self._simplified: dict[Term, Operand] = {}
@@ -51,6 +65,7 @@ class Constraints:
         copy = Constraints()
         copy.prover.domains, copy.prover.limits = self.prover.domains.copy(), self.prover.limits.copy()
         copy.facts, copy._equal = self.facts.copy(), self._equal.copy()
+        copy._mentioned = self._mentioned
         copy._residues, copy._exact = self._residues.copy(), self._exact.copy()
         return copy
 
@@ -168,18 +183,26 @@ class Constraints:
         if isinstance(condition, Zero) and (solved := _isolate(condition.args[0])):
             return self._identify(*solved)
         if len(self.facts) >= MAX_FACTS:
-            self._forget(
-                next((f for f in self.facts if not all([s.is_input for s in f.symbols])), next(iter(self.facts)))
-            )
+            self._make_room()
         self.facts[condition] = None
-        if not isinstance(condition, Or):
+        if isinstance(condition, Comparison):
             return self._limit(condition)
         self._changed()
         return True
 
+    def _make_room(self) -> None:
+        """Forget one fact, though not the limits that others put on the same formula."""
+        oldest = next((f for f in self.facts if not all([s.is_input for s in f.symbols])), next(iter(self.facts)))
+        self._forget(oldest)
+        if isinstance(oldest, Comparison):
+            part = primitive(oldest.args[0])[0]
+            for fact in self.facts:
+                if isinstance(fact, (NonNegative, Zero)) and primitive(fact.args[0])[0] is part:
+                    self._tighten(fact)
+
     def _forget(self, fact: Condition) -> None:
         del self.facts[fact]
-        if not isinstance(fact, Or):
+        if isinstance(fact, Comparison):
             self.prover.limits.pop(primitive(fact.args[0])[0], None)
 
     def _changed(self) -> None:
@@ -192,8 +215,8 @@ class Constraints:
             return bool(allowed)
         self.prover.domains[symbol] = allowed
         if allowed.low == allowed.high:
-            self._equal[symbol] = int(allowed.low)
-        elif (residue := allowed.residue())[0] > self._residues.get(symbol, (1, 0))[0]:
+            return self._replace(symbol, int(allowed.low))
+        if (residue := allowed.residue())[0] > self._residues.get(symbol, (1, 0))[0]:
             self._residues[symbol] = residue
         return self._relearn(symbol.symbols)
 
@@ -203,8 +226,24 @@ class Constraints:
         else:
             low, high = self.prover.bounds(atom)
             inherited = IntegerSet.between(low, high).conditions(value)
+        return self._replace(atom, value) and all(map(self.learn, inherited))
+
+    def _replace(self, atom: Atom, value: Dim) -> bool:
+        reopened = self._revise_equalities(atom, value) if atom in self._mentioned else []
         self._equal[atom] = value
-        return self._relearn(atom.symbols) and all(map(self.learn, inherited))
+        self._mentioned |= symbols_of(value) if isinstance(atom, Symbol) else symbols_of(value) | atom.symbols
+        return self._relearn(atom.symbols) and all(map(self.learn, reopened))
+
+    def _revise_equalities(self, symbol: Atom, value: Dim) -> list[Truth]:
+        """Before a symbol is replaced. Gives back the equalities to learn again: `h // 2 == w` bounds h once w is 3."""
+        reopened = []
+        for atom, old in list(self._equal.items()):
+            if not isinstance(atom, Symbol):
+                if symbol in atom.symbols or symbol in symbols_of(old):
+                    reopened.append(eq(atom, self._equal.pop(atom)))
+            elif isinstance(old, Expr) and (times := old.terms.get((symbol,))):
+                self._equal[atom] = old + times * (value - symbol)  # or a long chain of them would overflow the stack
+        return reopened
 
     def _relearn(self, symbols: frozenset[Symbol]) -> bool:
         """Facts about these symbols may now be simpler, or false."""
@@ -214,16 +253,13 @@ class Constraints:
         self._changed()
         return all(map(self.learn, stale))
 
-    def _limit(self, comparison: Condition) -> bool:
+    def _limit(self, comparison: Comparison) -> bool:
         (x,) = comparison.args
         low, high = self.prover.bounds(x)
         if isinstance(comparison, NonZero):
             self._changed()
             return self.learn(x >= 1 if low == 0 else x <= -1 if high == 0 else True)
-        part, scale = primitive(x)
-        edge = -x.constant * scale  # a comparison in normal form has a scale of 1 or -1
-        limit = (edge, edge) if isinstance(comparison, Zero) else (edge, inf) if scale > 0 else (-inf, edge)
-        limit = self.prover.limits[part] = intervals.intersect(limit, self.prover.limits.get(part, EVERYTHING))
+        part, limit = self._tighten(comparison)
         for atom in x.atoms:
             if isinstance(atom, FloorDiv) and eq(atom.args[0], atom * atom.args[1]) is comparison:
                 self._exact[atom] = None
@@ -231,6 +267,27 @@ class Constraints:
         if limit[0] == limit[1] and (solved := _isolate(cast(Expr, part - int(limit[0])))):
             return self._identify(*solved)
         return limit[0] <= limit[1]
+
+    def _tighten(self, comparison: Comparison) -> tuple[Expr, Interval]:
+        """Enter an inequality or equation among the prover's limits. Gives the formula limited and its limit."""
+        (x,) = comparison.args
+        part, scale = primitive(x)
+        edge = -x.constant * scale  # a comparison in normal form has a scale of 1 or -1
+        limit = (edge, edge) if isinstance(comparison, Zero) else (edge, inf) if scale > 0 else (-inf, edge)
+        self.prover.limits[part] = intervals.intersect(limit, self.prover.limits.get(part, EVERYTHING))
+        return part, self.prover.limits[part]
+
+    def pins(self) -> dict[Symbol, int]:
+        """The symbols that have one value left."""
+        values = {atom: self.simplify(atom) for atom in self._equal if isinstance(atom, Symbol)}
+        return {symbol: value for symbol, value in values.items() if isinstance(value, int)}
+
+    def relations(self) -> list[Truth]:
+        """What is known among the symbols that are not replaced, beyond each one's own domain."""
+        limits = self.prover.limits.items()
+        fixed = [eq(part, low) for part, (low, high) in limits if low == high and isinstance(low, int)]
+        equal = [eq(atom, value) for atom, value in self._equal.items() if not isinstance(atom, Symbol)]
+        return list(dict.fromkeys([*self.facts, *fixed, *equal]))
 
     def refutes(self, condition: Truth, depth: int = 2) -> bool:
         """Whether the condition is impossible, trying the cases of known alternatives one by one."""

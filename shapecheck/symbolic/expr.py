@@ -129,6 +129,11 @@ class Expr(Term):
     def constant(self) -> int:
         return self.terms.get((), 0)
 
+    @property
+    def degree(self) -> int:
+        """The most atoms that one of its terms multiplies."""
+        return len(next(iter(self.terms)))
+
     def split(self, atom: Atom) -> tuple[Dim, Dim]:
         """(a, b) such that self == a * atom + b, where b has no factor `atom`."""
         factor, rest = {}, {}

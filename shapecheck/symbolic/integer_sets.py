@@ -124,9 +124,13 @@ class IntegerSet:
         return self._combine(other, lambda a, b: a & ~b)
 
     def __le__(self, other: IntegerSet) -> bool:
+        """Whether it is a subset; False also where their periods are too long to tell."""
         if self.low < other.low or self.high > other.high:
             return False
-        return other.is_interval or not self - other
+        try:
+            return other.is_interval or not self - other
+        except Unsolvable:
+            return False
 
     def residue(self) -> tuple[int, int]:
         """(m, r) with every member equal to r modulo m; (1, 0) where the pieces show no such pattern."""
@@ -190,7 +194,7 @@ def solutions(condition: Truth) -> IntegerSet:
     cases = list(dict.fromkeys([term for term in walk(condition) if isinstance(term, (Extremum, Select))]))
     if len(cases) > MAX_CASES:
         raise Unsolvable
-    if not cases and (rising := _rising(condition.args[0])) and len(next(iter(condition.args[0].terms))) > 1:
+    if not cases and (rising := _rising(condition.args[0])) and condition.args[0].degree > 1:
         return _solve_monotone(condition.args[0] * rising, rising if isinstance(condition, NonNegative) else 0)
     if not cases:
         return _solve_periodic(condition.args[0], isinstance(condition, NonNegative))
@@ -251,7 +255,7 @@ def _period(x: Dim) -> tuple[int, int]:
         period, step = _period(x.args[0])
         repeats = lcm(step, divisor) // abs(step) if step else 1
         return period * repeats, step * repeats // divisor
-    if type(x) is not Expr or len(next(iter(x.terms))) > 1:
+    if type(x) is not Expr or x.degree > 1:
         raise Unsolvable
     parts = [(coefficient, *_period(monomial[0])) for monomial, coefficient in x.terms.items() if monomial]
     period = lcm(*[p for _, p, _ in parts])

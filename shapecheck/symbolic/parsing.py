@@ -10,17 +10,19 @@ import threading
 import unicodedata
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 from typing import TypeVar
 
 from shapecheck.symbolic import floats
 from shapecheck.symbolic.arithmetic import maximum, minimum, select
 from shapecheck.symbolic.conditions import Condition, Truth, all_of, any_of, eq, ne, negate
-from shapecheck.symbolic.expr import Dim, Expr, FormulaTooLarge, Symbol, Term, terms_of
+from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, FormulaTooLarge, Symbol, Term, terms_of
 
 MAX_LENGTH = 4000
 MAX_EXPONENT = 16
 MAX_BITS = 128
 MAX_SIZE = 4000
+MAX_DEPTH = 150  # of terms inside one another, so that recursion over them fits the stack
 FUNCTION_NAMES = frozenset({"min", "max", "floor", "ceil", "float32"})
 
 _INTEGER: dict[type, Callable[[Dim, Dim], Dim]] = {ast.Add: operator.add, ast.Sub: operator.sub}
@@ -60,11 +62,16 @@ def parse_condition(text: str, resolve: Resolve = Symbol) -> Truth:
 
 def within_limits(value: T) -> T:
     """Stops what a user wrote before it grows costly."""
-    if isinstance(value, Term) and value.size > MAX_SIZE:
+    if isinstance(value, Term) and (value.size > MAX_SIZE or _depth(value) > MAX_DEPTH):
         raise FormulaTooLarge
     if isinstance(value, (int, Expr)) and any(c.bit_length() > MAX_BITS for c in terms_of(value).values()):
         raise FormulaTooLarge
     return value
+
+
+@lru_cache(CACHE_SIZE)
+def _depth(x: Term) -> int:
+    return 1 + max([_depth(arg) for arg in x.args if isinstance(arg, Term)], default=0)
 
 
 def power(base: Dim, exponent: int) -> Dim:

@@ -96,7 +96,7 @@ class Printer:
 
     def factored(self, x: Expr) -> Summand | None:
         """x as a product, where it has a common factor or one of the form `atom + k`."""
-        if len(next(iter(x.terms))) < 2:
+        if x.degree < 2:
             return None
         number, shared = arithmetic.common_factor(x)
         number *= 1 if next(iter(x.terms.values())) > 0 else -1

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TypeVar, cast
 
-from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, negate
+from shapecheck.symbolic import floats
+from shapecheck.symbolic.arithmetic import FloorDiv
+from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, eq, negate
 from shapecheck.symbolic.constraints import Constraints
-from shapecheck.symbolic.expr import Symbol
-from shapecheck.symbolic.integer_sets import IntegerSet, solutions
+from shapecheck.symbolic.expr import Symbol, walk
+from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
 
 Source = TypeVar("Source")
 MAX_PRUNED = 24  # conditions that are tested against each other; the cost grows with their square
@@ -50,12 +53,36 @@ def _describe(
     for part in list(parts):
         others = start.prover.domain(symbol)
         for other in parts:
-            others = others if other is part else others & solutions(other)
+            with suppress(Unsolvable):
+                others = others if other is part else others & solutions(other)
         if others <= final:
             parts.remove(part)
-    sources = [next(source for allowed, source in steps if allowed <= solutions(part)) for part in parts]
+    sources = [_first_source(part, steps) for part in parts]
     plain = Constraints()  # knows only that sizes are not negative, which nobody would write
     return [(c if isinstance(c := plain.simplify(part), Condition) else part, s) for part, s in zip(parts, sources)]
+
+
+def _first_source(condition: Condition, steps: list[tuple[IntegerSet, Source]]) -> Source:
+    with suppress(Unsolvable):
+        return next((source for allowed, source in steps if allowed <= solutions(condition)), steps[-1][1])
+    return steps[-1][1]
+
+
+def _is_needless(case: Condition, others: Truth, known: Constraints) -> bool:
+    """Whether an alternative adds nothing to the others. One that guards their divisor does: `n == 0 or m % n >= 0`."""
+    trial = known.fork()
+    if not trial.learn(case):
+        return True
+    return trial.refutes(negate(others), 0) and all(trial.refutes(guard, 0) for guard in _zero_divisors(others))
+
+
+def _zero_divisors(condition: Truth) -> Iterator[Truth]:
+    """For each division in a condition, when it may be one by zero."""
+    for term in walk(condition):
+        if isinstance(term, FloorDiv):
+            yield eq(term.args[1], 0)
+        elif isinstance(term, floats.Real) and term.args[0] == "/":
+            yield eq(floats.floor(term.args[2]), 0)
 
 
 def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> list[tuple[Condition, Source]]:
@@ -72,8 +99,7 @@ def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> li
     for condition in [c for c in kept if isinstance(c, Or)]:
         rest, cases = without(condition), list(condition.args)
         for case in reversed(condition.args):
-            trial = rest.fork()
-            if len(cases) > 1 and (not trial.learn(case) or trial.refutes(negate(any_of(set(cases) - {case})), 0)):
+            if len(cases) > 1 and _is_needless(case, any_of(set(cases) - {case}), rest):
                 cases.remove(case)
         kept.setdefault(cast(Condition, any_of(cases)), kept.pop(condition))
     for condition in reversed(list(kept)):

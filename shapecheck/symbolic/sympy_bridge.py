@@ -76,9 +76,11 @@ def _remainder(division: arithmetic.FloorDiv, is_guarded: bool) -> sympy.Expr:
     """sympy's own Mod, which equals the one that a user writes, wherever it is safe."""
     a, b = [to_sympy(arg, is_guarded) for arg in division.args]
     least_a, least_b = [Prover().bounds(arg)[0] for arg in division.args]
-    is_nested = a.has(sympy.Mod) or b.has(sympy.Mod)
-    is_safe = least_a >= 0 and least_b >= is_guarded and not is_nested
-    return sympy.Mod(a, b) if is_safe else Mod(a, b)
+    if least_a >= 0 and least_b >= is_guarded and not (a.has(sympy.Mod) or b.has(sympy.Mod) or a.is_integer):
+        plain = sympy.Mod(a, b)
+        if plain.args == (a, b):
+            return plain
+    return Mod(a, b)
 
 
 def from_sympy(x: sympy.Basic, resolve: Resolve = Symbol) -> Operand:
@@ -124,8 +126,8 @@ class _Reader:
             return Fraction(float(x))
         if isinstance(x, sympy.Piecewise):
             return self._piecewise(x)
-        # By name, since `sympify` reads the text `float32(x)` as a function that it does not know.
-        operation = _ON_NUMBERS.get(type(x).__name__)
+        is_spelt_out = isinstance(x, sympy.Function("float32")) and len(x.args) == 1  # as `sympify` reads our text
+        operation = _ON_NUMBERS.get(Float32 if is_spelt_out else type(x))
         if operation is None:
             raise FormulaError(f"{str(x)[:80]!r} is not part of the formula language")
         return operation(*map(self.number, x.args))
@@ -223,19 +225,20 @@ def _differ(a: Truth, b: Truth) -> Truth:
     return either(a, negate(b), b)
 
 
-_ON_NUMBERS: dict[str, Callable[..., Number]] = {
-    "Add": partial(_combine, "+"),
-    "Mul": partial(_combine, "*"),
-    "Pow": _power,
-    "FloorDiv": lambda a, b: floats.floor(floats.real("/", a, b)),
-    "floor": floats.floor,
-    "ceiling": floats.ceil,
-    "Mod": _scaled(operator.mod),
-    "Min": _scaled(minimum),
-    "Max": _scaled(maximum),
-    "Abs": _scaled(_absolute),
-    "sign": _sign,
-    **dict.fromkeys(("Float32", "float32"), partial(floats.real, "float32")),
+_ON_NUMBERS: dict[type, Callable[..., Number]] = {
+    sympy.Add: partial(_combine, "+"),
+    sympy.Mul: partial(_combine, "*"),
+    sympy.Pow: _power,
+    FloorDiv: lambda a, b: floats.floor(floats.real("/", a, b)),
+    sympy.floor: floats.floor,
+    sympy.ceiling: floats.ceil,
+    sympy.Mod: _scaled(operator.mod),
+    Mod: _scaled(operator.mod),
+    sympy.Min: _scaled(minimum),
+    sympy.Max: _scaled(maximum),
+    sympy.Abs: _scaled(_absolute),
+    sympy.sign: _sign,
+    Float32: partial(floats.real, "float32"),
 }
 _ON_TRUTHS: dict[type, Callable[..., Truth]] = {
     sympy.And: lambda *parts: all_of(parts),

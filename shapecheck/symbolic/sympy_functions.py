@@ -70,8 +70,8 @@ class FloorDiv(sympy.Function):  # type: ignore[misc]
 class Mod(sympy.Mod):  # type: ignore[misc]
     """Python's `a % b` where sympy's own Mod would go wrong.
 
-    That one is `fmod` in C, which differs for negative numbers; it raises where an alternative that does not count
-    divides by zero; and it has faulty rewrites for a Mod inside a Mod.
+    In C that one is `fmod`, which differs for negative numbers, or `%`, which the double that `floor` gives cannot
+    take. It also raises where an alternative that does not count divides by zero, and rewrites its operands.
     """
 
     @classmethod

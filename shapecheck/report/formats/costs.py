@@ -13,6 +13,7 @@ from shapecheck.report.formats.amounts import bytes_text, count_text
 from shapecheck.report.formats.json import SCHEMA_VERSION
 from shapecheck.report.formats.layout import Page, counted
 from shapecheck.symbolic import to_text
+from shapecheck.symbolic.factoring import readable
 
 _PEAKS_SHOWN = 3
 _LABELS = 16  # columns
@@ -20,7 +21,7 @@ _LABELS = 16  # columns
 
 def _amount(formula: Any, rounded: Callable[[int], str]) -> str:
     if not isinstance(formula, int):
-        return to_text(formula) + " bytes" * (rounded is bytes_text)
+        return readable(formula) + " bytes" * (rounded is bytes_text)
     exact = f"{formula:,}" + " bytes" * (rounded is bytes_text)
     return f"{rounded(formula)} ({exact})" if formula >= 1024 else exact
 
@@ -75,7 +76,7 @@ def as_page(cost: Cost, top: int, view: View) -> Page:
 
 
 def _row(lead: str, amount: Any, node: Node, rounded: Callable[[int], str] | None) -> tuple[str, ...]:
-    last = to_text(amount) if not isinstance(amount, int) else rounded(amount) if rounded else ""
+    last = readable(amount) if not isinstance(amount, int) else rounded(amount) if rounded else ""
     return lead, node.operation.op_type, node.name, last
 
 
