@@ -53,11 +53,13 @@ def _sample(x: Array, taps: Sequence[list[Tap]]) -> Array:
     xp = namespace(x)
     pixels = xp.moveaxis(x, 1, -1)
     batch = arange(x, x.shape[0]).reshape((-1, *[1] * (taps[0][0][0].ndim - 1)))
-    terms = (
-        pixels[(batch, *(index for index, _ in corner))] * math.prod(weight[..., None] for _, weight in corner)
-        for corner in itertools.product(*taps)
-    )
-    return xp.moveaxis(sum(terms), -1, 1)
+
+    def term(corner: tuple[Tap, ...]) -> Array:
+        weight: Array = math.prod(weight[..., None] for _, weight in corner)
+        # A tap outside the image reads its edge, and must not bring a NaN from there.
+        return xp.where(weight == 0, 0.0, pixels[(batch, *(index for index, _ in corner))] * weight)
+
+    return xp.moveaxis(sum(map(term, itertools.product(*taps))), -1, 1)
 
 
 def _reflect(position: Array, low: float, high: float) -> Array:

@@ -94,6 +94,7 @@ for mode, padding, corners in itertools.product(
     ("linear", "nearest", "cubic"), ("zeros", "border", "reflection"), (0, 1)
 ):
     case("GridSample", real(2, 3, 4, 5), real(2, 3, 6, 2), mode=mode, padding_mode=padding, align_corners=corners)
+case("GridSample", f32([[[[np.nan, 1], [2, np.inf]]]]), f32([[[[-3, -3], [3, 3]]]]))
 
 regions = f32([[0, 0, 9, 7], [-4, 2, 5, 30], [3, 3, 3.2, 3.1]]), i64([1, 0, 1])
 for version, options in [(10, {}), (16, {}), (16, {"sampling_ratio": 2}), (16, {"mode": "max", "sampling_ratio": 1})]:
@@ -265,3 +266,25 @@ def test_kernel_agrees(domain, op_type, version, inputs, attributes, outputs, st
             np.testing.assert_allclose(np.asarray(result), wanted, strict=True, **tolerance)
         for before, after in zip(inputs, given):
             np.testing.assert_array_equal(after, before, "the kernel changed an input")
+
+
+@pytest.mark.parametrize(
+    ("domain", "op_type", "version", "inputs", "attributes", "outputs", "steps"),
+    [given for given in CASES if given.values[3][0].dtype == np.float32 and "Quantize" not in given.id],
+)
+def test_the_libraries_spread_nan_and_infinities_alike(domain, op_type, version, inputs, attributes, outputs, steps):
+    kernel, random = find(domain, op_type, version), np.random.default_rng(inputs[0].shape)
+    if kernel.host:
+        pytest.skip("it runs on NumPy alone")
+    for special in (np.nan, np.inf, -np.inf):
+        x = inputs[0].copy()
+        x.flat[random.integers(x.size)] = special
+        with torch.no_grad(), np.errstate(all="ignore"):
+            on_numpy, on_torch = (
+                kernel.call(
+                    [None if given is None else convert(given) for given in (x, *inputs[1:])], attributes, outputs
+                )
+                for convert in (np.array, torch.tensor)
+            )
+        for result, wanted in zip(on_torch, on_numpy, strict=True):
+            np.testing.assert_allclose(np.asarray(result), wanted, rtol=1e-3, atol=1e-3)

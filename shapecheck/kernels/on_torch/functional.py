@@ -128,6 +128,8 @@ def interpolate(x: Array, stretches: list[resize.Stretch], method: resize.Method
     for stretch in stretches:
         sizes[stretch.axis - 2] = stretch.new
     if method.mode == "linear" and method.coordinates in ("half_pixel", "pytorch_half_pixel", "align_corners"):
+        if not x.is_meta and not math.isfinite(x.sum()):
+            return NotImplemented  # at an edge, torch reads one more pixel with a weight of 0, and so spreads NaN
         return functional.interpolate(x, sizes, mode="bilinear", align_corners=method.coordinates == "align_corners")
     doubling = all(stretch.scale in (2, 4, 8) for stretch in stretches)  # no rounding in 1 / scale
     if doubling and (method.mode, method.coordinates, method.nearest_mode) == ("nearest", "asymmetric", "floor"):
