@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from math import gcd, inf
-from typing import cast
+from typing import cast, overload
 
 from shapecheck.symbolic import intervals
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient, maximum, minimum
@@ -87,13 +87,20 @@ class Constraints:
 
     def bounds(self, x: Operand) -> tuple[Operand, Operand]:
         """(low, high) with low <= x <= high: for a formula, each an int or an infinite float."""
-        return self.prover.bounds(self.simplify(x))
+        simple: Operand = self.simplify(x)
+        return self.prover.bounds(simple)
 
     def decide(self, condition: Operand) -> bool | None:
         """True, False, or None for "cannot tell"."""
         result = self.simplify(condition)
         return result if isinstance(result, bool) else None
 
+    @overload
+    def simplify(self, x: Truth) -> Truth: ...  # type: ignore[overload-overlap]  # a bool is an int
+    @overload
+    def simplify(self, x: Dim) -> Dim: ...
+    @overload
+    def simplify(self, x: Operand) -> Operand: ...
     def simplify(self, x: Operand) -> Operand:
         """A formula or condition equal to x wherever the known facts hold."""
         if not isinstance(x, Term):
@@ -138,12 +145,12 @@ class Constraints:
             if len(kept) < len(x.args):
                 return x.rebuild(kept)
         elif len(x.terms) > 1 and (inside := _absorb(x)) is not x:
-            return cast(Dim, self.simplify(inside))
+            return self.simplify(inside)
         for division in self._exact:
             if division in x.atoms:
                 factor, rest = x.split(division)
                 if (times := exact_quotient(factor, division.args[1])) is not None:
-                    return cast(Dim, self.simplify(times * division.args[0] + rest))
+                    return self.simplify(times * division.args[0] + rest)
         low, high = self.prover.bounds(x)
         return low if low == high and isinstance(low, int) else x
 
@@ -311,6 +318,12 @@ class Constraints:
             return self.refutes(all_of(map(negate, condition.args)))
         return self.refutes(negate(condition))
 
+    @overload
+    def compact(self, x: Truth) -> Truth: ...  # type: ignore[overload-overlap]
+    @overload
+    def compact(self, x: Dim) -> Dim: ...
+    @overload
+    def compact(self, x: Operand) -> Operand: ...
     def compact(self, x: Operand) -> Operand:
         """A simplified formula in its shortest form: `8 * (h // 16)` is `h // 2` where 16 divides h."""
         if not self._residues or not isinstance(x, Term) or isinstance(x, Symbol):

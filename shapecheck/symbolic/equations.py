@@ -6,12 +6,12 @@ roots and divisors; `Constraints` carry each case on. What holds in all the case
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from math import inf, isqrt, prod
 from operator import or_
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from shapecheck.symbolic.conditions import Condition, Truth, Zero, all_of, any_of, conjuncts, eq
 from shapecheck.symbolic.constraints import Constraints
@@ -23,14 +23,17 @@ from shapecheck.symbolic.reduction import reduce_conditions
 if TYPE_CHECKING:
     import sympy
 
-MAX_CASES = 800  # tried in one call
+MAX_WORK = 1000  # in one call: a simple case counts 1, and so does each term that sympy factors
 MAX_SPLITS = 12  # of one case after another
 MAX_LISTED = 8  # solutions that are given one by one; more are given as bounds
 # Of one equation. sympy finds the divisors of a number of so many bits in milliseconds.
 MAX_TERMS, MAX_DEGREE, MAX_BITS = 24, 6, 56
 # Of a system to eliminate unknowns from: its unknowns, its terms, and the product of its degrees.
 MAX_UNKNOWNS, MAX_SYSTEM_TERMS, MAX_ROOTS = 4, 12, 8
-_ELIMINATION_COST = 20  # in cases
+_ELIMINATION_COST = 20
+_LIGHT_FACTS = 12  # symbols and operations; a case costs more where the facts have more
+
+Split: TypeAlias = list[tuple[Dim, int]]  # at every solution, one of these formulas has its value
 
 
 def solve_equations(conditions: Iterable[Truth], known: Constraints | None = None) -> list[Truth]:
@@ -98,17 +101,19 @@ def _linked_symbols(known: Constraints) -> list[frozenset[Symbol]]:
 
 class _Search:
     def __init__(self) -> None:
-        self.cases_left = MAX_CASES
+        self.budget = MAX_WORK
 
     def outcomes(self, known: Constraints, symbols: frozenset[Symbol], splits: int = MAX_SPLITS) -> list[Constraints]:
         """Refinements of `known` that between them have all its solutions."""
-        if splits == 0 or self.cases_left <= 0:
+        if splits == 0 or self.budget <= 0:
             return [known]
         unknowns = symbols.union(*[symbols_of(known.simplify(symbol)) for symbol in symbols])
-        cases = self._fewest_cases([x for x in _equations(known) if x.symbols & unknowns], known)
+        # Trying a case means proving again each fact about these unknowns.
+        cost = 1 + (sum([fact.size for fact in known.facts if fact.symbols & unknowns]) // _LIGHT_FACTS) ** 2
+        cases = self._fewest_cases([x for x in _equations(known) if x.symbols & unknowns], known, cost)
         if cases is None:
             return [known]
-        self.cases_left -= len(cases)
+        self.budget -= len(cases) * cost
         found = []
         for case in cases:
             trial = known.fork()
@@ -116,34 +121,33 @@ class _Search:
                 found += self.outcomes(trial, symbols, splits - 1)
         return found
 
-    def _fewest_cases(self, equations: list[Expr], known: Constraints) -> list[Truth] | None:
-        def useful_splits(zeros: list[Expr]) -> list[list[Truth]]:
-            return [cases for x in zeros for cases in _splits(x, known, self.cases_left) if _is_progress(cases, known)]
+    def _fewest_cases(self, equations: list[Expr], known: Constraints, cost: int) -> list[Truth] | None:
+        splits = self._splits(equations, known)
+        if len(equations) > 1 and all(len(split) > MAX_ROOTS for split in splits):
+            self.budget -= _ELIMINATION_COST
+            splits += self._splits(_eliminated(equations), known)
+        for split in sorted(splits, key=len):
+            is_news = all(known.prover.bounds(part) != (value, value) for part, value in split)
+            if is_news and len(split) * cost <= max(self.budget, 0):
+                return [eq(part, value) for part, value in split]
+        return None
 
-        found = useful_splits(equations)
-        if len(equations) > 1 and all(len(cases) > MAX_ROOTS for cases in found):
-            self.cases_left -= _ELIMINATION_COST
-            found += useful_splits(_eliminated(equations))
-        return min(found, key=len, default=None)
+    def _splits(self, equations: list[Expr], known: Constraints) -> list[Split]:
+        """By the values that an atom has room for; and by sympy's factors and divisors, unless that is few."""
+        splits: list[Split] = []
+        for x in equations:
+            for atom in x.atoms:
+                low, high = _range_of(atom, x, known)
+                if isinstance(low, int) and isinstance(high, int) and high - low < self.budget:
+                    splits.append([(atom, value) for value in range(low, high + 1)])
+        for x in equations:
+            has_work = x.degree > 1 and (x.constant or len(x.atoms) <= 2)  # `a * b == c * d` has none
+            if has_work and self.budget > 0 and all(len(split) > MAX_ROOTS for split in splits):
+                from shapecheck.symbolic.polynomials import factor_cases
 
-
-def _is_progress(cases: list[Truth], known: Constraints) -> bool:
-    return not any(known.decide(case) for case in cases)
-
-
-def _splits(x: Expr, known: Constraints, most: int) -> Iterator[list[Truth]]:
-    """Lists of at most so many cases, of which one holds wherever x == 0."""
-    for atom in x.atoms:
-        low, high = _range_of(atom, x, known)
-        if isinstance(low, int) and isinstance(high, int) and high - low < most:
-            yield [eq(atom, value) for value in range(low, high + 1)]
-    if x.degree > 1 and (x.constant or len(x.atoms) <= 2):  # `a * b == c * d` has nothing for sympy
-        from shapecheck.symbolic import polynomials
-
-        for alternatives in polynomials.factor_cases(x):
-            cases = [eq(part, value) for part, value in alternatives if _can_be(part, value, known)]
-            if len(cases) <= most:
-                yield cases
+                self.budget -= len(x.terms)
+                splits += [[case for case in split if _can_be(*case, known)] for split in factor_cases(x)]
+        return splits
 
 
 def _can_be(x: Dim, value: int, known: Constraints) -> bool:

@@ -48,9 +48,10 @@ def to_sympy(x: Operand, is_guarded: bool = False) -> sympy.Basic:
         return _relation(x, is_guarded)
     if isinstance(x, Expr) and not isinstance(x, Atom):
         return _sum(x, is_guarded)
-    name, *args = x.args if isinstance(x, Real) else (type(x).__name__, *x.args)
+    if isinstance(x, Real):
+        return OPERATIONS[x.args[0]](*[_with_own_mod(to_sympy(arg, is_guarded)) for arg in x.args[1:]])
     is_guarded |= isinstance(x, (conditions.Junction, arithmetic.Select))
-    return OPERATIONS[name](*[to_sympy(arg, is_guarded) for arg in args])
+    return OPERATIONS[type(x).__name__](*[to_sympy(arg, is_guarded) for arg in x.args])
 
 
 def _relation(x: conditions.Comparison, is_guarded: bool) -> Boolean:
@@ -68,7 +69,8 @@ def _sum(x: Expr, is_guarded: bool) -> sympy.Expr:
     convert = partial(to_sympy, is_guarded=is_guarded)
     if remainder := arithmetic.split_remainder(x):
         times, division, rest = remainder
-        return convert(times) * _remainder(division, is_guarded) + convert(rest)
+        mod = _remainder(division, is_guarded)
+        return times * (mod if times >= -1 else _with_own_mod(mod)) + convert(rest)
     return sympy.Add(*[sympy.Mul(c, *map(convert, monomial)) for monomial, c in x.terms.items()])
 
 
@@ -83,11 +85,18 @@ def _remainder(division: arithmetic.FloorDiv, is_guarded: bool) -> sympy.Expr:
     return Mod(a, b)
 
 
+def _with_own_mod(x: sympy.Expr) -> sympy.Expr:
+    """For a factor of a product that may be negative: sympy writes its `-2 * Mod(a, 3)` in Python as `-2*a % 3`."""
+    return x.xreplace({mod: Mod(*mod.args) for mod in x.atoms(sympy.Mod)})
+
+
 def from_sympy(x: sympy.Basic, resolve: Resolve = Symbol) -> Operand:
     """The formula or condition that a sympy object stands for, or FormulaError.
 
     A size is an integer, so one that is given as `n / 2` is read as `n // 2`: they agree wherever it is a size.
     """
+    if isinstance(x, int):  # sympy gives Python's own bools at times
+        return x
     reader = _Reader(resolve)
     try:
         return reader.truth(x) if isinstance(x, Boolean) and not x.is_Symbol else reader.size(x)

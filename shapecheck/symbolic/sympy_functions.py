@@ -34,6 +34,7 @@ class FloorDiv(sympy.Function):  # type: ignore[misc]
     """Python's `a // b`. `floor(a / b)` would be spread into fractions, which generated code then rounds."""
 
     is_integer = True
+    is_number = False  # on numbers it stays only where it divides by zero, and sympy must not try to evaluate that
 
     @classmethod
     def eval(cls, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:
@@ -73,6 +74,8 @@ class Mod(sympy.Mod):  # type: ignore[misc]
     In C that one is `fmod`, which differs for negative numbers, or `%`, which the double that `floor` gives cannot
     take. It also raises where an alternative that does not count divides by zero, and rewrites its operands.
     """
+
+    is_number = False
 
     @classmethod
     def eval(cls, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr | None:

@@ -11,6 +11,7 @@ from oracles import condition, formula, holds_in_z3, in_python, possible, sizes,
 from shapecheck.symbolic import Constraints, Evaluator, FormulaError, parse_condition, parse_formula, to_text
 from shapecheck.symbolic.equations import solve, solve_equations
 from shapecheck.symbolic.factoring import readable
+from shapecheck.symbolic.sympy_bridge import from_sympy, to_sympy
 
 
 @pytest.mark.parametrize(
@@ -89,6 +90,14 @@ def test_sympy_conditions_are_solved_over_the_integers():
     assert solve(sympy.Eq(sympy.Min(h, 5), 9)) is sympy.false
     with pytest.raises(FormulaError, match="takes conditions"):
         solve(h - 7)
+
+
+def test_a_solved_condition_holds_at_the_same_sizes():
+    for writer in writers(30, symbols=2):
+        if "v" not in writer.names:  # sympy's symbols are all read as sizes
+            text = " and ".join(random_system(writer))
+            solved, expected = from_sympy(solve(to_sympy(condition(text))), SYMBOLS.__getitem__), in_python(text)
+            assert all(expected(point) in (None, Evaluator(sizes(point))(solved)) for point in writer.points()), text
 
 
 def test_sympy_is_imported_only_if_there_is_work_for_it():

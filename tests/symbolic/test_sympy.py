@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 import sympy
-from oracles import SYMBOLS, condition, formula, sizes, writers
+from oracles import SYMBOLS, condition, formula, in_python, sizes, writers
 
 from shapecheck import symbolic
 from shapecheck.symbolic import Evaluator, FormulaError, Term, as_term
@@ -97,8 +97,17 @@ def test_a_remainder_is_mod():
     assert isinstance(to_sympy(formula("v % 3")), sympy.Mod)
 
 
+@pytest.mark.parametrize(
+    "text", ["2 - 2 * (a % 2)", "-(a % 3)", "b - a % 3", "floor(float32(-1.5 * (a % 3)))", "-(a // 3)"]
+)
+def test_a_negative_multiple_keeps_its_brackets_in_code(text):
+    function = sympy.lambdify([a, b], to_sympy(formula(text)), "math")
+    assert [function(size, 1) for size in range(6)] == [in_python(text)({"a": size, "b": 1}) for size in range(6)]
+
+
 def test_a_guarded_division_by_zero_does_not_count():
-    for text in ("b == 0 or a // b > 1", "b == 0 or a % b == 0", "(a % b if b > 0 else 1) == 1"):
+    in_floats = "b == 0 or floor(float32(0 - float32(a // b) / float32(0.7))) != -3"
+    for text in (in_floats, "b == 0 or a // b > 1", "b == 0 or a % b == 0", "(a % b if b > 0 else 1) == 1"):
         expression = to_sympy(condition(text))
         assert expression.subs({"a": 6, "b": 0}) is sympy.true
         assert sympy.lambdify([a, b], expression, "math")(6, 0)
