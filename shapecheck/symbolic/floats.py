@@ -92,6 +92,11 @@ def _is_small(x: Dim) -> bool:
     return all([abs(coefficient) <= limit for coefficient in terms_of(x).values()])
 
 
+def _may_underflow(divisor: Dim) -> bool:
+    """Whether a quotient by it may be so small that it is rounded to 0."""
+    return any([abs(coefficient) > _COARSEST for coefficient in terms_of(divisor).values()])
+
+
 def float32(x: Number, assume_exact: AssumeExact) -> Number:
     """x rounded to float32. A rounding that cannot change an integer under 2**24 is left out, and that is assumed."""
     if isinstance(x, Term) and (ratio := as_ratio(x)):
@@ -108,7 +113,7 @@ def float32(x: Number, assume_exact: AssumeExact) -> Number:
 def float64_quotient(x: Number) -> Number | None:
     """x rounded to float64, if its floor and ceiling are those of x. Nothing else may be done with the result."""
     ratio = as_ratio(x)
-    return real("float64", x) if ratio and _is_small(ratio[0]) else None
+    return real("float64", x) if ratio and _is_small(ratio[0]) and not _may_underflow(ratio[1]) else None
 
 
 def is_float64(x: object) -> bool:
@@ -119,7 +124,7 @@ def floor(x: Number, assume_exact: AssumeExact | None = None) -> Dim:
     if isinstance(x, Real) and x.args[0] in _ROUNDINGS and assume_exact is not None:
         # A quotient that is no integer lies further from one than float32 can round, while the dividend is exact.
         ratio = as_ratio(x.args[1])
-        if ratio and _is_small(ratio[0]):
+        if ratio and _is_small(ratio[0]) and not _may_underflow(ratio[1]):
             assume_exact(ratio[0])
             return ratio[0] // ratio[1]
     ratio = as_ratio(x)

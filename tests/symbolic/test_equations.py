@@ -6,7 +6,7 @@ import sys
 import pytest
 import sympy
 import z3
-from oracles import condition, formula, holds_in_z3, in_python, possible, sizes, writers
+from oracles import SYMBOLS, condition, formula, holds_in_z3, in_python, possible, sizes, writers
 
 from shapecheck.symbolic import Constraints, Evaluator, FormulaError, parse_condition, parse_formula, to_text
 from shapecheck.symbolic.equations import solve, solve_equations

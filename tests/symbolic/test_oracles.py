@@ -206,6 +206,11 @@ def test_a_float32_rounding_is_left_out_only_where_it_changes_nothing():
                 assert (evaluate(below), evaluate(above)) == (math.floor(value), math.ceil(value)), (ours, size)
 
 
+def test_a_quotient_that_underflows_is_zero():
+    tiny = floats.float32(floats.real("/", SYMBOLS["a"], 2**160), assume_exact := lambda _: None)
+    assert Evaluator(sizes({"a": 146}))(floats.ceil(tiny, assume_exact)) == 0
+
+
 def test_forgetting_a_fact_keeps_the_limits_of_the_others(monkeypatch):
     monkeypatch.setattr(constraints, "MAX_FACTS", 2)
     known = Constraints(map(condition, ["a - b >= 2", "a - b <= 9", "u * v >= 4"]))
