@@ -39,7 +39,7 @@ def command_ms(*arguments: object) -> float:
 
 def preflight_microseconds(report: shapecheck.Report) -> float:
     """For one call on arrays of the smallest sizes that the model takes."""
-    facts = {name: report.facts[name] for name in report.inputs}
+    facts = {name: report.typed.facts[name] for name in report.inputs}
     wished = {symbol: 2 for fact in facts.values() for dim in fact.shape for symbol in getattr(dim, "symbols", ())}
     sizes = find_sizes(
         [c.formula for c in [*report.requirements, *report.assumptions] if c.formula is not None], wished
@@ -71,7 +71,10 @@ def main() -> None:
         leads += [lead] if lead else []
         report = shapecheck.check(path)
         print_row(
-            name, f"{len(report.model.graph.steps):,}", *map(cell, found.values()), f"{lead:.1f}x" if lead else ""
+            name,
+            f"{len(report.typed.source.graph.steps):,}",
+            *map(cell, found.values()),
+            f"{lead:.1f}x" if lead else "",
         )
         command = min(command_ms(path) for _ in range(arguments.repeats))
         peer = f"{found['osi'].process_ms:,.0f}" if found["osi"] else "fails"

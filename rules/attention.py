@@ -6,7 +6,6 @@ from typing import Any
 
 from shapecheck.solver import Fact, Graph, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import any_of, eq
-from shapecheck_rules import spans
 
 _UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
 
@@ -171,7 +170,7 @@ def rotary_embedding(
     s.equal(angles, rotated // 2, "counts of angles and rotated pairs")
     s.equal(positions.shape if positions else leading, [batch, length], "sizes of its input and positions")
     if positions:
-        spans.require_inside(s, positions, spans.span_of(positions), leading[0])
+        s.require_indices(positions, leading[0])
 
 
 @rule("TensorScatter")
@@ -186,6 +185,6 @@ def tensor_scatter(
     end = update.shape[axis]
     if offsets:
         s.equal(offsets.shape, cache.shape[:1], "batch sizes")
-        if mode == "linear" and (span := spans.span_of(offsets)):
-            end += span.high
+        if mode == "linear":
+            s.require_within(offsets, 0, cache.shape[axis] - end + 1, "its update at {} to start before {}")
     s.require(end <= cache.shape[axis], "its update to end ({}) within its cache ({})", end, cache.shape[axis])

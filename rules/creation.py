@@ -51,7 +51,7 @@ def constant_of_shape(s: Solver, shape: Tensor, *, value: Any = None) -> None:
     if filler.value and s.output.is_small:
         s.output.value = filler.value * s.output.size
     elif filler.value and filler.dtype == dtypes.INT64:
-        s.output.span = Span(*filler.value * 2)
+        s.output.span = Span(filler.value[0], filler.value[0], 0)
 
 
 @rule("Shape")
@@ -72,13 +72,13 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
     s.rank(s.output, 1)
     for operand in (start, limit, delta):
         s.require(operand.rank <= 1, "scalars, not {}", operand.shape, code=codes.RANK_MISMATCH)
-    first, stop, step = (_whole(s.scalar(x)) for x in (start, limit, delta))
+    first, stop, step = (whole_number(s.scalar(x)) for x in (start, limit, delta))
     if all([isinstance(x, (int, Expr)) for x in (first, stop, step)]):
         s.require(ne(step, 0), "a delta that is not 0")
         steps = select(s.simplify(step > 0), ceil_divide(stop - first, step), ceil_divide(first - stop, -step))
         count = s.simplify(maximum(steps, 0))
         if sum([not symbol.is_input for symbol in symbols_of(count)]) > 2:
-            return
+            count = s.unknown_size("range_size")  # it reads better than such a formula
         s.equal(s.output.shape, [count])
         if start.dtype in dtypes.INTEGERS and s.output.is_small:
             s.output.value = [first + step * position for position in range(s.output.size)]
@@ -90,7 +90,7 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
         s.equal(s.output.shape, [Unknown() if count is None else max(count, 0)])
 
 
-def _whole(x: Any) -> Any:
+def whole_number(x: Any) -> Any:
     """A float that holds an integer, as that integer."""
     if isinstance(x, floats.Real) and (ratio := floats.as_ratio(x)) and ratio[1] == 1:
         return ratio[0]

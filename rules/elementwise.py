@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck.symbolic import Expr, Term, all_of, any_of, either, eq, floats, maximum, minimum, negate, select
+from shapecheck.symbolic import Expr, Term, all_of, any_of, either, eq, floats, maximum, minimum, ne, negate, select
 from shapecheck_rules import scalars, spans
 
 SAME_SHAPE = """
@@ -63,10 +63,9 @@ def carry(s: Solver, function: Callable[..., Any], *tensors: Tensor) -> None:
 
 def _on_integers(s: Solver, *row: Any) -> Any:
     if s.op_type == "Div":
-        return scalars.truncated_quotient(s, *row)
+        return scalars.toward_zero(s, *row)
     if s.op_type == "Mod":
-        quotient = scalars.truncated_quotient(s, *row)
-        return None if quotient is None else row[0] - row[1] * quotient if s.attributes.get("fmod") else row[0] % row[1]
+        return row[0] - row[1] * scalars.toward_zero(s, *row) if s.attributes.get("fmod") else row[0] % row[1]
     if s.op_type == "Pow":
         return row[0] ** row[1] if row[1] in range(5) and isinstance(row[1], int) and isinstance(row[0], Expr) else None
     function = _ON_INTEGERS.get(s.op_type)
@@ -114,7 +113,6 @@ def compute(s: Solver, *tensors: Tensor) -> None:
 def unary(s: Solver, x: Tensor) -> None:
     s.equal(s.output.shape, x.shape)
     compute(s, x)
-    spans.through_elementwise(s, x)
 
 
 @rule("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater", since=7)
@@ -122,8 +120,25 @@ def unary(s: Solver, x: Tensor) -> None:
 @rule("LessOrEqual", "GreaterOrEqual", "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
 def broadcasting(s: Solver, *operands: Tensor) -> None:
     _broadcast_operands(s, *operands)
+    if s.op_type in ("Div", "Mod") and s.output.dtype in dtypes.INTEGERS:
+        _require_divisor(s, operands[1])
     compute(s, *operands)
-    spans.through_elementwise(s, *operands)
+    if s.op_type in ("Add", "Sub", "Mul") and not s.output.has_value and s.output.dtype in dtypes.INDICES:
+        s.output.span = spans.shifted_or_scaled(s, *operands)
+
+
+def _require_divisor(s: Solver, divisor: Tensor) -> None:
+    what, is_empty = "a divisor ({}) that is not 0", any_of([eq(dim, 0) for dim in s.output.shape])
+    elements = divisor.value
+    if elements is None or None in elements:
+        extent = s.extent(divisor)
+        if s.decide(is_empty) or s.decide(extent.low >= 1) or s.decide(extent.high <= -1):
+            return
+        if (data := s.computed(divisor)) is None:
+            return s.doubt(what, repr(divisor.name), of=[divisor])
+        elements = (int(data.all()),)
+    for element in dict.fromkeys(elements):
+        s.require(ne(element, 0) is True or any_of([is_empty, ne(element, 0)]), what, element)
 
 
 def _broadcast_operands(s: Solver, *operands: Tensor) -> None:
@@ -196,7 +211,6 @@ def clip(s: Solver, x: Tensor, low: Tensor | None = None, high: Tensor | None = 
             return reduce(lambda value, step: step[1](value, s.scalar(step[0])), limits, element)
 
         carry(s, clipped, x)
-        spans.through_monotone(s, x, clipped)
     elif x.has_value:
         s.fold()
 
@@ -241,5 +255,4 @@ def _cast(s: Solver, x: Tensor, dtype: int) -> None:
         s.output.value, s.output.span = x.value, x.span
     else:
         carry(s, lambda element: scalars.convert(s, element, x.dtype, dtype), x)
-        if dtype == dtypes.INT32:
-            spans.through_monotone(s, x, lambda end: end if scalars.fit_integer(s, end, dtype) == end else None)
+        s.output.span = spans.held(s, x.span, dtype)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from shapecheck.solver import Pending, Solver, Tensor, rule
-from shapecheck_rules import spans
 
 _REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
 
@@ -17,8 +16,7 @@ def gather(s: Solver, data: Tensor, indices: Tensor, *, axis: int = 0) -> None:
     axis = s.axis(axis, data.rank)
     dims = data.shape[:]
     s.equal(output.shape, [*dims[:axis], *indices.shape, *dims[axis + 1 :]])
-    span = spans.span_of(indices)
-    spans.require_inside(s, indices, span, dims[axis])
+    s.require_indices(indices, dims[axis])
     if data.has_value and output.is_small and (positions := s.ints(indices)) is not None:
         output.value = (
             [data.value[i] for i in positions] if len(dims) == 1 and data.value else data.array.take(positions, axis)
@@ -30,7 +28,7 @@ def _elements(s: Solver, data: Tensor, indices: Tensor, axis: int) -> None:
     for other, (size, limit) in enumerate(zip(indices.shape, data.shape)):
         if other != axis and size is not limit:
             s.require(size <= limit, "indices ({}) no larger than its data ({}) on axis {}", size, limit, other)
-    spans.require_inside(s, indices, spans.span_of(indices), data.shape[axis])
+    s.require_indices(indices, data.shape[axis])
 
 
 @rule("GatherElements")
@@ -70,13 +68,8 @@ def _slice_shape(s: Solver, data: Tensor, indices: Tensor, batch_dims: int) -> l
         s.require(depth <= data.rank - batch_dims, "index tuples ({}) no longer than the rank", depth)
         raise Pending  # the rank of the result depends on it
     s.require(depth + batch_dims <= data.rank, "index tuples ({}) no longer than the rank of {}", depth, data.shape)
-    span, sizes = indices.span, data.shape[batch_dims : batch_dims + depth]
-    if indices.value and None not in indices.value:
-        for position, index in enumerate(indices.value):
-            spans.require_inside(s, indices, spans.make(index, index, 0), sizes[position % depth])
-    elif span:
-        for column, size in zip(span.columns or [span] * (depth == 1), sizes):
-            spans.require_inside(s, indices, column, size)
+    for column, size in enumerate(data.shape[batch_dims : batch_dims + depth]):
+        s.require_indices(indices, size, column=column)
     return [*indices.shape[:-1], *data.shape[batch_dims + depth :]]
 
 

@@ -1,243 +1,173 @@
-"""Loop and Scan."""
+"""Loop. Its body is solved once for all turns, and where that leaves a doubt, turn by turn if their number is known."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
-
 from shapecheck.solver import (
     AnyFact,
+    Cause,
     Fact,
     Graph,
     OptionalFact,
-    SequenceFact,
     Solver,
     Tensor,
     Trial,
+    Turns,
     Unknown,
     codes,
-    dtypes,
-    join,
     map_terms,
     rule,
     with_sizes,
 )
-from shapecheck.symbolic import Condition, Expr, Kind, Symbol, all_of, maximum, minimum, select, substitute, symbols_of
-from shapecheck.symbolic.conditions import NonNegative
+from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, maximum, minimum, select, symbols_of
+from shapecheck.symbolic.conditions import NonNegative, conjuncts
+from shapecheck.typed.facts import fill, symbols_in
 from shapecheck_rules.branches import truth_of
+from shapecheck_rules.loop_state import LoopState, body_inputs
+from shapecheck_rules.stacking import common_item, stack, steady_item
 
-MAX_ROUNDS = 12  # each one widens some part of the state for good
 UNLIMITED = 2**31 - 1  # exporters write the greatest int32 or int64 as the trip count of a while loop
-
-
-class _Loop:
-    """The carried state, widened until the body keeps it. A size that changes is a variable until it is solved."""
-
-    def __init__(self, s: Solver, body: Graph, limit: Any, initial: list[AnyFact]) -> None:
-        self.s, self.body, self.state = s, body, initial
-        self.counter = s.fresh("iteration")
-        self.running = True if limit is None else self.counter < limit
-        self.first: dict[Symbol, Any] = {self.counter: 0}  # each variable's value in the first iteration
-        self.following: dict[Symbol, Any] = {}  # and in the one after the current
-
-    def solve_body(self, state: list[AnyFact]) -> Trial:
-        # ONNX Runtime gives the body these two as scalars, unless the body declares them as vectors.
-        shapes = [(1,) * min(len(value.type.tensor_type.shape.dim), 1) for value in self.body.proto.input[:2]]
-        scalars = map(Fact, (dtypes.INT64, dtypes.BOOL), [*shapes, (), ()], [(self.counter,), (True,)])
-        return self.s.subgraph(self.body, [*scalars, *state], self.running)
-
-    def widen(self) -> Trial:
-        for _ in range(MAX_ROUNDS):
-            trial, self.following = self.solve_body(self.state), {}
-            if trial.fails:
-                return trial
-            wider = [self._merge(old, trial.forget(new), trial) for old, new in zip(self.state, trial.outputs[1:])]
-            if wider == self.state:
-                return trial
-            self.state = wider
-        self.state, self.following = [Fact() for _ in self.state], {}
-        return self.solve_body(self.state)
-
-    def _merge(self, old: AnyFact, new: AnyFact, trial: Trial) -> AnyFact:
-        if isinstance(old, OptionalFact) != isinstance(new, OptionalFact) and Fact() not in (old, new):
-            old, new = (x if isinstance(x, OptionalFact) else OptionalFact(x, True) for x in (old, new))
-        self.s.same_type(old, new)
-        if isinstance(old, SequenceFact) and isinstance(new, SequenceFact) and old != new:
-            # A size that varies between iterations is not one that all elements share.
-            shared = join(old, new._replace(element=trial.forget(new.element, self.first), items=None))
-            length = join(Fact(shape=(old.length,)), Fact(shape=(new.length,)), self._vary)
-            return shared._replace(length=length.shape[0], items=None)  # type: ignore[union-attr,index,call-arg]
-        return join(old, new, self._vary) if isinstance(old, Fact) else join(old, trial.forget(new, self.first))
-
-    def _vary(self, old: Any, new: Any) -> Symbol:
-        if old not in self.first:
-            is_size = self.s.decide(old >= 0) and self.s.decide(new >= 0)
-            variable = self.s.fresh("state", None, None, Kind.DATA if is_size else Kind.VALUE)
-            self.first[variable] = old
-            return variable
-        self.following[old] = new
-        return old
-
-    def is_invariant(self, x: Any) -> bool:
-        return self.first.keys().isdisjoint(symbols_of(x))
-
-    def after(self, trips: Any) -> dict[Symbol, Any]:
-        """The variables that are solved, after this many iterations."""
-        solved = {}
-        for variable, following in self.following.items():
-            if self.is_invariant(following - variable):
-                solved[variable] = self.first[variable] + (following - variable) * trips
-            elif self.is_invariant(following):
-                solved[variable] = select(trips >= 1, following, self.first[variable])
-        return solved
-
-
-def _trips(s: Solver, loop: _Loop, limit: Any, allowed: Any, going_on: Any) -> Any:
-    """The number of iterations, if a formula states it."""
-    limits = [] if limit is None else [limit]
-    pace, slack = going_on.args[0].split(loop.counter) if isinstance(going_on, NonNegative) else (0, 0)
-    if isinstance(pace, int) and pace < 0 and loop.is_invariant(slack):
-        limits.append(maximum(slack // -pace + 2, 1))  # it stops after the first iteration that uses up the slack
-    elif going_on is False:
-        limits.append(1)
-    elif going_on is not True:
-        return None
-    is_runtime = any(symbol.kind is Kind.VALUE for symbol in symbols_of(allowed))
-    return s.simplify(select(allowed, maximum(minimum(*limits), 0), 0)) if limits and not is_runtime else None
+MAX_SYMBOLIC_TURNS = 16  # with formulas in the state, which grow with each turn
 
 
 @rule("Loop")
 def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *initial: Tensor, body: Graph) -> None:
-    carried = len(initial)
-    fits = len(body.outputs) == 1 + len(s.outputs) and len(s.outputs) >= carried
-    s.require(fits, "a body with {} outputs", 1 + max(len(s.outputs), carried), code=codes.BAD_ARITY)
-    limit = s.scalar(count) if count else None
-    if isinstance(limit, Unknown):
-        limit = s.fresh("trip_limit", None, None, Kind.VALUE)
-    elif isinstance(limit, int) and limit >= UNLIMITED:
-        limit = None
-    allowed = s.simplify(truth_of(s, go)) if go else True
+    fits = len(body.outputs) == 1 + len(s.outputs) and len(s.outputs) >= len(initial)
+    s.require(fits, "a body with {} outputs", 1 + max(len(s.outputs), len(initial)), code=codes.BAD_ARITY)
+    limit, allowed = _limit(s, count), truth_of(s, go) if go else True
     entered = s.simplify(all_of([allowed, limit is None or limit >= 1]))
-    loop = _Loop(s, body, limit, [x.fact for x in initial])
-    trial = loop.widen()
-    if not trial.fails and (linear := {v: x for v, x in loop.after(loop.counter).items() if _is_linear(x)}):
-        trial = loop.solve_body([with_sizes(fact, linear) for fact in loop.state])
-    going_on = (getattr(trial.forget(trial.outputs[0]), "value", None) or [None])[0]
-    if go is None and going_on not in (True, None):
+    state = LoopState(s, body, entered, limit, initial)
+    trial = state.widen()
+    if not trial.fails and state.after(state.counter):
+        trial = state.solve_body_in_closed_form()
+    going_on = (trial.output(0).value or [None])[0]
+    if go is None and going_on not in (True, None) and not trial.fails:
         s.warn("a Loop without a condition ignores that of its body by the spec, but ONNX Runtime stops at it")
         going_on = None  # so that the types hold either way
-    trips = _trips(s, loop, limit, allowed, going_on)
+    limits, is_exact = _limits(state, trial, going_on)
+    if limits and trial.scope.doubts and not trial.fails:
+        state.limit(minimum(*limits) if limit is None else minimum(*limits, limit))
+        trial = state.solve_body_in_closed_form()
+    limits += [] if limit is None else [limit]
+    trips = 0 if trial.fails else _trips(s, trial, allowed, entered, limits, is_exact)
+    is_open = any([variable not in state.after(0) for variable in symbols_in(tuple(state.facts)) & state.first.keys()])
+    shapes = tuple([getattr(fact, "shape", None) for fact in trial.outputs[1 + len(initial) :]])
+    may_gain = trial.is_doubtful or is_open or trial.forget(shapes, state.first) != shapes or not isinstance(trips, int)
+    if not trial.fails and may_gain and (turns := _turn_by_turn(s, body, limit, allowed, trips, initial)):
+        trial.accept_types()
+        _finish_turns(s, turns, len(initial))
+    else:
+        _finish_in_general(s, state, trial, trips, [x for x in (count, go, trial.output(0)) if x])
 
-    def in_first_and_last(condition: Any) -> Iterator[Any]:
-        yield substitute(condition, loop.first)
-        if trips is not None and loop.is_invariant(last := substitute(condition, {loop.counter: trips - 1})):
-            yield last
 
-    trial.accept(entered, in_first_and_last)
-    if trial.fails or entered is False:
-        trips = 0
-    elif trips is None:
-        trips = s.fresh("trips", int(entered is True), None if limit is None else maximum(limit, 0))
-    final = [x.fact for x in initial] if trips == 0 else [with_sizes(fact, loop.after(trips)) for fact in loop.state]
-    for output, fact, result in zip(s.outputs, final, trial.outputs[1:]):
-        if isinstance(fact, OptionalFact) and not isinstance(result, OptionalFact):
+def _limit(s: Solver, count: Tensor | None) -> Dim | None:
+    limit = s.scalar(count) if count else None
+    if count and isinstance(limit, Unknown):
+        return s.symbol("trip_limit", s.cause(count), None, None, Kind.VALUE)
+    return None if isinstance(limit, int) and limit >= UNLIMITED else limit
+
+
+def _limits(state: LoopState, trial: Trial, going_on: Truth | None) -> tuple[list[Dim], bool]:
+    """The numbers of turns at which the body's condition ends the loop, and whether nothing else can."""
+    if going_on is None or going_on is False:
+        return [1] * (going_on is False), going_on is False
+    limits, parts = [], [part for part in conjuncts(going_on) if isinstance(part, Condition)]
+    for part in parts:
+        pace, slack = part.args[0].split(state.counter) if isinstance(part, NonNegative) else (0, 0)
+        if isinstance(pace, int) and pace < 0 and trial.forget(slack, state.first) is not None:
+            limits.append(maximum(slack // -pace + 2, 1))  # it stops after the first turn that uses up the slack
+    return limits, len(limits) == len(parts)
+
+
+def _trips(s: Solver, trial: Trial, allowed: Truth, entered: Truth, limits: list[Dim], is_exact: bool) -> Dim:
+    """The number of turns; a new symbol if no formula states it."""
+    symbols, most = s.scope.symbols, maximum(minimum(*limits), 0) if limits else None
+    is_runtime = any([x.kind is Kind.VALUE and symbols.origins[x].place for x in symbols_of(allowed)])
+    if most is not None and is_exact and not is_runtime:
+        return s.simplify(select(allowed, most, 0))
+    going_on = trial.output(0)
+    # A size of the state that we have no formula for does not hide that the data has a say.
+    causes = [symbols.origins[x].cause for x in symbols_in((going_on.value, allowed))]
+    cause = max([Cause.SIZES, *causes, *([] if going_on.value and None not in going_on.value else [s.cause(going_on)])])
+    return s.symbol("trips", cause, int(entered is True), most)
+
+
+def _turn_by_turn(
+    s: Solver, body: Graph, limit: Dim | None, allowed: Truth, trips: Dim, initial: tuple[Tensor, ...]
+) -> list[Trial] | None:
+    """None unless it can be told of each turn whether another follows."""
+    is_symbolic = bool(symbols_in(tuple([x.snapshot(None) for x in (*initial, *s.captures) if x])))
+    most = MAX_SYMBOLIC_TURNS if is_symbolic else UNLIMITED
+    if isinstance(trips, int):
+        if trips > most or not s.afford_turns(body, trips):
+            return None
+    elif (
+        not isinstance(trips, Symbol)
+        or s.scope.symbols.origins[trips].place != s.place
+        or not s.host.provenance.is_affordable(s.scope.symbols.origins[trips].cause)
+    ):
+        return None
+    state, going_on, turns = list(initial), allowed, list[Trial]()
+    while more := s.decide(all_of([going_on, limit is None or len(turns) < limit])):
+        if not isinstance(trips, int) and (len(turns) == most or not s.afford_turns(body, 1)):
+            return None
+        inputs = body_inputs(body, len(turns), [x.fact for x in state])
+        turns.append(turn := s.subgraph(body, inputs, sources=[None, None, *state], turn=True))
+        if turn.fails:
+            return turns
+        state = [turn.output(1 + position) for position in range(len(state))]
+        going_on = s.scalar(turn.output(0))
+    return None if more is None else turns
+
+
+def _finish_turns(s: Solver, turns: list[Trial], carried: int) -> None:
+    for turn in turns:
+        turn.accept()
+    if turns[-1].fails:
+        s.give_up()
+    for position, output in enumerate(s.outputs, 1):
+        if position <= carried:
+            s.assign(output, turns[-1].outputs[position])
+            s.pass_on(output, [turns[-1].output(position)])
+        else:
+            stack(s, output, common_item(s, turns, position), len(turns), 0, None)
+            s.pass_on(output, [turn.output(position) for turn in turns], same=False)
+
+
+def _finish_in_general(s: Solver, state: LoopState, trial: Trial, trips: Dim, deciders: list[Tensor]) -> None:
+    carried, symbols = len(state.initial), s.scope.symbols
+    items = [steady_item(s, trial, i, state.first, trips) for i in range(1 + carried, len(trial.outputs))]
+    cause = symbols.cause_of(symbols_of(trips))
+    turns = Turns(lambda x: x in state.first or trial.is_local(x), lambda c: state.instances(c, trial, trips), cause)
+    trial.accept(state.entered, turns)
+    if trial.fails and s.decide(state.entered):
+        s.give_up()
+    final = [x.fact for x in state.initial] if trips == 0 else _final_state(s, state, trial, trips, cause)
+    for position, (output, fact) in enumerate(zip(s.outputs, final), 1):
+        if isinstance(fact, OptionalFact) and not isinstance(trial.outputs[position], OptionalFact):
             fact = fact.element  # the body's own type decides
-        s.assign(output, map_terms(fact, lambda x: x if loop.is_invariant(x) else None))
-    for position, output in enumerate(s.outputs[carried:], 1 + carried):
-        declared = s.read_type(body.proto.output[position].type)
-        _stack(s, output, trial.forget(trial.outputs[position], loop.first), trips, 0, declared)
+        s.assign(output, fact)
+        start, result = state.initial[position - 1], trial.output(position)
+        s.pass_on(output, [start] if trips == 0 else [start, result], by=deciders * (trips != 0), same=trips == 0)
+    for position, (output, item) in enumerate(zip(s.outputs[carried:], items), 1 + carried):
+        stack(s, output, item, trips, 0, s.read_type(state.body.proto.output[position].type))
+        s.pass_on(output, [trial.output(position)], by=deciders, same=False)
 
 
-def _is_linear(x: Any) -> bool:
-    return not isinstance(x, Expr) or not any(isinstance(arg, Condition) for arg in x.args)
-
-
-def _stack(s: Solver, output: Tensor, item: AnyFact, count: Any, axis: int, declared: AnyFact) -> None:
-    """The output lists one item for each iteration. With none, a runtime has only the `declared` type to go by."""
-    if not isinstance(item, Fact):
-        return
-    s.assign(output, Fact(item.dtype))
-    if item.shape is None:
-        return
-    axis = s.axis(axis, len(item.shape) + 1)
-    is_declared = isinstance(declared, Fact) and declared.shape == item.shape and None not in item.shape
-    if is_declared or not item.shape or isinstance(count, Unknown) or _assume_runs(s, count):
-        dims = [Unknown() if dim is None else dim for dim in item.shape]
-        s.equal(output.shape, [*dims[:axis], count, *dims[axis:]])
-
-
-def _assume_runs(s: Solver, count: Any) -> bool:
-    """Only where that is a bound or concerns the inputs: it may not pin a size that depends on the data."""
-    runs = s.simplify(count >= 1)
-    is_mild = isinstance(runs, NonNegative) or all(symbol.is_input for symbol in symbols_of(runs))
-    return is_mild and s.assume_nonzero(count)
-
-
-@rule("Scan", since=9)
-def scan(
-    s: Solver,
-    *operands: Tensor,
-    body: Graph,
-    num_scan_inputs: int,
-    scan_input_axes: tuple[int, ...] = (),
-    scan_output_axes: tuple[int, ...] = (),
-) -> None:
-    carried = _carried(s, body, len(operands), num_scan_inputs)
-    input_axes = scan_input_axes or (0,) * num_scan_inputs
-    output_axes = scan_output_axes or (0,) * (len(s.outputs) - carried)
-    s.valid(len(input_axes) == num_scan_inputs and len(output_axes) == len(s.outputs) - carried, "an axis for each")
-    length, items = Unknown(), []
-    for x, axis in zip(operands[carried:], input_axes):
-        if x.shape.known:
-            s.equal(length, x.shape[s.axis(axis, x.rank)], "lengths of its scanned inputs")
-        items.append(_without_axes(x, {axis % x.rank} if x.shape.known else set()))
-    results = _scan_body(s, body, [*[_without_axes(x, set()) for x in operands[:carried]], *items], carried)
-    for output, x in zip(s.outputs, operands[:carried]):
-        s.assign(output, _without_axes(x, set()))
-    for position, axis in enumerate(output_axes, carried):
-        declared = s.read_type(body.proto.output[position].type)
-        _stack(s, s.outputs[position], results[position], s.simplify(length), axis, declared)
-
-
-@rule("Scan", since=8)
-def batched_scan(s: Solver, lengths: Tensor | None, *operands: Tensor, body: Graph, num_scan_inputs: int) -> None:
-    carried = _carried(s, body, len(operands), num_scan_inputs)
-    batch, length = Unknown(), Unknown()
-    if lengths:
-        s.equal(lengths.shape, [batch], "batch sizes")
-    for position, x in enumerate(operands):
-        leading = [batch] if position < carried else [batch, length]
-        s.min_rank(x, len(leading))
-        s.equal(x.shape[: len(leading)], leading, "batch sizes and lengths")
-    items = [_without_axes(x, {0} if position < carried else {0, 1}) for position, x in enumerate(operands)]
-    results = _scan_body(s, body, items, carried)
-    for position, (output, item) in enumerate(zip(s.outputs, results)):
-        if position < carried:
-            s.assign(output, _without_axes(operands[position], set()))
-        elif isinstance(item, Fact):
-            s.assign(output, Fact(item.dtype, None if item.shape is None else (None, None, *item.shape)))
-            if output.shape.known:
-                s.equal(output.shape[:2], [batch, length])
-
-
-def _carried(s: Solver, body: Graph, count: int, scanned: int) -> int:
-    s.valid(1 <= scanned <= count, "num_scan_inputs from 1 to {}, not {}", count, scanned)
-    fits = len(body.outputs) == len(s.outputs) >= count - scanned
-    s.require(fits, "a body with {} outputs", max(len(s.outputs), count - scanned), code=codes.BAD_ARITY)
-    return count - scanned
-
-
-def _without_axes(x: Tensor, axes: set[int]) -> Fact:
-    fact = x.fact
-    shape = fact.shape if isinstance(fact, Fact) else None
-    return Fact(x.dtype, shape and tuple([dim for axis, dim in enumerate(shape) if axis not in axes]))
-
-
-def _scan_body(s: Solver, body: Graph, inputs: list[Fact], carried: int) -> list[AnyFact]:
-    """The body's results. Its state may not change its shape."""
-    trial = s.subgraph(body, inputs)
-    trial.accept()
-    results = [trial.forget(fact) for fact in trial.outputs]
-    for before, after in zip(inputs[:carried], results):
-        s.assign(Tensor("state", before), after)
-    return results
+def _final_state(s: Solver, state: LoopState, trial: Trial, trips: Dim, cause: Cause) -> list[AnyFact]:
+    solved, origins = state.after(trips), s.scope.symbols.origins
+    final: list[AnyFact] = []
+    for fact, result in zip(state.facts, trial.outputs[1:]):
+        known = map_terms(with_sizes(fact, solved), lambda x: x if state.is_invariant(x) else None)
+        if s.decide(trips >= 1):  # then whatever the state started as is gone
+            last = with_sizes(result, {state.counter: trips - 1})
+            known = fill(known, trial.forget(last, state.first))
+        if isinstance(known, Fact) and isinstance(fact, Fact) and known.shape and fact.shape:
+            dims = [
+                s.symbol("loop_size", max(cause, origins[before].cause))
+                if dim is None and isinstance(before, Symbol)
+                else dim
+                for dim, before in zip(known.shape, fact.shape)
+            ]
+            known = known._replace(shape=tuple(dims))
+        final.append(known)
+    return final

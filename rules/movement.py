@@ -75,8 +75,8 @@ def concat(s: Solver, *parts: Tensor, axis: int = 1) -> None:
             s.equal_except(axis, output.shape, part.shape, "sizes on the other axes")
     add_up(s, [part.shape[axis] for part in parts], output.shape[axis])
     if not output.is_small:
-        output.span = spans.concatenated(s, parts, axis)
-    elif rank == 1 and any([part.has_value for part in parts]) and all([part.is_small for part in parts]):
+        return
+    if rank == 1 and any([part.has_value for part in parts]) and all([part.is_small for part in parts]):
         output.value = [element for part in parts for element in part.value or (None,) * part.size]
     elif all([part.has_value for part in parts]):
         output.value = np.concatenate([part.array for part in parts], axis)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
 from math import prod
 from typing import Any
 
 from shapecheck.solver import Pending, Solver, Tensor, Unknown, codes, rule
-from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select, substitute, symbols_of
+from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select
+from shapecheck.symbolic.element_counts import same_count, without_shared
 from shapecheck_rules import spans
 
 CODE = codes.RESHAPE_MISMATCH
@@ -34,52 +34,79 @@ def reshape_by_attribute(s: Solver, data: Tensor, *, shape: tuple[int, ...] = ()
 
 
 def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None:
-    s.require(target.count(-1) <= 1, "at most one -1 in its target {}", target, code=CODE)
-    s.require(not (allowzero and 0 in target and -1 in target), "no -1 beside a 0 in its target {}", target, code=CODE)
+    _check_target(s, target, allowzero)
     s.rank(s.output, len(target))
-    for size in target:
-        if isinstance(size, Expr) and (-1 in target or target.count(size) > 1):  # so this one is not the -1
-            s.require(size >= 0, "sizes that are not negative, not {}", size, code=CODE)
     dims = [_target_size(s, data, axis, size, allowzero) for axis, size in enumerate(target)]
     free = [axis for axis, dim in enumerate(dims) if dim == -1 or isinstance(dim, Unknown)]
     fixed = [dim for axis, dim in enumerate(dims) if axis not in free]
     s.equal([s.output.shape[axis] for axis in range(len(dims)) if axis not in free], fixed)
-    source, rest, shared = _cancel(data.shape[:], fixed)
+    source, rest, shared = without_shared(data.shape[:], fixed)
     have, want = prod(source), prod(rest)
-    empty = any_of([eq(dim, 0) for dim in shared])
     if not free:
-        what = "as many elements in {} as in its target {}"
-        s.require(have is want or any_of([empty, _same_count(s, source, rest)]), what, data.shape, dims, code=CODE)
+        same = have is want or same_count(
+            source, rest, lambda x, y: s.decide(x <= y) is True and s.simplify(y >= 1) is True
+        )
+        fits = same is True or any_of([same, *[eq(dim, 0) for dim in shared]])
+        s.require(fits, "as many elements in {} as in its target {}", data.shape, dims, code=CODE)
     elif len(free) == 1 and (dims[free[0]] == -1 or all([s.simplify(dim >= 1) is True for dim in fixed])):
-        what = "the elements of {} to divide evenly into its target {}"
-        for axis, dim in enumerate(dims):
-            if axis not in free:
-                may_copy = not allowzero and axis < data.rank  # in place of a 0
-                s.require(any_of([dim >= 1, may_copy and data.shape[axis] >= 1]), what, data.shape, target, code=CODE)
-        s.require(eq(have % want, 0), what, data.shape, target, code=CODE)
-        s.equal(s.output.shape[free[0]], have // want)
+        _infer_size(s, data, target, dims, free[0], allowzero)
+    else:
+        s.doubt("as many elements in {} as in its target {}", data.shape, target)
     _infer_source(s, data)
     keep_elements(s, data, s.output.shape[:])
 
 
+def _check_target(s: Solver, target: list[Any], allowzero: int) -> None:
+    s.require(target.count(-1) <= 1, "at most one -1 in its target {}", target, code=CODE)
+    s.require(not (allowzero and 0 in target and -1 in target), "no -1 beside a 0 in its target {}", target, code=CODE)
+    for size in target:
+        if isinstance(size, Expr) and (-1 in target or target.count(size) > 1):  # so this one is not the -1
+            s.require(size >= 0, "sizes that are not negative, not {}", size, code=CODE)
+        else:
+            s.require(size >= -1, "no size below -1 in its target, not {}", size, code=CODE)
+
+
+def _infer_size(s: Solver, data: Tensor, target: list[Any], dims: list[Any], free: int, allowzero: int) -> None:
+    """One entry takes what the others leave. If it may be something other than -1, it has to say the same."""
+    what = "the elements of {} to divide evenly into its target {}"
+    for axis, dim in enumerate(dims):
+        if axis != free:
+            may_copy = not allowzero and axis < data.rank and dim is target[axis]  # in place of an assumed nonzero
+            s.require(any_of([dim >= 1, may_copy and data.shape[axis] >= 1]), what, data.shape, target, code=CODE)
+    source, rest, _ = without_shared(data.shape[:], [dim for axis, dim in enumerate(dims) if axis != free])
+    have, want = prod(source), prod(rest)
+    s.require(eq(have % want, 0), what, data.shape, target, code=CODE)
+    s.equal(s.output.shape[free], size := have // want)
+    if (entry := target[free]) != -1:
+        copies = not allowzero and free < data.rank and all_of([eq(entry, 0), eq(data.shape[free], size)])
+        states = all_of([eq(entry, size), bool(allowzero) or entry >= 1])
+        s.require(
+            any_of([eq(entry, -1), copies, states]),
+            "as many elements in {} as in its target {}",
+            data.shape,
+            target,
+            code=CODE,
+        )
+
+
 def _target_size(s: Solver, data: Tensor, axis: int, size: Any, allowzero: int) -> Any:
-    """What an entry of the target means: a size, -1, or unknown."""
+    """What an entry of the target means: a size, -1, or unknown if it may be either."""
     copied = data.shape[axis] if data.shape.known and axis < data.rank else None
     if isinstance(size, int):
-        s.require(size >= -1, "no size below -1 in its target, not {}", size, code=CODE)
         if size == 0 and not allowzero:
             if copied is None and data.shape.known:
                 s.fail("an axis {} to copy from {}", axis, data.shape, code=CODE)
             return Unknown() if copied is None else copied
     elif isinstance(size, Expr) and size is not copied:
-        if s.simplify(size >= 0) is not True:
-            if any([symbol.kind is Kind.VALUE for symbol in size.symbols]):
-                return Unknown()  # it may be -1
-            s.require(size >= -1, "no size below -1 in its target, not {}", size, code=CODE)
-            if not s.assume_nonzero(size):
-                return Unknown()
+        is_runtime = any([symbol.kind is Kind.VALUE for symbol in size.symbols])
+        if s.simplify(size >= 0) is not True and (is_runtime or not s.assume_nonzero(size)):
+            return Unknown()
         if not allowzero and (_is_often_zero(s, size) or not s.assume_nonzero(size)):
-            return Unknown() if copied is None else select(eq(size, 0), copied, size)
+            if copied is not None:
+                return select(eq(size, 0), copied, size)
+            if not data.shape.known:
+                return Unknown()
+            s.require(size >= 1, "an axis {} to copy from {}", axis, data.shape, code=CODE)
     return size
 
 
@@ -88,48 +115,6 @@ def _is_often_zero(s: Solver, size: Expr) -> bool:
     if s.simplify(size >= 1) is True:
         return False
     return all([symbol.kind is not Kind.DATA for symbol in size.symbols]) and s.decide(size < MAX_REMAINDER) is True
-
-
-def _cancel(source: list[Any], target: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
-    """Both shapes without the formulas that they share, and those."""
-    shared, rest = [], []
-    for dim in target:
-        if isinstance(dim, Expr) and dim in source:
-            source.remove(dim)
-            shared.append(dim)
-        else:
-            rest.append(dim)
-    return source, rest, shared
-
-
-def _same_count(s: Solver, source: list[Any], target: list[Any]) -> Any:
-    """Where no factor of one count exceeds its partner in the other, the counts agree only if every pair does."""
-    whole = eq(prod(source), prod(target))
-    if len(symbols_of(whole)) < 2:
-        return whole
-    pairs: dict[frozenset[Any], list[Any]] = {}
-    for side, dims in enumerate([source, target]):
-        for factor in [factor for dim in dims for factor in _factors(dim)]:
-            pairs.setdefault(symbols_of(factor), [1, 1])[side] *= factor
-    constants = pairs.setdefault(frozenset(), [1, 1])
-    for symbols, pair in pairs.items():  # constant factors go where they make a pair grow alike
-        a, b = (substitute(x, dict.fromkeys(symbols, 2**20)) for x in pair) if len(symbols) == 1 else (0, 0)
-        if a > 0 and b > 0 and (ratio := Fraction(a, b).limit_denominator(256)):
-            pair[:] = pair[0] * ratio.denominator, pair[1] * ratio.numerator
-            constants[:] = constants[0] * ratio.numerator, constants[1] * ratio.denominator
-    for small, large in (0, 1), (1, 0):
-        if all(
-            s.decide(pair[small] <= pair[large]) and s.simplify(pair[large] >= 1) is True for pair in pairs.values()
-        ):
-            return all_of([eq(*pair) for pair in pairs.values()])
-    return whole
-
-
-def _factors(dim: Any) -> list[Any]:
-    if isinstance(dim, Expr) and len(dim.terms) == 1 and len(dim.atoms) > 1:
-        ((atoms, coefficient),) = dim.terms.items()
-        return [coefficient, *atoms]
-    return [dim]
 
 
 def _infer_source(s: Solver, data: Tensor) -> None:
@@ -167,6 +152,7 @@ def unsqueeze(s: Solver, x: Tensor, axes: Tensor | None = None) -> None:
         s.rank(x, s.min_rank(s.output, count) - count)
     dims = s.rank(s.output, x.rank + count)
     if listed is None:
+        s.doubt("distinct axes that its output has")
         return keep_elements(s, x, [1] * len(dims) if x.size == 1 else dims)
     dims = x.shape[:]
     for axis in sorted(s.axes(listed, s.output.rank)):
@@ -181,6 +167,7 @@ def squeeze(s: Solver, x: Tensor, axes: Tensor | None = None) -> None:
     listed = axes_of(s, axes)
     if listed is None:
         count = len(s.values(axes))  # type: ignore[arg-type]
+        s.doubt("axes of size 1 to squeeze")
         listed = _unit_axes(s, x)
         if listed is None or len(listed) != count:
             s.rank(s.output, s.min_rank(x, count) - count)
@@ -188,6 +175,7 @@ def squeeze(s: Solver, x: Tensor, axes: Tensor | None = None) -> None:
     elif not listed:
         listed = _unit_axes(s, x)
         if listed is None:
+            s.split_on(next(unit for dim in x.shape if s.decide(unit := eq(dim, 1)) is None))
             raise Pending  # the rank depends on the sizes
     elif s.output.shape.known:
         s.rank(x, s.output.rank + len(set(listed)))

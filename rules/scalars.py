@@ -11,20 +11,29 @@ import numpy as np
 from shapecheck.solver import Solver, dtypes
 from shapecheck.symbolic import Condition, Expr, Term, floats, ne, select
 
+_EXACT_UP_TO: dict[int, int] = {dtypes.FLOAT16: 2**11, dtypes.BFLOAT16: 2**8}  # each holds every integer up to there
+
 
 def fit_integer(s: Solver, x: Any, dtype: int) -> Any:
     """x as this integer type holds it."""
     low, high = dtypes.integer_range(dtype)
     if isinstance(x, int):
         return x if low <= x <= high else (x - low) % (high - low + 1) + low
-    if x is None or (dtype in dtypes.INDICES and max(map(abs, x.terms.values())) <= high // 2):
+    if x is None or (dtype == dtypes.INT64 and _is_modest(x)):
         return x
-    return x if s.decide(x >= low) and (dtype == dtypes.UINT64 or s.decide(x <= high)) else None
+    if dtype in dtypes.INDICES:
+        return x if s.assume_fits(x, dtype) else None
+    fits = s.decide(x >= low) and ((dtype == dtypes.UINT64 and _is_modest(x)) or s.decide(x <= high))
+    return x if fits else (x - low) % (high - low + 1) + low
 
 
-def truncated_quotient(s: Solver, a: Any, b: Any) -> Any:
+def _is_modest(x: Expr) -> bool:
+    """Whether it is like a count of elements, which an int64 holds."""
+    return all([abs(c) < 2**32 and len(monomial) - len(set(monomial)) < 2 for monomial, c in x.terms.items()])
+
+
+def toward_zero(s: Solver, a: Any, b: Any) -> Any:
     """Integer division as C does it."""
-    s.require(ne(b, 0), "a divisor ({}) that is not 0", b)
     by_positive = select(s.simplify(a >= 0), a // b, -(-a // b))
     positive = s.simplify(b >= 1)
     return by_positive if positive is True else select(positive, by_positive, select(a <= 0, a // b, -(-a // b)))
@@ -52,8 +61,9 @@ def float_operation(s: Solver, operation: str, a: Any, b: Any, dtype: int) -> An
 
 def _round(s: Solver, x: Any, dtype: int) -> Any:
     """A formula rounded to a float type, where the result has a formula too."""
-    if dtype not in (dtypes.FLOAT, dtypes.DOUBLE):
-        return None
+    if dtype in _EXACT_UP_TO:
+        ratio = floats.as_ratio(x)
+        return ratio[0] if ratio and ratio[1] == 1 and s.assume_exact(ratio[0], _EXACT_UP_TO[dtype]) else None
     rounded = floats.float32(x, s.assume_exact)
     is_done = dtype == dtypes.FLOAT or rounded is x  # what float32 holds exactly, float64 does
     return rounded if is_done else floats.float64_quotient(x)
@@ -82,7 +92,7 @@ def convert(s: Solver, x: Any, source: int, target: int) -> Any:
             return fit_integer(s, x, target)
         whole = to_integer(s, x, "trunc")
         return whole if fit_integer(s, whole, target) == whole else None  # out of range is undefined
-    if target not in (dtypes.FLOAT, dtypes.DOUBLE, dtypes.FLOAT16):
+    if target not in dtypes.FLOATS:
         return None
     if not isinstance(x, Term):
         return rounded_constant(x, target)

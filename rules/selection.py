@@ -21,11 +21,13 @@ def _along(s: Solver, x: Tensor, axis: int | None) -> tuple[list[Any], Any, list
 def compress(s: Solver, x: Tensor, condition: Tensor, *, axis: int | None = None) -> None:
     (length,) = s.rank(condition, 1)
     before, size, after = _along(s, x, axis)
-    flags = s.constant(condition)
+    flags = s.computed(condition)
     if flags is not None and (isinstance(size, int) or s.decide(size >= length)):
         count: Any = int(flags[: size if isinstance(size, int) else None].sum())
     else:
-        count = s.fresh("kept", 0, minimum(size, length), of=condition if s.decide(size >= length) else None)
+        count = s.fresh(
+            "kept", 0, minimum(size, length), of=condition if s.decide(size >= length) else None, by=[condition]
+        )
     s.equal(s.output.shape, [*before, count, *after])
     if x.has_value and flags is not None and x.rank == 1 and s.output.is_small:
         s.output.value = [element for element, keep in zip(s.values(x), flags) if keep]
@@ -61,6 +63,4 @@ def reverse_sequence(s: Solver, x: Tensor, lengths: Tensor, *, batch_axis: int =
     s.equal(s.output.shape, x.shape)
     s.min_rank(x, 2)
     s.equal(lengths.shape, [x.shape[batch_axis]], "batch sizes")
-    for length in s.values(lengths) if lengths.has_value else ():
-        s.require(length >= 0, "lengths that are not negative, not {}", length)
-        s.require(length <= x.shape[time_axis], "a length ({}) within its {} steps", length, x.shape[time_axis])
+    s.require_within(lengths, 0, x.shape[time_axis] + 1, "a length ({}) from 0 to below {}")

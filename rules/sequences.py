@@ -15,6 +15,8 @@ from shapecheck.solver import (
     SequenceFact,
     Solver,
     Tensor,
+    Trial,
+    Turns,
     Unknown,
     codes,
     dtypes,
@@ -101,7 +103,7 @@ def sequence_at(s: Solver, x: Tensor, position: Tensor) -> None:
 def sequence_length(s: Solver, x: Tensor) -> None:
     s.rank(s.output, 0)
     length = _sequence(s, x).length
-    s.output.value = [s.fresh("sequence_length", of=x) if length is None else length]
+    s.output.value = [s.unknown_size("sequence_length") if length is None else length]
 
 
 @rule("ConcatFromSequence")
@@ -157,22 +159,30 @@ def sequence_map(s: Solver, *operands: Tensor, body: Graph) -> None:
     for sequence in sequences:
         s.equal(length, _length(sequence), "lengths")
 
-    def results(position: int | None) -> list[AnyFact]:
+    def solve(position: int | None) -> Trial:
         def item(x: Tensor) -> AnyFact:
             if not isinstance(x.container, SequenceFact):
                 return x.fact
             return x.container.element if position is None else (x.container.items or ())[position]
 
-        trial = s.subgraph(body, [item(x) for x in operands])
-        trial.accept(s.simplify(length >= 1) if isinstance(length, (int, Expr)) else True)
-        return [trial.forget(fact) for fact in trial.outputs]
+        inputs, is_turn = [item(x) for x in operands], position is not None
+        return s.subgraph(body, inputs, sources=operands, sliced=len(operands), repeats=not is_turn, turn=is_turn)
 
+    trial = solve(None)
     if all([sequence.items for sequence in sequences]):
-        for output, items in zip(s.outputs, zip(*map(results, range(length)))):
+        trial.accept_types()
+        turns = [solve(position) for position in range(length)]
+        for turn in turns:
+            turn.accept()
+        for output, items in zip(s.outputs, zip(*[turn.outputs for turn in turns])):
             s.assign(output, _of_items(items, Fact()))
     else:
-        for output, element in zip(s.outputs, results(None)):
-            s.assign(output, SequenceFact(element, _known(s.simplify(length))))
+        entered = length >= 1 if isinstance(length, (int, Expr)) else s.unknown_size("sequence_length") >= 1
+        trial.accept(s.simplify(entered), Turns(trial.is_local, lambda condition: ([], False)))
+        for output, element in zip(s.outputs, trial.outputs):
+            s.assign(output, SequenceFact(trial.forget(element), _known(s.simplify(length))))
+    for position, output in enumerate(s.outputs):
+        s.pass_on(output, [trial.output(position)], same=False)
 
 
 @rule("Optional")
@@ -193,5 +203,6 @@ def optional_has_element(s: Solver, x: Tensor | None = None) -> None:
 @rule("OptionalGetElement")
 def optional_get_element(s: Solver, x: Tensor) -> None:
     if isinstance(x.container, OptionalFact):
-        s.require(x.container.present is not False, "an optional that has an element")
+        present = x.container.present
+        s.require(Unknown() if present is None else present, "an optional that has an element")
     s.assign(s.output, x.container.element if isinstance(x.container, OptionalFact) else x.fact)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, codes, rule
-from shapecheck.symbolic import Condition, ceil_divide, maximum, minimum, select
+from shapecheck.symbolic import Condition, ceil_divide, maximum, minimum, ne, select
 from shapecheck_rules import spans
 
 TO_THE_END = 2**31 - 1  # exporters write the greatest int32 or int64 for an open end
@@ -36,10 +36,10 @@ def slice_by_attributes(
 def _slice(s: Solver, x: Tensor, starts: Any, ends: Any, axes: Any, steps: Any) -> None:
     dims, taken = x.shape[:], {}
     for axis, start, end, step in zip(s.axes(axes, x.rank), starts, ends, steps):
-        s.require(step != 0, "steps that are not 0", code=codes.BAD_ARGUMENT)
+        s.require(ne(step, 0), "steps that are not 0", code=codes.BAD_ARGUMENT)
         first, count = _window(s, dims[axis], start, end, step)
         if isinstance(count, Unknown) and not isinstance(dims[axis], Unknown):
-            count = s.fresh("slice_length", 0, dims[axis])
+            count = s.unknown_size("slice_length", 0, dims[axis])
         dims[axis], taken[axis] = count, (first, count, step)
     s.equal(s.output.shape, dims)
     if x.has_value and all([isinstance(number, int) for window in taken.values() for number in window]):

@@ -1,5 +1,7 @@
 """The exceptions that users meet."""
 
+from collections.abc import Iterable
+
 
 class ShapecheckError(Exception):
     """The job could not be done; the message names the cause."""
@@ -23,3 +25,13 @@ class LimitExceeded(ShapecheckError):
 
 class ShapeError(ShapecheckError, ValueError):
     """The model does not accept these inputs."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that the model does not have, with the nearest that it has."""
+    from difflib import get_close_matches
+
+    names = [candidate for candidate in known if candidate]
+    close = get_close_matches(str(name), names, 1)
+    hint = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(map(repr, names[:8])) or 'none'}"
+    return UsageError(f"the model has no {kind} {name!r}; {hint}{', ...' if not close and len(names) > 8 else ''}")

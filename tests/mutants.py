@@ -113,8 +113,8 @@ def mutate(model, random):
 def sample(model):
     """Sizes by name at which the model runs, and two feeds of those sizes: in the second, every id is 0."""
     report = check(model)
-    sizes = samples.choose_sizes(report, 2)[-1]
-    feeds = [samples.make_feeds(report, sizes, filling) for filling in (None, 0)]
+    sizes = samples.choose_sizes(report.typed, 2)[-1]
+    feeds = [samples.make_feeds(report.typed, sizes, filling) for filling in (None, 0)]
     return {symbol.label: size for symbol, size in sizes.items()}, feeds
 
 
@@ -142,8 +142,8 @@ def judge(mutant, sizes, feeds):
     if errors:
         return "false alarm", errors[0].message
     for report in at_sizes, symbolic:
-        bound = {symbol: sizes[symbol.label] for symbol in samples.input_symbols(report) if symbol.label in sizes}
-        comparison = Comparison(report, bound, values)
+        bound = {symbol: sizes[symbol.label] for symbol in samples.input_symbols(report.typed) if symbol.label in sizes}
+        comparison = Comparison(report.typed, bound, values)
         if comparison.broken_assumption is None and comparison.wrong:
             return "wrong type", next(iter(comparison.wrong.items()))
         unmet = [item.condition for item in report.requirements if comparison.evaluate(item.formula) is False]

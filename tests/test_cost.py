@@ -21,7 +21,7 @@ def cost_of(source, **given):
     model = source if not isinstance(source, str) else onnx.parser.parse_model(HEADER + source)
     report = shapecheck.check(model, **given)
     assert report.ok, report
-    return Cost(report)
+    return Cost(report.typed)
 
 
 def at(formula, **sizes):
@@ -124,7 +124,7 @@ def test_peak_agrees_with_the_numpy_backend(file, name, shape, least):
     """The backend needs less for the encoder, where it fuses nodes and works in place."""
     report = shapecheck.check(EXAMPLES / f"{file}.onnx", shapes={name: shape})
     measured = peak_between_nodes(report.compile("numpy"), {name: np.ones(shape, report.types[name].dtype)})
-    assert least <= measured / Cost(report).peak_bytes <= 1.05
+    assert least <= measured / Cost(report.typed).peak_bytes <= 1.05
 
 
 def test_tensors_live_until_their_last_reader_and_views_share():

@@ -9,7 +9,7 @@ from shapecheck.symbolic.integer_sets import IntegerSet
 
 
 def assert_verified(report):
-    result = verify(report)
+    result = verify(report.typed)
     assert result.ok and not result.unresolved, result
 
 
@@ -34,7 +34,7 @@ def test_columns_of_a_table_count_from_the_left_only(columns, runs):
     model = parse(text)
     model.opset_import.add(domain="ai.onnx.ml", version=1)
     report = check(model)
-    assert report.ok == runs == verify(report, 1).ok
+    assert report.ok == runs == verify(report.typed, 1).ok
 
 
 @pytest.mark.parametrize(("before", "after", "least"), [(6, 0, 7), (1, 3, 4), (-1, 2, 4)])
@@ -43,7 +43,7 @@ def test_a_reflection_needs_more_than_it_pads(before, after, least):
     text = f'(float[n] x) => (y) <int64[2] pads = {{{before}, {after}}}> {{ y = Pad <mode = "reflect"> (x, pads) }}'
     assert conditions(check(parse(text))) == [f"n >= {least}"]
     assert_verified(check(parse(text)))
-    assert not verify(check(parse(text), dims={"n": least - 1}), 1).ok
+    assert not verify(check(parse(text), dims={"n": least - 1}).typed, 1).ok
 
 
 def test_a_size_divided_by_zero_is_an_error():

@@ -33,8 +33,8 @@ def command(tmp_path, capsys):
 @pytest.mark.parametrize("text", [POSITIONS, SKIPS, DECODER, ANCHORS], ids=range(4))
 def test_runs_at_distinct_sizes_that_meet_the_requirements(text):
     report = check(parse(text))
-    result = verify(report)
-    assert (result.ok, result.right, result.unresolved) == (True, report.computed, [])
+    result = verify(report.typed)
+    assert (result.ok, result.right, result.unresolved) == (True, report.typed.computed, [])
     assert len({tuple(run.sizes.values()) for run in result.runs}) == 4
 
 
@@ -53,7 +53,7 @@ def test_runs_at_distinct_sizes_that_meet_the_requirements(text):
     ids=["data-dependent", "argument", "sequence", "sequence input", "string", "bfloat16", "stale", "scalar"],
 )
 def test_confirms_every_kind_of_value(text):
-    result = verify(check(parse(text)))
+    result = verify(check(parse(text)).typed)
     assert (result.ok, result.unresolved) == (True, [])
 
 
@@ -68,12 +68,12 @@ def test_confirms_every_kind_of_value(text):
 )
 def test_finds_a_false_rule(false_shape, fault):
     shapecheck.rule("Relu")(false_shape)
-    result = verify(check(parse(RELU)))
+    result = verify(check(parse(RELU)).typed)
     assert not result.ok and fault in result.wrong["t"]
 
 
 def test_tries_plainer_arguments_when_the_first_are_refused():
-    result = verify(check(parse("(float[n,2] x, int64 axis) => (y) { y = CumSum (x, axis) }")))
+    result = verify(check(parse("(float[n,2] x, int64 axis) => (y) { y = CumSum (x, axis) }")).typed)
     assert (result.ok, result.right) == (True, ["y"])
 
 
@@ -83,7 +83,7 @@ def test_finds_a_false_value():
         s.output.value = x.shape[::-1]
         return [x.rank]
 
-    assert "element 0 is" in verify(check(parse("(float[n,m] x) => (y) { y = Shape (x) }"))).wrong["y"]
+    assert "element 0 is" in verify(check(parse("(float[n,m] x) => (y) { y = Shape (x) }")).typed).wrong["y"]
 
 
 def test_an_unresolved_tensor_is_not_wrong(command):
@@ -138,12 +138,12 @@ def test_external_weights_stay_in_their_file_even_behind_links(tmp_path):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
     blobs.mkdir(), snapshot.mkdir()
     onnx.save(model, blobs / "model.onnx", save_as_external_data=True, location="weights")
-    assert verify(check(blobs / "model.onnx")).ok
+    assert verify(check(blobs / "model.onnx").typed).ok
     for name, blob in ("model.onnx", "a1"), ("weights", "b2"):
         (snapshot / name).symlink_to((blobs / name).rename(blobs / blob))
-    assert verify(check(snapshot / "model.onnx")).right == ["y"]
+    assert verify(check(snapshot / "model.onnx").typed).right == ["y"]
     with pytest.raises(ShapecheckError, match="by its path"):
-        verify(check((blobs / "a1").read_bytes()))
+        verify(check((blobs / "a1").read_bytes()).typed)
     (blobs / "b2").unlink()
     with pytest.raises(ShapecheckError, match="is missing"):
-        verify(check(snapshot / "model.onnx"))
+        verify(check(snapshot / "model.onnx").typed)

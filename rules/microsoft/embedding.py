@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
-from shapecheck_rules import spans
 from shapecheck_rules.microsoft.common import (
     BYTES,
     DOMAIN,
@@ -40,8 +39,16 @@ def _embed(s: Solver, inputs: Sequence[Any], position_ids: Tensor | None) -> Non
     for table, indices in (words, ids), (positions, position_ids), (segments, segment_ids):
         if table:
             s.equal(s.rank(table, 2)[1], hidden, "hidden sizes in its tables")
-            span = spans.span_of(indices) if indices else spans.make(0, length - 1, 1)
-            spans.require_inside(s, ids, span, table.shape[0])
+            if indices:
+                s.require_indices(indices, table.shape[0], from_end=False)
+            else:
+                s.require(
+                    length <= table.shape[0],
+                    "a row for each position ({}) in its table ({})",
+                    length,
+                    table.shape[0],
+                    code=codes.INDEX_OUT_OF_RANGE,
+                )
 
 
 @rule("EmbedLayerNormalization", domain=DOMAIN)
@@ -81,5 +88,5 @@ def torch_embedding(
     typed(s, dtypes.INT64, indices, padding)
     s.dtype(scale_gradient, dtypes.BOOL)
     rows, width = s.rank(table, 2)
-    spans.require_inside(s, indices, spans.span_of(indices), rows)
+    s.require_indices(indices, rows)
     return [*indices.shape, width]

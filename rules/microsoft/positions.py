@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, dtypes, rule
-from shapecheck_rules import spans
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
@@ -33,7 +32,7 @@ def _rotate(s: Solver, x: Tensor, ids: Tensor, cos: Tensor, sin: Tensor, heads: 
         size = divided(s, size, heads or divided(s, size, 2 * half, "values of a head"), "heads")
     s.equal(2 * half, rotated or size, "numbers of rotated values in its caches and its heads")
     s.require(rotated <= size, "to rotate ({}) no more than a head ({})", rotated, size)
-    spans.require_inside(s, ids, spans.span_of(ids), rows)
+    s.require_indices(ids, rows, from_end=False)
     if not s.attributes.get("is_packed_batching"):
         s.require(x.shape[-2] <= rows, "{} positions in a rotary cache of {}", x.shape[-2], rows)
     return x.shape[0], x.shape[-2]

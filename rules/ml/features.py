@@ -6,7 +6,6 @@ from typing import Any
 
 from shapecheck.solver import Fact, MapFact, SequenceFact, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr
-from shapecheck_rules import spans
 from shapecheck_rules.ml import DOMAIN, one_list, rows_and_features
 
 _LISTS = {"strings": dtypes.STRING, "int64s": dtypes.INT64, "floats": dtypes.FLOAT}
@@ -76,9 +75,7 @@ def array_feature_extractor(s: Solver, x: Tensor, indices: Tensor) -> list[Any]:
     s.min_rank(x, 1)
     count = indices.size if indices.shape.known else Unknown()
     s.require(count >= 1, "an index")
-    spans.require_inside(s, indices, span := spans.span_of(indices), x.shape[-1])
-    if span:
-        s.require(span.low >= 0, "indices that are not negative, not {}", span.low, code=codes.INDEX_OUT_OF_RANGE)
+    s.require_indices(indices, x.shape[-1], from_end=False)
     return [*(x.shape[:-1] or [1]), count]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -10,28 +10,27 @@ from shapecheck.backends.errors import TypeMismatch
 from shapecheck.backends.ir import numpy_dtype
 from shapecheck.backends.runtime import dtype_name
 from shapecheck.graph import dtypes
-from shapecheck.solver.inputs import Given
-from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Symbol, Term, substitute
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, describe
+from shapecheck.typed.given import Given
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 
 class Checker:
     """For one run. A symbol takes its size from the first tensor that shows it alone."""
 
-    def __init__(self, report: Report, feeds: Mapping[str, Any]) -> None:
-        self._start(report.facts.__getitem__, report.solution.frame.knowledge, feeds)
-        if self._breaks(report.solution.frame.knowledge.assumptions) or not feeds.keys() <= set(report.inputs):
+    def __init__(self, typed: TypedModel, feeds: Mapping[str, Any]) -> None:
+        self._start(typed, feeds)
+        if self._breaks(typed.conditions.assumed) or not feeds.keys() <= set(typed.inputs):
             shapes = {name: tuple(x.shape) for name, x in feeds.items() if hasattr(x, "shape")}
-            frame = solve(report.model, Given(shapes)).frame
-            self._start(frame.current, frame.knowledge, feeds)
+            self._start(solve(typed.source, Given(shapes)), feeds)
 
-    def _start(self, facts: Callable[[str], AnyFact], knowledge: ConditionScope, feeds: Mapping[str, Any]) -> None:
-        self._facts, self._knowledge = facts, knowledge
+    def _start(self, typed: TypedModel, feeds: Mapping[str, Any]) -> None:
+        self._facts = facts = typed.graph.facts.__getitem__
+        self._held = [*typed.conditions.assumed, *[requirement.formula for requirement in typed.conditions.required]]
         self._sizes: dict[Symbol, Any] = {}
         for name, given in feeds.items():
             self._fits(facts(name), given)
@@ -39,9 +38,7 @@ class Checker:
     def __call__(self, name: str, value: Any) -> None:
         fact = self._facts(name)
         # Types are claimed only of runs that succeed within the assumptions. Any other is left to fail by itself.
-        if not self._fits(fact, value) and not self._breaks(
-            [*self._knowledge.assumptions, *self._knowledge.requirements]
-        ):
+        if not self._fits(fact, value) and not self._breaks(self._held):
             sizes = ", ".join(f"{symbol.name} = {size}" for symbol, size in self._sizes.items())
             claimed, found = describe(fact), described(value)
             if isinstance(fact, Fact) and fact.value and self._fits(fact._replace(value=None), value):

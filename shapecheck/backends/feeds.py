@@ -15,15 +15,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from shapecheck.backends.ir import numpy_dtype
-from shapecheck.errors import UsageError
+from shapecheck.errors import UsageError, unknown_name
 from shapecheck.kernels.arrays import is_float
-from shapecheck.solver.inputs import unknown_name
 from shapecheck.symbolic import Symbol, eq, substitute
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import Fact, MapFact, OptionalFact, SequenceFact, describe, innermost, symbols_in
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 
 def name_and_path(source: str) -> tuple[str, str]:
@@ -31,18 +30,18 @@ def name_and_path(source: str) -> tuple[str, str]:
     return name, path
 
 
-def read(report: Report, sources: Sequence[str]) -> dict[str, Any]:
+def read(typed: TypedModel, sources: Sequence[str]) -> dict[str, Any]:
     """Each source is `NAME=FILE.npy` or `FILE.npz`."""
     arrays: dict[str, np.ndarray] = {}
     for source in sources:
         name, path = name_and_path(source)
-        loaded = _load(path, name or (report.inputs[0] if len(report.inputs) == 1 else ""))
+        loaded = _load(path, name or (typed.inputs[0] if len(typed.inputs) == 1 else ""))
         if repeated := loaded.keys() & arrays.keys():
             raise UsageError(f"the input {min(repeated)!r} is given twice")
         arrays |= loaded
     feeds: dict[str, Any] = {}
-    for name in report.model.graph.inputs:
-        fact = report.facts[name]
+    for name in typed.source.graph.inputs:
+        fact = typed.facts[name]
         items = itertools.takewhile(arrays.__contains__, map(f"{name}/".__add__, map(str, itertools.count())))
         if name in arrays:
             feeds[name] = _narrowed(arrays.pop(name), fact)
@@ -51,7 +50,7 @@ def read(report: Report, sources: Sequence[str]) -> dict[str, Any]:
         elif sequence := [_narrowed(arrays.pop(item), fact) for item in items]:
             feeds[name] = sequence
     if arrays:
-        raise unknown_name("input", min(arrays), report.inputs)
+        raise unknown_name("input", min(arrays), typed.inputs)
     return feeds
 
 
@@ -75,20 +74,20 @@ def _narrowed(array: np.ndarray, fact: Any) -> np.ndarray:
     return array.astype(dtype) if dtype is not None and dtype.isbuiltin != 1 and array.dtype.kind in "fiu" else array
 
 
-def missing(report: Report, given: Mapping[str, Any]) -> list[str]:
-    return [name for name in report.inputs if name not in given and not isinstance(report.facts[name], OptionalFact)]
+def missing(typed: TypedModel, given: Mapping[str, Any]) -> list[str]:
+    return [name for name in typed.inputs if name not in given and not isinstance(typed.facts[name], OptionalFact)]
 
 
-def random(report: Report, given: Mapping[str, Any], seed: int) -> dict[str, Any]:
+def random(typed: TypedModel, given: Mapping[str, Any], seed: int) -> dict[str, Any]:
     """The missing inputs, at small sizes that meet the requirements. Integers are 0 or 1, as they may be indices."""
-    facts = {name: report.facts[name] for name in missing(report, given)}
-    conditions: list[Any] = [requirement.formula for requirement in report.requirements]
-    conditions += report.assumed
-    conditions += report.solution.inputs.conditions
+    facts = {name: typed.facts[name] for name in missing(typed, given)}
+    conditions: list[Any] = [requirement.formula for requirement in typed.conditions.requirements]
+    conditions += typed.conditions.assumed
+    conditions += typed.conditions.stated
     shown = {
         dim: size
         for name, array in given.items()
-        for dim, size in zip(getattr(report.facts[name], "shape", None) or (), getattr(array, "shape", ()))
+        for dim, size in zip(getattr(typed.facts[name], "shape", None) or (), getattr(array, "shape", ()))
         if isinstance(dim, Symbol)
     }
     wishes = dict.fromkeys(symbols_in(tuple(facts.values())), 2)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextvars
-import copy
 import importlib.util
 import itertools
 import linecache
 import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from shapecheck.backends.checking import Checker
 from shapecheck.backends.errors import CompileError
@@ -18,7 +19,7 @@ from shapecheck.backends.source import Source, generate
 from shapecheck.errors import UsageError
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 BACKENDS = ("numpy", "torch")
 
@@ -26,41 +27,39 @@ _checker: contextvars.ContextVar[Checker] = contextvars.ContextVar("checker")
 _serials = itertools.count(1)
 
 
-def require_runnable(report: Report, backend: str) -> None:
+def require_runnable(typed: TypedModel, backend: str) -> None:
     if backend not in BACKENDS:
         raise UsageError(f"there is no backend {backend!r}; choose 'numpy' or 'torch'")
-    if not report.runs:
-        errors = (f"{error.place or 'the model'}: {error.message}" for error in report.errors)
+    if not typed.runs:
+        errors = (f"{error.place or 'the model'}: {error.message}" for error in typed.errors)
         raise CompileError(f"the model has errors: {'; '.join(errors)}")
 
 
-def detached(report: Report) -> Report:
+def detached(typed: TypedModel) -> TypedModel:
     """The report with its weights in memory, for all the programs that are made of it, now or on first use."""
-    twin = copy.copy(report)
-    twin.model = report.model.detached()
-    return twin
+    return attrs.evolve(typed, source=typed.source.detached())
 
 
-def compile_program(report: Report, backend: str = "numpy", device: Any = None, *, checked: bool = False) -> Program:
+def compile_program(typed: TypedModel, backend: str = "numpy", device: Any = None, *, checked: bool = False) -> Program:
     """`device` is torch's. A `checked` program raises TypeMismatch at a tensor that is not of its inferred type."""
-    require_runnable(report, backend)
+    require_runnable(typed, backend)
     if backend == "numpy" and device not in (None, "cpu"):
         raise UsageError(f"NumPy runs on the CPU, not on {device!r}; use the torch backend")
     if backend == "torch" and not importlib.util.find_spec("torch"):
         raise UsageError('the torch backend needs PyTorch: pip install torch, or this package with its "torch" extra')
-    return Program(detached(report), backend, device, checked)
+    return Program(detached(typed), backend, device, checked)
 
 
 class Program:
     """`source` is the Python that it runs. One program serves every valid size, and may be run from several threads."""
 
-    def __init__(self, report: Report, backend: str, device: Any, checked: bool) -> None:
-        self.backend, self.inputs, self.outputs = backend, list(report.inputs), list(report.outputs)
-        self._report, self._device, self._checked = report, device, checked
-        graph = report.model.graph
+    def __init__(self, typed: TypedModel, backend: str, device: Any, checked: bool) -> None:
+        self.backend, self.inputs, self.outputs = backend, list(typed.inputs), list(typed.outputs)
+        self._typed, self._device, self._checked = typed, device, checked
+        graph = typed.source.graph
         self._defaults = frozenset(graph.inputs).difference(self.inputs)
         self._general: dict[tuple[str, ...], Runtime] = {}
-        source = generate(report, backend, checked=checked)
+        source = generate(typed, backend, checked=checked)
         self.source, self._model = source.text, self._load(source)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,7 +68,7 @@ class Program:
         model = self._general_model(overridden) if overridden else self._model
         if not self._checked:
             return model.run(feeds)
-        token = _checker.set(Checker(self._report, model.admitted(feeds)))
+        token = _checker.set(Checker(self._typed, model.admitted(feeds)))
         try:
             return model.run(feeds)
         finally:
@@ -78,7 +77,7 @@ class Program:
     def _general_model(self, overridden: tuple[str, ...] = ()) -> Runtime:
         """For runs outside the report's assumptions."""
         if overridden not in self._general:
-            source = generate(self._report, self.backend, general=True, checked=self._checked, overridden=overridden)
+            source = generate(self._typed, self.backend, general=True, checked=self._checked, overridden=overridden)
             self._general[overridden] = self._load(source)
         return self._general[overridden]
 

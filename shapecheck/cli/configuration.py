@@ -26,6 +26,10 @@ def _is_texts(value: Any) -> bool:
     return _is_list(value, lambda item: isinstance(item, str))
 
 
+def _is_element(value: Any) -> bool:
+    return isinstance(value, (str, int, float))
+
+
 def _is_range(value: Any) -> bool:
     return isinstance(value, str) or (_is_list(value, lambda item: type(item) is int) and len(value) == 2)
 
@@ -34,6 +38,7 @@ def _is_range(value: Any) -> bool:
 _TABLES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "shapes": (lambda value: isinstance(value, str) or _is_list(value, _is_size), '"1,3,H,W" or [1, 3, "H", "W"]'),
     "dims": (_is_size, '4 or "2 * batch"'),
+    "values": (lambda value: _is_element(value) or _is_list(value, _is_element), "16000, true or [1, 3]"),
     "supports": (_is_range, '"1..512" or [1, 512]'),
     "expect": (lambda value: isinstance(value, str), '"batch,384:float32"'),
 }

@@ -30,12 +30,12 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = options.model_settings(arguments)
     if arguments.solve not in arguments.dims:  # the flag overrides a configured size
         settings = settings._replace(dims={k: size for k, size in settings.dims.items() if k != arguments.solve})
-    report = options.checked(arguments, settings=settings)
+    typed = options.checked(arguments, settings=settings)
 
     from shapecheck.analysis.cost import Cost, fitting
     from shapecheck.report.formats import costs, json
 
-    cost, fit = Cost(report), None
+    cost, fit = Cost(typed), None
     if budget is not None and arguments.solve is not None:
         fit = fitting.largest_fit(cost, arguments.solve, budget)
     elif budget is not None:

@@ -17,9 +17,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    report = options.checked(arguments)
+    typed = options.checked(arguments)
 
     from shapecheck.backends import emit
 
-    terminal.write("".join(f"{printable(str(file))}\n" for file in emit(report, arguments.backend, arguments.output)))
+    terminal.write("".join(f"{printable(str(file))}\n" for file in emit(typed, arguments.backend, arguments.output)))
     return PASSED

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from shapecheck.cli.settings import Settings
 from shapecheck.cli.terminal import cause_of
-from shapecheck.errors import ShapecheckError
+from shapecheck.errors import ShapecheckError, unknown_name
 from shapecheck.report import formats
 from shapecheck.report.formats import Part, View
 from shapecheck.report.formats.outcome import Outcome, matching
-from shapecheck.solver.inputs import unknown_name
 
 _BATCHES_PER_WORKER = 16  # small models cost less than a message between processes
 
@@ -37,12 +36,13 @@ class Job(NamedTuple):
 
     def _outcome(self) -> Outcome:
         report = self.settings.check(self.model)
+        typed = report.typed
         for pattern in self.view.filters * (not self.view.several):
-            if not matching(report.facts, [pattern]):
-                raise unknown_name("tensor like", pattern, report.facts)
-        if self.output and report.runs:
+            if not matching(typed.facts, [pattern]):
+                raise unknown_name("tensor like", pattern, typed.facts)
+        if self.output and typed.runs:
             report.save(self.output)
-        return Outcome(self.model, report, None, self.settings.ignore or (), bool(self.settings.strict), self.output)
+        return Outcome(self.model, typed, None, self.settings.ignore or (), bool(self.settings.strict), self.output)
 
     def _part(self, outcome: Outcome) -> Part:
         return Part(self.model, outcome.status, outcome.failure, formats.load(self.format).render(outcome, self.view))

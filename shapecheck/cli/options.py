@@ -10,7 +10,7 @@ from shapecheck.cli.settings import Settings, ignorable, suggestion
 from shapecheck.errors import ShapecheckError, UsageError
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 
 class ModelHasErrors(Exception):
@@ -71,6 +71,13 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--shape", action=Assign, dest="shapes", metavar="NAME=DIMS", help="give a tensor a shape: x=1,3,H,W")
     add("--dim", action=Assign, dest="dims", metavar="SYMBOL=SIZE", help="pin a symbol: batch=4")
+    add(
+        "--value",
+        action=Assign,
+        dest="values",
+        metavar="NAME=ELEMENTS",
+        help="give a small input its elements: sr=16000",
+    )
     add("--assume", action="append", metavar="CONDITION", help="state a fact: 'seq <= 512'")
 
 
@@ -103,20 +110,20 @@ def model_settings(arguments: argparse.Namespace) -> Settings:
     return configured._replace(supports={}, expect={}).under_flags(flag_settings(arguments))
 
 
-def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: Settings | None = None) -> Report:
+def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: Settings | None = None) -> TypedModel:
     """The report on `arguments.model`. If it `must_run` and cannot, print its errors and raise ModelHasErrors."""
     settings = settings or model_settings(arguments)
     try:
-        report = settings.check(arguments.model)
+        typed = settings.check(arguments.model).typed
     except ShapecheckError as error:
         raise ShapecheckError(f"{arguments.model}: {error}") from None
     from shapecheck.report.formats import text
     from shapecheck.report.formats.outcome import Outcome
 
-    outcome = Outcome(arguments.model, report)
+    outcome = Outcome(arguments.model, typed)
     if outcome.failure:
         raise ShapecheckError(f"{arguments.model}: {outcome.failure}")
-    if must_run and not report.runs:
+    if must_run and not typed.runs:
         terminal.write(text.render(outcome, terminal.view()._replace(brief=True)))
         raise ModelHasErrors
-    return report
+    return typed

@@ -24,21 +24,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    report = options.checked(arguments)
+    typed = options.checked(arguments)
 
     from shapecheck.backends import ExecutionError, TypeMismatch, compile_program, feeds
     from shapecheck.backends.checking import described
     from shapecheck.graph.writing import output_of
 
-    given = feeds.read(report, arguments.input)
-    report.model.file.companions.extend(feeds.name_and_path(source)[1] for source in arguments.input)
+    given = feeds.read(typed, arguments.input)
+    typed.source.file.companions.extend(feeds.name_and_path(source)[1] for source in arguments.input)
     if arguments.output:
-        output = output_of(report.model.file)
+        output = output_of(typed.source.file)
         output.require_free(arguments.output)
-    program = compile_program(report, arguments.backend, arguments.device, checked=arguments.checked)
+    program = compile_program(typed, arguments.backend, arguments.device, checked=arguments.checked)
     if arguments.random:
-        given |= feeds.random(report, given, arguments.seed)
-    elif missing := feeds.missing(report, given):
+        given |= feeds.random(typed, given, arguments.seed)
+    elif missing := feeds.missing(typed, given):
         raise UsageError(f"no value for {', '.join(map(repr, missing))}; give --input NAME=FILE.npy, or --random")
     try:
         outputs = program.run(given)

@@ -42,6 +42,7 @@ class Settings(NamedTuple):
 
     shapes: Mapping[str, Any] = {}
     dims: Mapping[str, Any] = {}
+    values: Mapping[str, Any] = {}
     supports: Mapping[str, Any] = {}
     expect: Mapping[str, Any] = {}
     assume: list[str] | None = None
@@ -53,7 +54,7 @@ class Settings(NamedTuple):
 
     @property
     def names_sizes(self) -> bool:
-        return any([self.shapes, self.dims, self.supports, self.expect, self.assume])
+        return any([self.shapes, self.dims, self.values, self.supports, self.expect, self.assume])
 
     def under(self, later: Settings) -> Settings:
         """Tables are overridden name by name, the rest whole. A symbol's size and its range override each other."""
@@ -76,7 +77,13 @@ class Settings(NamedTuple):
         from shapecheck.report.checking import check
 
         load_rules(self.rules or ())
-        tables = {"shapes": self.shapes, "dims": self.dims, "supports": self.supports, "expect": self.expect}
+        tables = {
+            "shapes": self.shapes,
+            "dims": self.dims,
+            "values": self.values,
+            "supports": self.supports,
+            "expect": self.expect,
+        }
         try:
             report = check(model, assume=self.assume or (), **tables)
         except UsageError as error:
@@ -84,7 +91,7 @@ class Settings(NamedTuple):
                 raise
             advice = f"update {self.origin}, or export the model again to match it"
             raise UsageError(f"{error} ({advice})") from None
-        report.model.file.companions.extend(
+        report.typed.source.file.companions.extend(
             map(os.path.abspath, [*(self.rules or ()), *(self.configuration_files or ())])
         )
         return report

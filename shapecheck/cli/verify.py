@@ -11,7 +11,7 @@ from shapecheck.report.formats import FAILED, PASSED
 
 if TYPE_CHECKING:
     from shapecheck.analysis.verification import Verification
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 _SHOWN = 10
 
@@ -24,26 +24,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    report = options.checked(arguments)
+    typed = options.checked(arguments)
 
     from shapecheck.analysis.verification import verify
     from shapecheck.report.formats import json
 
     try:
-        result = verify(report, arguments.runs)
+        result = verify(typed, arguments.runs)
     except ShapecheckError as error:
         raise ShapecheckError(f"{arguments.model}: {error}") from None
     is_json = arguments.format == "json"
-    terminal.write(json.dumps(_as_json(report, result)) if is_json else _as_text(report, result))
+    terminal.write(json.dumps(_as_json(typed, result)) if is_json else _as_text(typed, result))
     return PASSED if result.ok else FAILED
 
 
-def _as_json(report: Report, result: Verification) -> dict[str, Any]:
+def _as_json(typed: TypedModel, result: Verification) -> dict[str, Any]:
     from shapecheck.report.formats.json import SCHEMA_VERSION
 
     return {
         "schema_version": SCHEMA_VERSION,
-        "model": report.name,
+        "model": typed.name,
         "ok": result.ok,
         "runs": [{"sizes": run.sizes, "problem": run.problem} for run in result.runs],
         "right": len(result.right),
@@ -52,7 +52,7 @@ def _as_json(report: Report, result: Verification) -> dict[str, Any]:
     }
 
 
-def _as_text(report: Report, result: Verification) -> str:
+def _as_text(typed: TypedModel, result: Verification) -> str:
     from shapecheck.report.formats.layout import Page, counted
 
     page = Page(terminal.view())
@@ -63,7 +63,7 @@ def _as_text(report: Report, result: Verification) -> str:
         else:
             page.paragraph("ran", f" at {sizes}", "label")
     compared = sum(not run.problem for run in result.runs)
-    unresolved = {name: str(report.types[name]) for name in result.unresolved} if compared else {}
+    unresolved = {name: str(typed.types[name]) for name in result.unresolved} if compared else {}
     for label, style, tensors in ("wrong", "error", result.wrong), ("unresolved", "warning", unresolved):
         for name, text in list(tensors.items())[:_SHOWN]:
             page.paragraph(label, f" {name}  {text}", style)

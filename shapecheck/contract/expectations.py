@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from shapecheck.errors import UsageError
 from shapecheck.graph import dtypes
-from shapecheck.solver.inputs import read_size, split_dims, unknown_name
+from shapecheck.solver.inputs import read_size, split_dims
 from shapecheck.symbolic import Constraints, eq, substitute
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Operand
 from shapecheck.typed.facts import AnyFact, Fact, describe, dim_text
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 
-def _read(report: Report, name: str, expected: Any) -> Fact:
+def _read(typed: TypedModel, name: str, expected: Any) -> Fact:
     """`batch,384:float32`; `?` is any size and `...` any shape."""
     dtype = 0
     if isinstance(expected, str):
@@ -30,9 +30,8 @@ def _read(report: Report, name: str, expected: Any) -> Fact:
         expected = split_dims(dims)
     if not isinstance(expected, Iterable):
         raise UsageError(f"the type expected of {name!r} is text or a list of sizes, not {expected!r}")
-    inputs = report.solution.inputs
     try:
-        return Fact(dtype, tuple([substitute(read_size(size, inputs.symbols), inputs.pins) for size in expected]))
+        return Fact(dtype, tuple([substitute(read_size(size, typed.symbols), typed.pins) for size in expected]))
     except ZeroDivisionError:
         raise UsageError(f"the type expected of {name!r} divides by zero") from None
 
@@ -53,17 +52,13 @@ def _differences(found: AnyFact, expected: Fact, known: Constraints) -> Iterator
             yield f"axis {axis} is {dim_text(size)}, not {dim_text(wanted)}"
 
 
-def check_expectations(report: Report, expect: Mapping[str, Any]) -> Iterator[Diagnostic]:
-    frame = report.solution.frame
-    known = frame.knowledge.nonempty()
+def check_expectations(typed: TypedModel, expect: Mapping[str, Any]) -> Iterator[Diagnostic]:
+    known = typed.nonempty()
     for name, text in expect.items():
-        if name not in report.facts:
-            raise unknown_name("tensor", name, [*report.outputs, *report.facts])
-        expected = _read(report, name, text)
-        if report.runs and (differences := list(_differences(report.facts[name], expected, known))):
-            index = frame.graph.producers.get(name)
-            operands = Operand("expected", name, describe(expected)), Operand("inferred", name, str(report.types[name]))
+        tensor = typed.locate(name)
+        expected = _read(typed, name, text)
+        if typed.runs and (differences := list(_differences(typed.facts[name], expected, known))):
+            operands = Operand("expected", name, describe(expected)), Operand("inferred", name, str(typed.types[name]))
             notes = ("if the change is intended, update the expectation; `shapecheck explain MODEL TENSOR` traces it",)
             message = f"{name!r} is not of the expected type: {'; '.join(differences)}"
-            place = None if index is None else frame.place(index)
-            yield Diagnostic(codes.UNEXPECTED_TYPE, message, place, operands, notes, name)
+            yield Diagnostic(codes.UNEXPECTED_TYPE, message, tensor.place, operands, notes, name)

@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf, prod
+from random import Random
 
 import attrs
 
-from shapecheck.contract.refusals import at, refusal, sizes_text
-from shapecheck.errors import UsageError
-from shapecheck.solver.inputs import Given, unknown_name
-from shapecheck.solver.summary import Requirement
-from shapecheck.symbolic import Condition, Constraints, Symbol, Truth, all_of, conditions, negate, symbols_of
+from shapecheck.contract.refusals import refusal, sizes_text
+from shapecheck.contract.verdicts import check_model
+from shapecheck.errors import UsageError, unknown_name
+from shapecheck.solver.mode import Assuming, Mode
+from shapecheck.solver.solving import solve
+from shapecheck.symbolic import Condition, Constraints, Symbol, Truth, negate, symbols_of
+from shapecheck.symbolic.boxes import Box, Point, at, counterexample, inside, narrowed, unmeetable_point
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.conditions import Proviso, Requirement
+from shapecheck.typed.diagnostics import Diagnostic, Place
+from shapecheck.typed.model import TypedModel
 
-if TYPE_CHECKING:
-    from shapecheck.report.report import Report
-
-MAX_BOXES = 4000  # parts into which a range is cut in search of a proof
-MAX_SOLVES = 128  # sizes outside the assumptions that are solved one by one
-
-Box = dict[Symbol, tuple[int, int]]
+# Solving at single sizes is counted in nodes, so that a verdict does not depend on the machine.
+MAX_WORK = 500_000
+_WORK_PER_SOLVE = 200
+_SAMPLES = 24  # sizes at which a range that is too large to go through is tried
+_USUAL_SIZES = (1, 32, 224)  # tried for a size without a range, where no formula says what it has to be
 
 
-def read_ranges(report: Report, supports: Mapping[str, Any]) -> Box:
-    symbols, box = report.solution.inputs.symbols, {}
+def read_ranges(typed: TypedModel, supports: Mapping[str, object]) -> dict[Symbol, tuple[int, int]]:
+    symbols, box = typed.symbols, {}
     for name, given in supports.items():
         symbol = symbols.find(str(name))
         if symbol is None or not symbol.is_input:
@@ -39,109 +42,212 @@ def read_ranges(report: Report, supports: Mapping[str, Any]) -> Box:
         match = re.fullmatch(r"\s*([0-9]{1,19})\s*(?:\.\.\s*([0-9]{1,19})\s*)?", text)
         if not match or int(match[1]) > int(match[2] or match[1]):
             raise UsageError(f"cannot read the range {text!r} of {name!r}: write it as LOW..HIGH, such as 1..512")
-        if symbol in report.solution.inputs.pins:
+        if symbol in typed.pins:
             raise UsageError(f"{name!r} is given both a size and a range")
         box[symbol] = int(match[1]), int(match[2] or match[1])
     return box
 
 
-def _inside(box: Box) -> list[Truth]:
-    return [bound for symbol, (low, high) in box.items() for bound in (symbol >= low, symbol <= high)]
+def prove(typed: TypedModel, box: Box) -> list[Diagnostic]:
+    """Nothing if, at each size in the box, the requirements can be met, every `safe` holds and nothing is unchecked.
 
-
-def _dependent_sizes(requirements: list[Requirement], box: Box) -> dict[Symbol, Any]:
-    """Sizes without a range that must follow the others, as a mask's length follows past + seq."""
-    follows: dict[Symbol, Any] = {}
-    for requirement in requirements:
-        formula = at(requirement.formula, follows)
-        cases = formula.args if isinstance(formula, conditions.Or) else [formula]
-        for case in [c for c in cases if isinstance(c, (conditions.Zero, conditions.NonNegative))]:
-            for symbol in sorted(case.symbols - box.keys(), key=lambda symbol: -symbol.serial):
-                sign, rest = case.args[0].split(symbol)
-                is_free = sign == 1 or (sign == -1 and isinstance(case, conditions.Zero))
-                is_ranged = symbol not in symbols_of(rest) and not symbols_of(rest).isdisjoint(box)
-                is_new = case.symbols.isdisjoint(follows)
-                if is_free and is_ranged and is_new and Constraints(_inside(box)).decide(-sign * rest >= 0):
-                    follows[symbol] = -sign * rest
-    return follows
-
-
-def _counterexample(claim: Truth, box: Box, given: list[Truth]) -> dict[Symbol, int] | bool:
-    """Sizes in the box at which the claim fails; else whether it was proved."""
-    if Constraints([*_inside(box), *given]).entails(claim):
-        return True
-    for end in (0, 1):
-        wish = {symbol: ends[end] for symbol, ends in box.items() if symbol in symbols_of(claim)}
-        if (found := find_sizes([*_inside(box), *given, negate(claim)], wish, 1)) is not None:
-            return found
-    pending = [{symbol: ends for symbol, ends in box.items() if symbol in symbols_of(claim)}]
-    for _ in range(MAX_BOXES):
-        if not pending:
-            return True
-        part, known = pending.pop(), Constraints()
-        if all(map(known.learn, [*_inside(part), *given, negate(claim)])):
-            widest = max(part, key=lambda symbol: part[symbol][1] - part[symbol][0])
-            low, high = part[widest]
-            if low == high:
-                return find_sizes([*_inside(box | part), *given, negate(claim)], default=1) or False
-            pending += [part | {widest: ((low + high) // 2 + 1, high)}, part | {widest: (low, (low + high) // 2)}]
-    return False
-
-
-def prove(report: Report, box: Box, check: Callable[[Given], Report]) -> list[Diagnostic]:
-    """Nothing if the whole box works. Sizes without a range may be anything that the model otherwise allows."""
+    Sizes without a range follow as they must, unless the caller's assumptions give them one.
+    """
     asked = ", ".join(f"{symbol.name} = {low}..{high}" for symbol, (low, high) in box.items())
-
-    def unproven(reason: str, place: Any = None) -> Diagnostic:
-        return Diagnostic(codes.UNPROVEN_RANGE, f"cannot prove or refute {asked}: {reason}", place)
-
-    requirements = [requirement for requirement in report.requirements if requirement.on_inputs]
-    assumed = [condition for condition in report.assumed if not condition.symbols.isdisjoint(box)]
-    apart = [c for c in [*report.assumed, *[r.formula for r in requirements]] if c.symbols.isdisjoint(box)]
-    given: list[Truth] = [*report.solution.inputs.conditions, *apart]
-    if Constraints().refutes(all_of([*_inside(box), *report.solution.inputs.conditions])):
+    stated = Constraints()
+    if not all(map(stated.learn, [*inside(box), *typed.conditions.stated])):
         raise UsageError(f"no size in {asked} meets the stated assumptions")
-    follows, found = _dependent_sizes(requirements, box), []
-    covered = [*given, *assumed]
-    for requirement in [r for r in requirements if r.formula not in apart]:
-        result = _counterexample(at(requirement.formula, follows), box, [at(c, follows) for c in covered])
-        if result is False:
-            found.append(unproven(f"it requires {requirement.condition}", requirement.place))
-        elif isinstance(result, dict):
-            sizes = result | {symbol: at(size, result) for symbol, size in follows.items()}
-            message, notes = refusal(requirement, requirements, sizes)
-            if free := sorted(symbol.name for symbol in requirement.formula.symbols - box.keys() - follows.keys()):
-                notes += (f"{', '.join(free)} may be anything here: give it a range, or state an assumption",)
-            message = f"not every size in {asked} works: {message}"
-            found.append(Diagnostic(codes.UNSUPPORTED_RANGE, message, requirement.place, (), notes))
-    if not found and (report.solution.frame.unruled or report.unresolved):
-        return [unproven("not every tensor is resolved by a rule, so the requirements may be incomplete")]
-    for assumption in assumed:
-        if not found and _counterexample(assumption, box, given) is not True:
-            outside = _outside(assumption, box)
-            if outside is None:
-                return [unproven(f"the types hold only where {assumption}")]
-            found += [d for sizes in outside for d in _prove_at(report, sizes, box, check)][:1]
-    return found
+    bounded = {x: stated.bounds(x) for c in typed.conditions.stated for x in c.symbols - box.keys() if x.is_input}
+    more = {x: (int(max(low, x in typed.nonzero)), int(high)) for x, (low, high) in bounded.items() if high < inf}
+    return _Proof(typed, asked).faults(typed, {**box, **more}, {})
 
 
-def _outside(assumption: Condition, box: Box) -> list[dict[Symbol, int]] | None:
-    """Pins that between them cover every size in the box at which an assumption fails, if there are few."""
-    known = Constraints([*_inside(box), negate(assumption)])
-    for symbol in sorted(assumption.symbols & box.keys(), key=lambda symbol: symbol.serial):
-        low, high = known.bounds(symbol)
-        if high - low < MAX_SOLVES:
-            return [{symbol: size} for size in range(low, high + 1)]
-    return None
+class _Proof:
+    def __init__(self, typed: TypedModel, asked: str) -> None:
+        self.root, self.asked = typed, asked
+        self._cost = _WORK_PER_SOLVE + sum([len(graph.nodes) for _, graph in typed.graph.walk()])
+        self._solves_left = max(MAX_WORK // self._cost, 2 * _SAMPLES)
+        # Those that some data breaks at every size say nothing of a range.
+        self._tolerated = {str(p.place) for p in typed.conditions.provisos if p.safe_formula is False}
 
+    def _unproven(self, reason: str, place: Place | None = None) -> Diagnostic:
+        return Diagnostic(codes.UNPROVEN_RANGE, f"cannot prove or refute {self.asked}: {reason}", place)
 
-def _prove_at(report: Report, sizes: dict[Symbol, int], box: Box, check: Callable[[Given], Report]) -> list[Diagnostic]:
-    if any(at(condition, sizes) is False for condition in report.solution.inputs.conditions):
+    def _unsupported(self, reason: str, place: Place | None, notes: tuple[str, ...] = ()) -> Diagnostic:
+        return Diagnostic(codes.UNSUPPORTED_RANGE, f"not every size in {self.asked} works: {reason}", place, (), notes)
+
+    def faults(self, typed: TypedModel, box: Box, pins: Point, *, is_general: bool = False) -> list[Diagnostic]:
+        """`typed` was solved at the `pins`, and the `box` has the other sizes that have a range."""
+        where = f"at {sizes_text(pins)}, " if pins else ""
+        if not typed.runs:
+            error = next(error for error in typed.errors if error.code.stage is not codes.Stage.DECLARATION)
+            reason = error.message if error.code == codes.UNMET_REQUIREMENT else where + error.message
+            return [attrs.evolve(self._unsupported(reason, error.place, error.notes), operands=error.operands)]
+        for proviso in typed.conditions.provisos:
+            if proviso.safe_formula is False and str(proviso.place) not in self._tolerated:
+                return [self._unsupported(f"{where}some data breaks {proviso}", proviso.place, (proviso.reason,))]
+        if found := list(self._broken_conditions(typed, box, pins)):
+            return found
+        for enough, reason, place in _gaps(typed, box):
+            stated = [c for c in typed.conditions.stated if c.symbols <= box.keys()]
+            if enough is False or counterexample(enough, box, stated) is not True:
+                region = narrowed(box, [*stated, negate(enough)])
+                faults = [] if region is None else self._solve_region(typed, region, pins, enough, is_general)
+                if faults is None:
+                    return [self._unproven(where + reason, place)]
+                if faults or enough is False:  # which has gone through every size
+                    return faults
         return []
-    pins = {symbol.label: size for symbol, size in sizes.items()}
-    pinned = check(attrs.evolve(report.given, dims={**report.given.dims, **pins}))
-    if not pinned.runs:
-        error = pinned.errors[0]
-        return [attrs.evolve(error, code=codes.UNSUPPORTED_RANGE, message=f"at {sizes_text(sizes)}, {error.message}")]
-    rest = {symbol: ends for symbol, ends in box.items() if symbol not in sizes}
-    return prove(pinned, rest, check) if rest else []
+
+    # Where the typed model has all that the sizes decide
+
+    def _broken_conditions(self, typed: TypedModel, box: Box, pins: Point) -> Iterator[Diagnostic]:
+        conditions, origins = typed.conditions, typed.symbols.origins
+        held = [c for c in (*conditions.stated, *conditions.assumed) if all([x.is_input for x in c.symbols])]
+        given: list[Truth] = [c for c in held if c.symbols <= box.keys()]
+        needs: list[tuple[Condition, Requirement | Proviso]] = [
+            (r.formula, r) for r in conditions.requirements if r.on_inputs
+        ]
+        needs += [(p.safe_formula, p) for p in conditions.provisos if isinstance(p.safe_formula, Condition)]
+        found = False
+        for condition, source in [need for need in needs if need[0].symbols <= box.keys()]:
+            if (point := counterexample(condition, box, given)) is not True:
+                found = True
+                yield self._failure(typed, condition, source, point and point | pins)
+        if found:
+            return
+        needs += [
+            (r.formula, r)
+            for r in conditions.required
+            if not r.on_inputs and not any([origins[x].is_lost for x in r.formula.symbols])
+        ]
+        loose = [need for need in needs if not need[0].symbols <= box.keys()]
+        background = [*held, *conditions.definitions, *[x >= 1 for x in typed.nonzero - box.keys()]]
+        for group, context in _linked(loose, [c for c in background if isinstance(c, Condition)], box):
+            point = unmeetable_point([*[condition for condition, _ in group], *context], box, given)
+            is_left_to_the_run = any([origins[x].place for condition, _ in group for x in condition.symbols])
+            if point is False and is_left_to_the_run:  # what the sizes have to meet still needs its proof
+                plain = [
+                    c for c in (*[c for c, _ in group], *context) if not any([origins[x].place for x in c.symbols])
+                ]
+                point = unmeetable_point(plain, box, given)
+            if point is not True:
+                listed = " and ".join([str(condition) for condition, _ in group[:6]])
+                source = group[0][1]
+                if point is False:
+                    yield self._unproven(f"it requires {listed}", source.place)
+                else:
+                    reason = f"the model requires {listed}, which cannot be met at {sizes_text(point | pins) or 'all'}"
+                    yield self._unsupported(reason, source.place, (source.reason,))
+
+    def _failure(
+        self, typed: TypedModel, condition: Condition, source: Requirement | Proviso, point: Point | bool
+    ) -> Diagnostic:
+        if isinstance(point, bool):
+            return self._unproven(f"it requires {condition}", source.place)
+        if isinstance(source, Requirement):
+            message, notes = refusal(source, [r for r in typed.conditions.requirements if r.on_inputs], point)
+            return self._unsupported(message, source.place, notes)
+        sizes = sizes_text({symbol: size for symbol, size in point.items() if symbol in condition.symbols})
+        reason = f"only where {condition} does all data meet {source}, but {sizes}"
+        return self._unsupported(reason, source.place, (source.reason,))
+
+    # Where it does not, the model is solved again at single sizes
+
+    def _solved_at(self, pins: Point) -> TypedModel:
+        self._solves_left -= 1
+        given = self.root.given
+        dims = {**given.dims, **{symbol.label: size for symbol, size in pins.items()}}
+        exact = solve(self.root.source, attrs.evolve(given, dims=dims))
+        return exact if exact.runs else check_model(self.root.source, exact.given)
+
+    def _faults_at(self, typed: TypedModel, region: Box, pins: Point, more: Point) -> list[Diagnostic]:
+        rest = {symbol: ends for symbol, ends in region.items() if symbol not in more}
+        if narrowed(rest, [at(condition, more) for condition in typed.conditions.stated]) is None:
+            return []
+        return self.faults(self._solved_at(pins | more), rest, pins | more)
+
+    def _solve_region(
+        self, typed: TypedModel, region: Box, pins: Point, enough: Truth, is_general: bool
+    ) -> list[Diagnostic] | None:
+        """None if it is too large, or if its sizes do not settle the matter."""
+        if not region:
+            return self._solve_unranged(typed, pins)
+        widths = {symbol: high - low + 1 for symbol, (low, high) in region.items()}
+        candidates = sorted(symbols_of(enough) & region.keys() or region, key=lambda x: (widths[x], x.serial))
+        settling = (
+            x for x in candidates if widths[x] <= self._solves_left and self._is_settled_by(x, region, pins, enough)
+        )
+        symbol = next(settling, None) or (candidates[0] if prod(widths.values()) <= self._solves_left else None)
+        if symbol is not None:
+            for size in range(region[symbol][0], region[symbol][1] + 1):
+                if self._solves_left <= 0:
+                    return None
+                if found := self._faults_at(typed, region, pins, {symbol: size}):
+                    return found
+            return []
+        for point in _samples(region):
+            if (found := self._faults_at(typed, region, pins, point)) and found[0].code == codes.UNSUPPORTED_RANGE:
+                return found
+        if is_general or enough is False:
+            return None
+        general = solve(typed.source, typed.given, Mode(Assuming.DEFAULTS))
+        return self.faults(general, region, pins, is_general=True)
+
+    def _is_settled_by(self, symbol: Symbol, region: Box, pins: Point, enough: Truth) -> bool:
+        """Whether pinning this size alone leaves nothing unchecked."""
+        if len(region) == 1 or symbols_of(enough) == {symbol}:
+            return True
+        if any([at(c, {symbol: region[symbol][1]}) is False for c in self.root.conditions.stated]):
+            return False
+        return not self._solved_at(pins | {symbol: region[symbol][1]}).conditions.unchecked
+
+    def _solve_unranged(self, typed: TypedModel, pins: Point) -> list[Diagnostic] | None:
+        """Any sizes that work will do for those without a range."""
+        free = [symbol for symbol in typed.symbols.origins if symbol.is_input and symbol not in typed.pins]
+        needs = [r.formula for r in typed.conditions.requirements if r.on_inputs]
+        needs += [*typed.conditions.stated, *[c for x in typed.nonzero if isinstance(c := x >= 1, Condition)]]
+        for size in _USUAL_SIZES if free else ():
+            point = find_sizes(needs, dict.fromkeys(free, size))
+            if point and self._solves_left > 0 and not self._faults_at(typed, {}, pins, {x: point[x] for x in free}):
+                return []
+        return None
+
+
+def _gaps(typed: TypedModel, box: Box) -> Iterator[tuple[Truth, str, Place | None]]:
+    """Conditions outside which the typed model does not have all that the sizes decide, each with the reason."""
+    conditions, origins = typed.conditions, typed.symbols.origins
+    gaps: list[tuple[Truth, str, Place | None]] = []
+    for unchecked in conditions.unchecked:
+        enough = unchecked.enough if symbols_of(unchecked.enough) <= box.keys() else False
+        gaps.append((enough, f"this is unchecked: {unchecked.reason}", unchecked.place))
+    for assumption in conditions.assumed:
+        is_lost = any([origins[symbol].is_lost for symbol in assumption.symbols])
+        if is_lost or assumption.symbols <= box.keys():
+            gaps.append((not is_lost and assumption, f"the types hold only where {assumption}", None))
+    return iter(sorted(gaps, key=lambda gap: gap[0] is not False))
+
+
+def _linked(
+    needs: Sequence[tuple[Condition, Requirement | Proviso]], background: Sequence[Condition], box: Box
+) -> Iterator[tuple[list[tuple[Condition, Requirement | Proviso]], list[Condition]]]:
+    """The needs in groups that share no symbol outside the box, each with what else is known of its symbols."""
+    if not needs:
+        return
+    import networkx as nx
+
+    everything = [*[condition for condition, _ in needs], *background]
+    links = nx.Graph([(c, symbol) for c in everything for symbol in c.symbols - box.keys()])
+    for group in nx.connected_components(links):
+        if own := [need for need in needs if need[0] in group]:
+            yield own, [condition for condition in background if condition in group]
+
+
+def _samples(region: Box) -> Iterator[Point]:
+    """Its corners and their neighbours, then seeded points."""
+    random = Random(0)
+    for step in range(_SAMPLES // 6):
+        yield {symbol: min(low + step, high) for symbol, (low, high) in region.items()}
+        yield {symbol: max(high - step, low) for symbol, (low, high) in region.items()}
+    for _ in range(_SAMPLES - 2 * (_SAMPLES // 6)):
+        yield {x: low + int((high - low + 1) ** random.random()) - 1 for x, (low, high) in region.items()}

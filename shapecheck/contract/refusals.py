@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from shapecheck.solver.declarations import FALSE, NARROW
-from shapecheck.solver.summary import Requirement
-from shapecheck.symbolic import Constraints, Symbol, Truth, substitute, symbols_of, to_text
+from shapecheck.symbolic import Constraints, Symbol, symbols_of, to_text
+from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed import codes
+from shapecheck.typed.conditions import Requirement
 from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 MAX_TRIES = 200  # a refusal should come quickly, with or without a suggestion
 
@@ -24,14 +24,6 @@ Sizes = Mapping[Symbol, Any]
 
 def sizes_text(sizes: Sizes) -> str:
     return ", ".join(f"{s.name} = {to_text(sizes[s])}" for s in sorted(sizes, key=lambda symbol: symbol.serial))
-
-
-def at(condition: Truth, sizes: Sizes) -> Truth:
-    """A condition at these sizes. Where it divides by zero, the model does."""
-    try:
-        return substitute(condition, sizes)
-    except ZeroDivisionError:
-        return False
 
 
 def unmet(requirements: Sequence[Requirement], sizes: Sizes) -> list[Requirement]:
@@ -68,22 +60,29 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
     return [changed] if changed else []
 
 
-def restate(report: Report, general: Report) -> list[Diagnostic]:
+def restate(typed: TypedModel, general: TypedModel) -> list[Diagnostic]:
     """The diagnostics of a check at given sizes, in the light of the same check at any size."""
     always = {(d.code, d.place, d.tensor) for d in general.errors}
-    pins = report.solution.inputs.pins
-    sizes = {symbol: pins[symbol] for r in general.requirements for symbol in symbols_of(r.formula) if symbol in pins}
+    pins = typed.pins
+    sizes = {
+        symbol: pins[symbol]
+        for r in general.conditions.requirements
+        for symbol in symbols_of(r.formula)
+        if symbol in pins
+    }
     found = [
-        attrs.evolve(d, code=NARROW) if d.code == FALSE and general.ok else d
-        for d in report.diagnostics
-        if d.code != FALSE or general.ok
-    ] + [d for d in general.errors if d.code == FALSE]
+        attrs.evolve(d, code=codes.NARROW_DECLARATION)
+        if d.code == codes.FALSE_DECLARATION and not general.errors
+        else d
+        for d in typed.diagnostics
+        if d.code != codes.FALSE_DECLARATION or not general.errors
+    ] + [d for d in general.errors if d.code == codes.FALSE_DECLARATION]
     caused = [d for d in found if d.severity == "error" and (d.code, d.place, d.tensor) not in always]
     caused = [d for d in caused if d.place and d.code != codes.INTERNAL_ERROR]
-    broken = unmet(general.requirements, sizes) if caused else []
+    broken = unmet(general.conditions.requirements, sizes) if caused else []
     restated = []
     for requirement in broken:
-        message, notes = refusal(requirement, general.requirements, sizes)
+        message, notes = refusal(requirement, general.conditions.requirements, sizes)
         seen = next((d for d in caused if d.place == requirement.place), None)
         if seen is None and len(broken) == 1:
             notes += (f"the first node to fail is {caused[0].place}: {caused[0].message}",)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 from onnx import GraphProto, NodeProto
@@ -13,6 +13,9 @@ from shapecheck.errors import LimitExceeded, UnreadableModel
 from shapecheck.graph import structure
 from shapecheck.graph.operations import Operation, text
 from shapecheck.graph.weights import Weight
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 MAX_SUBGRAPH_DEPTH = 30  # protobuf itself reads no file that goes much deeper
 
@@ -49,6 +52,19 @@ class Graph:
     @cached_property
     def producers(self) -> dict[str, int]:
         return {name: index for index, (_, _, outputs) in enumerate(self.steps) for name in outputs if name}
+
+    @cached_property
+    def network(self) -> nx.DiGraph:
+        """Steps by index and tensors by name, with an edge for each read and write."""
+        import networkx as nx
+
+        reads = [(name, index) for index, (_, inputs, _) in enumerate(self.steps) for name in inputs if name]
+        return nx.DiGraph([*reads, *[(index, name) for name, index in self.producers.items()]])
+
+    def neighbours(self, tensor: str) -> list[int]:
+        """The steps that make or read a tensor."""
+        network = self.network
+        return [*network.predecessors(tensor), *network.successors(tensor)] if tensor in network else []
 
     @cached_property
     def consumers(self) -> dict[str, list[int]]:

@@ -29,8 +29,10 @@ def _opsets(imports: Iterable[Any]) -> dict[str, int]:
     return {canonical_domain(opset.domain): opset.version for opset in imports}
 
 
-def _called(node: NodeProto) -> FunctionKey:
-    return canonical_domain(node.domain), text(node.op_type), text(node.overload)
+def function_key(proto: NodeProto | FunctionProto) -> FunctionKey:
+    """Of a function, or of the one that a node calls."""
+    name = proto.op_type if isinstance(proto, NodeProto) else proto.name
+    return canonical_domain(proto.domain), text(name), text(proto.overload)
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
@@ -47,9 +49,7 @@ class Model:
         self.file = read_model(source)
         proto = self.file.proto
         self.opsets = _opsets(proto.opset_import) or {"": 1}
-        self.functions: dict[FunctionKey, FunctionProto] = {
-            (canonical_domain(f.domain), text(f.name), text(f.overload)): f for f in proto.functions
-        }
+        self.functions: dict[FunctionKey, FunctionProto] = {function_key(f): f for f in proto.functions}
         self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions))
         self._bodies: dict[Any, Graph] = {}
         self.held = HeldWeights({})
@@ -91,10 +91,10 @@ class Model:
 
     def function_body(self, operation: Operation) -> Graph | None:
         """The body of the local function that an operation calls, with the call's attributes filled in."""
-        function = self.functions.get(_called(operation.proto)) if self.functions else None
+        function = self.functions.get(function_key(operation.proto)) if self.functions else None
         if function is None:
             return None
-        key = _called(operation.proto), *[attribute.SerializeToString() for attribute in operation.proto.attribute]
+        key = function_key(operation.proto), *[attribute.SerializeToString() for attribute in operation.proto.attribute]
         if key not in self._bodies:
             body = GraphProto(node=function.node)
             for values, names in (body.input, function.input), (body.output, function.output):
@@ -109,7 +109,7 @@ class Model:
 
     def _check_calls(self) -> None:
         """Refuse recursion and explosive expansion before any function is entered."""
-        calls = {key: list(map(_called, all_nodes(function.node))) for key, function in self.functions.items()}
+        calls = {key: list(map(function_key, all_nodes(function.node))) for key, function in self.functions.items()}
         try:
             order = list(TopologicalSorter(calls).static_order())
         except CycleError as error:
@@ -122,7 +122,7 @@ class Model:
         for key in filter(calls.__contains__, order):
             size[key] = min(1 + sum(size.get(callee, 1) for callee in calls[key]), MAX_EXPANDED_NODES + 1)
             depth[key] = 1 + max((depth.get(callee, 0) for callee in calls[key]), default=0)
-        used = list(map(_called, all_nodes(self.file.proto.graph.node)))
+        used = list(map(function_key, all_nodes(self.file.proto.graph.node)))
         if any(depth.get(key, 0) > MAX_CALL_DEPTH for key in used):
             raise LimitExceeded(f"functions call each other more than {MAX_CALL_DEPTH} deep")
         if sum(size.get(key, 0) for key in used) > MAX_EXPANDED_NODES:

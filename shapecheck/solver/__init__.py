@@ -2,24 +2,20 @@
 
 from shapecheck.graph import Graph, dtypes
 from shapecheck.solver.api import Solver
+from shapecheck.solver.extents import Extent, extent_rule
+from shapecheck.solver.handover import Turns
 from shapecheck.solver.registry import rule
+from shapecheck.solver.signals import Pending
 from shapecheck.solver.subgraphs import Trial
-from shapecheck.solver.tensors import Pending, Shape, Tensor, Unknown
+from shapecheck.solver.tensors import Shape, Tensor, Unknown
 from shapecheck.typed import codes
-from shapecheck.typed.facts import (
-    AnyFact,
-    Fact,
-    MapFact,
-    OptionalFact,
-    SequenceFact,
-    Span,
-    join,
-    map_terms,
-    with_sizes,
-)
+from shapecheck.typed.facts import AnyFact, Fact, MapFact, OptionalFact, SequenceFact, Span, join, map_terms, with_sizes
+from shapecheck.typed.symbols import Cause
 
 __all__ = [
     "AnyFact",
+    "Cause",
+    "Extent",
     "Fact",
     "Graph",
     "MapFact",
@@ -31,9 +27,11 @@ __all__ = [
     "Span",
     "Tensor",
     "Trial",
+    "Turns",
     "Unknown",
     "codes",
     "dtypes",
+    "extent_rule",
     "join",
     "map_terms",
     "rule",

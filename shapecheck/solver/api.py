@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.solver import broadcasting, constants, subgraphs
-from shapecheck.solver.scopes import Demand
-from shapecheck.solver.tensors import Pending, Shape, Tensor, Unknown, resolve
-from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Truth, all_of, eq
+from shapecheck.solver import broadcasting, constants, extents, indices, subgraphs
+from shapecheck.solver.doubts import Doubt
+from shapecheck.solver.extents import Extent, Walk
+from shapecheck.solver.mode import Assuming
+from shapecheck.solver.model_solver import ABSENT, MAX_SPLITS
+from shapecheck.solver.provenance import Link
+from shapecheck.solver.signals import Mismatch, Pending, Undecided
+from shapecheck.solver.tensors import Shape, Tensor, Unknown, resolve
+from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, all_of, as_term, eq
+from shapecheck.symbolic.floats import FLOAT32_EXACT
 from shapecheck.typed import codes, type_protos
-from shapecheck.typed.diagnostics import Diagnostic, Mismatch, Phrase, Place
-from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, describe, fill, schema_type
-from shapecheck.typed.symbols import Origin
+from shapecheck.typed.conditions import Demand
+from shapecheck.typed.diagnostics import Diagnostic, Phrase, Place
+from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Fact, describe, fill, is_plain, schema_type, symbols_in
+from shapecheck.typed.symbols import Cause, Origin
 
 if TYPE_CHECKING:
     from onnx import TypeProto
@@ -23,22 +32,53 @@ if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
 
 _SHAPES = (Shape, list, tuple)
+_OWN = frozenset({int, bool, Unknown})  # with terms, all that a size or condition is unless it comes from sympy
+_STEPS_TO_ENTER = 4  # what entering a subgraph costs, in nodes
+_CHEAP_STEPS = 8  # a case's nodes are mostly looked up, and mostly never reached
 
 
 class Solver:
-    """Every `what` completes the sentence "<operator> needs ...", with `{}` for each size or shape that follows it."""
+    """Every `what` completes the sentence "<operator> needs ...", with `{}` for each size or shape that follows it.
 
-    def __init__(self, frame: GraphSolver, index: int, inputs: list[Tensor | None], outputs: list[Tensor]) -> None:
-        self.frame, self.index, self.knowledge = frame, index, frame.knowledge
-        self.operation: Operation = frame.graph.steps[index][0]
-        explicit = len(inputs) - len(self.operation.captures)
-        self.inputs, self.captures, self.outputs = inputs[:explicit], inputs[explicit:], outputs
-        self.output, self.op_type, self.attributes = (
-            outputs[0] if outputs else Tensor("", Fact()),
-            self.operation.op_type,
-            self.operation.attributes,
-        )
-        self.fresh_count = 0
+    A rule has no way to drop a condition: one on an unknown size is put on record, and so is a rule that has to wait.
+    """
+
+    is_pure = True  # whether the node's outputs follow from its input facts alone, so that like nodes can share them
+    is_finished = True  # whether the rule got to its end
+    has_lost = False  # whether knowing more of the symbols might give a better result
+    walk = Walk()
+    _symbol_count = 0
+    _asked: tuple[Tensor, ...] = ()  # inputs whose elements the rule wanted
+
+    def __init__(self, host: GraphSolver, index: int, *, may_split: bool = False) -> None:
+        self.host, self.index, self.scope, self._may_split = host, index, host.scope, may_split
+        operation, input_names, output_names = host.graph.steps[index]
+        self.operation: Operation = operation
+        self.op_type, self.attributes = operation.op_type, operation.attributes
+        shared, ids = host.shared, host.ids
+        self.undecided: list[Condition] = []
+        self.open_inputs: list[Tensor] = []  # those whose type is incomplete
+        inputs: list[Tensor | None] = []
+        for name in input_names:
+            number = ids[name]
+            if number == ABSENT:
+                inputs.append(None)
+                continue
+            fact = shared.facts[number]
+            inputs.append(
+                tensor := Tensor(name, self.scope.simplify_fact(fact) if shared.symbolic[number] else fact, host)
+            )
+            if not shared.resolved[number]:
+                self.open_inputs.append(tensor)
+        explicit = len(inputs) - len(operation.captures)
+        self.inputs, self.captures = inputs[:explicit], inputs[explicit:]
+        self.outputs = [Tensor(name, NOTHING) for name in output_names]
+        self.output = self.outputs[0] if output_names else Tensor("", NOTHING)
+
+    def start_from(self, facts: Sequence[AnyFact]) -> None:
+        """Let the rule see what is known of the outputs already."""
+        self.outputs = [Tensor(tensor.name, fact) for tensor, fact in zip(self.outputs, facts)]
+        self.output = self.outputs[0] if self.outputs else self.output
 
     @property
     def version(self) -> int:
@@ -47,28 +87,68 @@ class Solver:
 
     @property
     def place(self) -> Place:
-        return self.frame.place(self.index)
+        return self.host.place(self.index)
 
     # Stating what must hold
 
     def fail(self, what: str, *args: Any, code: str = codes.SHAPE_MISMATCH) -> NoReturn:
         raise Mismatch(codes.named(code, "error"), Phrase("needs " + what, args))
 
-    def warn(self, message: str, *args: Any, code: str = codes.RUNTIME_DIFFERS) -> None:
-        self.frame.session.warn(Diagnostic(codes.named(code, "warning"), str(Phrase(message, args)), self.place))
+    def warn(self, message: str, *args: object, code: str = codes.RUNTIME_DIFFERS) -> None:
+        self.host.report(Diagnostic(codes.named(code, "warning"), str(Phrase(message, args)), self.place))
 
     def require(
-        self, condition: Any, what: str = "its sizes to fit", *args: Any, code: str = codes.SHAPE_MISMATCH
+        self, condition: Any, what: str = "its sizes to fit", *args: object, code: str = codes.SHAPE_MISMATCH
     ) -> None:
-        """Fail if the condition is false; keep it as a requirement if it cannot be decided."""
+        """Fail if the condition is false; keep it if it cannot be decided."""
         if condition is True:
             return
+        condition = self._own(condition)
         if isinstance(condition, Condition):
-            if self.knowledge.simplify(condition) is True and self.knowledge.is_firm(condition):
+            if self.scope.simplify(condition) is True and self.scope.is_firm(condition):
                 return
-            condition = self.knowledge.require(condition, Demand(self.place, Phrase("needs " + what, args)))
-        if type(condition) is not Unknown and not condition:
+            condition = self.scope.require(condition, self.demand(what, args))
+        if type(condition) is Unknown:
+            self.doubt(what, *args)
+        elif not condition:
             self.fail(what, *args, code=code)
+
+    def require_indices(self, tensor: Tensor, size: Any, *, from_end: bool = True, column: int | None = None) -> None:
+        """Each element, or each at this position of the last axis, indexes an axis of this size."""
+        what = "the index {} to fall on an axis of size {}"
+        self.require_within(tensor, -size if from_end else 0, size, what, column=column)
+
+    def require_within(self, tensor: Tensor, least: Any, size: Any, what: str, *, column: int | None = None) -> None:
+        """Each element is at least `least`, and below `size`. `what` has a `{}` for the element, and one for `size`."""
+        indices.require_within(self, tensor, least, size, what, column)
+
+    def doubt(self, what: str, *args: object, of: Sequence[Tensor] = (), cause: Cause | None = None) -> None:
+        """A condition that no formula states: a proviso if the data decides it, and otherwise unchecked.
+
+        It is about the elements `of` these tensors, or else of those that the rule has asked for.
+        """
+        if not self.open_inputs:  # else the node is on record as unfinished
+            self._asked += tuple(of)
+            demand = self.demand(what, args)
+            cause = self._cause_of_asked() if cause is None else cause
+            self.record(Doubt(demand, cause, text=str(demand.phrase).removeprefix("needs ")))
+
+    def record(self, doubt: Doubt) -> None:
+        self.scope.doubts.append(doubt)
+        self.is_pure = False
+        self.has_lost |= doubt.cause is Cause.SIZES
+
+    def demand(self, what: str, args: tuple[object, ...]) -> Demand:
+        return Demand(self.place, Phrase("needs " + what, args))
+
+    def _own(self, x: Any) -> Any:
+        """A size or condition in our terms, if the rule has stated it in sympy."""
+        return x if type(x) in _OWN or isinstance(x, Term) else as_term(x, self._symbol_named)
+
+    def _symbol_named(self, name: str) -> Symbol:
+        if (symbol := self.scope.symbols.find(name)) is None:
+            raise ValueError(f"the model has no size {name!r}")
+        return symbol
 
     def valid(self, condition: bool, what: str, *args: Any) -> None:
         """A condition on attributes."""
@@ -80,13 +160,22 @@ class Solver:
         if isinstance(a, _SHAPES):
             self._equal_shapes(a, b, what, code)
         elif a is not b:
-            a, b = resolve(a), resolve(b)
-            if type(a) is Unknown:
-                a.target = None if a is b else b
-            elif type(b) is Unknown:
-                b.target = a
-            elif a != b:
-                self.require(eq(a, b), "equal " + what + " ({} and {})", a, b, code=code)
+            if type(a) is Unknown and a.is_blank and a.target is None and (type(b) is int or isinstance(b, Expr)):
+                a.target = b
+            else:
+                self._equal_sizes(self._own(resolve(a)), self._own(resolve(b)), what, code)
+
+    def _equal_sizes(self, a: Any, b: Any, what: str, code: str) -> None:
+        if a is b:
+            return
+        if type(b) is Unknown and (type(a) is not Unknown or (b.is_blank and not a.is_blank)):
+            a, b = b, a
+        if type(a) is Unknown:
+            if not a.is_blank:
+                self.doubt("equal " + what)
+            a.target = b
+        elif a != b:
+            self.require(eq(a, b), "equal " + what + " ({} and {})", a, b, code=code)
 
     def _equal_shapes(self, a: Any, b: Any, what: str, code: str) -> None:
         if type(b) is Shape and b.dims is None:
@@ -115,6 +204,18 @@ class Solver:
             tensor.dtype = tensor.dtype or fact.dtype
             self.equal(tensor.shape, Tensor("", fact).shape)
             tensor.value, tensor.span = fact.value, fact.span
+
+    def pass_on(
+        self, output: Tensor, sources: Sequence[Tensor], *, by: Sequence[Tensor] = (), same: bool = True
+    ) -> None:
+        """An output is the `same` as a subgraph's result, or has elements of several, chosen `by` other tensors."""
+        spots, choosers = (tuple([(x.host, x.name) for x in tensors if x.host]) for tensors in (sources, by))
+        self.host.links[output.name] = Link(spots, same and len(spots) == 1, choosers)
+
+    def give_up(self) -> NoReturn:
+        """End a rule whose subgraph has reported an error."""
+        self.host.failed.add(self.index)
+        raise Pending
 
     def broadcast(self, *shapes: Iterable[Any]) -> list[Any]:
         """The shape that these broadcast to."""
@@ -193,36 +294,52 @@ class Solver:
 
     def values(self, tensor: Tensor) -> list[Any]:
         """A small tensor's elements, each a number, a formula or unknown; waits until their count is known."""
+        self._asked += (tensor,)
         value = tensor.value
-        if value is None:
+        if value is None or None in value:
             if not isinstance(count := tensor.size, int):
                 raise Pending
             if (array := self.constant(tensor)) is not None:
                 return array.ravel().tolist()
             if count > constants.MAX_FOLDED:
                 raise Pending
-            value = (None,) * count
-        return [Unknown() if element is None else element for element in value]
+            return [Unknown(is_blank=False) if element is None else element for element in value or (None,) * count]
+        return [*value]
 
     def scalar(self, tensor: Tensor) -> Any:
         """The one element of a tensor, as `values` gives it."""
-        if not tensor.shape.known:
-            return Unknown()
-        self.require(eq(tensor.size, 1), "{} to hold one element, not {}", repr(tensor.name), tensor.shape)
-        return self.values(tensor)[0] if tensor.has_value else Unknown()
+        if tensor.shape.known:
+            self.require(eq(tensor.size, 1), "{} to hold one element, not {}", repr(tensor.name), tensor.shape)
+            if tensor.size == 1:
+                return self.values(tensor)[0]
+        self._asked += (tensor,)
+        return Unknown(is_blank=False)
 
     def ints(self, tensor: Tensor) -> list[int] | None:
         """The elements, if all are known integers."""
-        found = self.values(tensor) if tensor.shape.known and isinstance(tensor.size, int) else [None]
-        return found if all([isinstance(element, int) for element in found]) else None  # type: ignore[return-value]
+        if not tensor.shape.known or not isinstance(tensor.size, int):
+            self._asked += (tensor,)
+            return None
+        found = self.values(tensor)
+        return found if all([isinstance(element, int) for element in found]) else None
 
     def constant(self, tensor: Tensor) -> Array | None:
         """The data of a constant of up to 4,096 elements."""
-        return constants.array_of(self.frame, tensor)
+        is_small = tensor.shape.known and isinstance(count := tensor.size, int) and count <= constants.MAX_FOLDED
+        return self.computed(tensor) if is_small else None
+
+    def computed(self, tensor: Tensor) -> Array | None:
+        """The elements, where constants and the given sizes and values decide them."""
+        if not tensor.shape.known or not is_plain(shape := tuple(tensor.shape)):
+            return None
+        if (value := tensor.value) is not None and None not in value and is_plain(value):
+            return np.array(value, dtypes.to_numpy(tensor.dtype)).reshape(shape)
+        self.is_pure = False
+        return tensor.host.provenance.array(tensor.name) if tensor.host else None
 
     def fact_of(self, attribute: Weight) -> Fact:
         """The fact of a tensor attribute."""
-        return constants.fact_of(self.frame.session.model, attribute)
+        return constants.fact_of(self.host.shared.model, attribute)
 
     def read_type(self, attribute: TypeProto) -> AnyFact:
         """The fact of a type attribute."""
@@ -232,46 +349,170 @@ class Solver:
         """If every input is constant, compute the outputs, and say whether that was done."""
         return constants.fold(self)
 
+    # What is known of elements that are not carried
+
+    def cause(self, tensor: Tensor) -> Cause:
+        """What decides a tensor's elements."""
+        if (value := tensor.value) is not None and None not in value:
+            return self.scope.symbols.cause_of(symbols_in(value))
+        self.is_pure = False
+        return tensor.host.provenance.cause(tensor.name) if tensor.host else Cause.SIZES
+
+    def cause_of_inputs(self) -> Cause:
+        return max([self.cause(tensor) for tensor in (*self.inputs, *self.captures) if tensor], default=Cause.SIZES)
+
+    def cause_of_output(self, output: Tensor) -> Cause:
+        self.is_pure = False
+        return self.host.provenance.cause(output.name)
+
+    def _cause_of_asked(self) -> Cause:
+        """Of what the rule lacked. If we lost track of any part of that, the data is not to blame."""
+        origins = self.scope.symbols.origins
+
+        def is_lacking(tensor: Tensor) -> bool:
+            value = tensor.value
+            return (
+                value is None
+                or None in value
+                or any([origins[x].is_lost or origins[x].cause for x in symbols_in(value)])
+            )
+
+        causes = [self.cause(tensor) for tensor in self._asked if is_lacking(tensor)]
+        if not causes:  # then it is a formula that we lack, for sizes that the data may decide
+            shapes = [tensor.snapshot(None) for tensor in self.inputs if tensor]
+            causes = [self.scope.symbols.cause_of(symbols_in(tuple(shapes)))]
+            causes += [self.host.provenance.cause_of_shapes(x.name) for x in self.inputs if x and x.container]
+            return max(causes)
+        return Cause.SIZES if Cause.SIZES in causes else max(causes)
+
+    def extent(self, tensor: Tensor, given: Mapping[str, Extent] | None = None, *, column: int | None = None) -> Extent:
+        """Bounds on its elements, or on those at one position of its last axis, if other tensors are as `given`."""
+        self.is_pure = False
+        return extents.extent_of(self, tensor, given, column)
+
+    def extent_of_output(self, output: Tensor) -> Extent:
+        return extents.extent_of_output(self, output)
+
+    def producer(self, tensor: Tensor) -> Solver | None:
+        """The view of the node that makes a tensor, if that is in this graph."""
+        index = self.host.graph.producers.get(tensor.name)
+        return None if index is None else self.at(self.host, index, self.walk)
+
+    def at(self, host: GraphSolver, index: int, walk: Walk) -> Solver:
+        """The view of a node that has been solved."""
+        other = Solver(host, index)
+        other.start_from([host.current(tensor.name) for tensor in other.outputs])
+        other.walk = walk
+        return other
+
     # Symbols
 
     def decide(self, condition: Any) -> bool | None:
         """True, False, or None for "cannot tell"."""
-        return self.knowledge.environment.decide(condition)
+        simple = self.scope.simplify(self._own(condition))
+        if isinstance(simple, Condition):
+            self.undecided.append(simple)
+        return simple if isinstance(simple, bool) else None
 
     def simplify(self, x: Any) -> Any:
         """A size or condition in its simplest form, if need be by assuming that input sizes are not 0."""
-        return self.knowledge.settle(resolve(x))
+        simple = self.scope.settle(self._own(resolve(x)))
+        if isinstance(simple, Condition):
+            self.undecided.append(simple)
+        return simple
+
+    def split_on(self, condition: Any) -> None:
+        """An output's rank depends on this condition: have the rule run for each answer. Returns if that cannot be."""
+        host, shared = self.host, self.host.shared
+        if not (isinstance(condition, Condition) and self._may_split and shared.mode.learns):
+            return
+        is_new = (self.index, condition) not in host.split_on and shared.splits < MAX_SPLITS
+        if is_new and shared.afford((len(host.graph.steps) - self.index) // _CHEAP_STEPS):
+            raise Undecided(condition)
+
+    def split_as(self, inner: GraphSolver) -> None:
+        """A body's results may have no rank because of a condition that this graph's later nodes decide."""
+        condition, origins = inner.ranks_depend_on, self.scope.symbols.origins
+        if condition is not None and any([getattr(inner.fact(x), "shape", ()) is None for x in inner.graph.outputs]):
+            places = [origins[symbol].place for symbol in condition.symbols]
+            if not any([place and place.nodes[: len(inner.path)] == inner.path for place in places]):
+                self.split_on(condition)
 
     def assume_nonzero(self, size: Dim) -> bool:
-        """List the assumption that a size is not 0. False if it is."""
-        return self.knowledge.assume_nonzero(size)
+        """List the assumption that a size is not 0. False if it is, or if that may not be assumed."""
+        return self.scope.assume_nonzero(size)
 
-    def assume_exact(self, size: Dim) -> None:
-        """List the assumption that a size survives float32."""
-        self.knowledge.assume_exact(size)
+    def assume_exact(self, size: Dim, limit: int = FLOAT32_EXACT - 1) -> bool:
+        """List the assumption that a float type holds a size exactly. False if that may not be assumed."""
+        return self.scope.assume_within(size, -limit, limit, Assuming.EXACT_FLOATS)
+
+    def assume_fits(self, x: Dim, dtype: int) -> bool:
+        """The same for an integer type."""
+        return self.scope.assume_within(x, *dtypes.integer_range(dtype), Assuming.NO_OVERFLOW)
 
     def fresh(
-        self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA, of: Tensor | None = None
+        self,
+        hint: str,
+        low: Any = 0,
+        high: Any = None,
+        kind: Kind = Kind.DATA,
+        of: Tensor | None = None,
+        *,
+        by: Sequence[Tensor] = (),
     ) -> Symbol:
-        """A new symbol for a size that depends on the data, between these bounds.
+        """A new symbol for a size that the elements of the inputs, or of those that it is decided `by`, decide.
 
-        With `of`, the size is decided by that tensor's data alone, and such nodes on the same data share the symbol.
+        With `of`, it is decided by that tensor's data alone, and such nodes on the same data share the symbol.
         """
-        self.fresh_count += 1
-        key = (self.operation, self.frame.source_of(of.name), hint) if of else (self.index, self.fresh_count, hint)
-        symbol = self.frame.fresh.get(key)  # a node that is visited again keeps its symbols
+        deciders = [of] if of else by
+        cause = max(map(self.cause, deciders)) if deciders else self.cause_of_inputs()
+        key = (self.operation, self.host.provenance.source_of(of.name), hint) if of else None
+        return self.symbol(hint, cause, low, high, kind, key)
+
+    def unknown_size(self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA) -> Symbol:
+        """A new symbol for what the rule would know if it had a formula for each element that it has asked for."""
+        return self.symbol(hint, self._cause_of_asked(), low, high, kind)
+
+    def symbol(
+        self, hint: str, cause: Cause, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA, key: object = None
+    ) -> Symbol:
+        self._symbol_count += 1
+        key = key or (self.index, self._symbol_count, hint, kind)
+        symbols, symbol = self.scope.symbols, self.host.fresh.get(key)  # a node that is visited again keeps its symbols
         if symbol is None:
-            origin = Origin(self.output.name if self.outputs else "", None, self.place)
-            symbol = self.frame.fresh[key] = self.frame.session.symbols.fresh(hint, kind, origin)
-        self.frame.session.impurities += 1
-        if isinstance(high, Expr):
-            self.knowledge.ceilings[symbol] = high
+            symbol = self.host.fresh[key] = symbols.fresh(hint, kind, Origin(self.output.name, None, self.place, cause))
+        self.is_pure = False
+        self.has_lost |= cause is Cause.SIZES
+        low, high = symbols.ends[symbol] = _stated(self._own(low)), _stated(self._own(high))
         is_implied = low is None or (low == 0 and kind is Kind.DATA)
-        bounds = [is_implied or symbol >= low, symbol <= high if high is not None else True]
-        if (known := all_of([bound for bound in bounds if type(bound) is not Unknown])) is not True:
-            self.knowledge.define(known)
+        self.scope.define(all_of([is_implied or symbol >= low, high is None or symbol <= high]))
         return symbol
 
-    def subgraph(self, graph: Graph, inputs: Sequence[AnyFact] = (), when: Truth = True) -> subgraphs.Trial:
+    def counter(self, hint: str) -> Symbol:
+        """A new symbol for the number of a loop's turn."""
+        symbol = self.symbol(hint, Cause.SIZES)
+        self.scope.symbols.counters.add(symbol)
+        return symbol
+
+    def afford_turns(self, body: Graph, count: int) -> bool:
+        """Whether there is room to solve a body this many times more."""
+        return self.host.shared.afford(count * (len(body.steps) + _STEPS_TO_ENTER))
+
+    def subgraph(
+        self,
+        graph: Graph,
+        inputs: Sequence[AnyFact] = (),
+        when: Truth = True,
+        *,
+        sources: Sequence[Tensor | None] = (),
+        carried: Mapping[int, int] | None = None,
+        sliced: int = 0,
+        repeats: bool = False,
+        turn: bool = False,
+    ) -> subgraphs.Trial:
         """Solve a subgraph where `when` holds. Nothing leaves the trial until its `accept` is called."""
-        return subgraphs.Trial(self, graph, inputs, when)
+        return subgraphs.Trial(self, graph, inputs, when, sources, carried or {}, sliced, repeats=repeats, turn=turn)
+
+
+def _stated(bound: Any) -> Dim | None:
+    return None if type(bound) is Unknown else bound

@@ -37,8 +37,9 @@ def _pair(s: Solver, a: Any, b: Any) -> Any:
     if a == 1:
         return b
     if type(a) is Unknown or type(b) is Unknown:
+        s.require(Unknown(), "sizes that broadcast ({} and {})", a, b)
         return a if isinstance(a, int) else b if isinstance(b, int) else Unknown()
-    parts = s.knowledge.broadcasts
+    parts = s.scope.broadcasts
     of_a, of_b = parts.get(a, frozenset([a])), parts.get(b, frozenset([b]))
     if of_a >= of_b or of_a <= of_b:
         return a if of_a >= of_b else b

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from shapecheck.graph import dtypes
+from shapecheck.solver import constants
 from shapecheck.solver.api import Solver
+from shapecheck.solver.mode import Assuming
 from shapecheck.solver.tensors import Tensor, Unknown
-from shapecheck.symbolic import Expr, Kind, Term
+from shapecheck.symbolic import Dim, Expr, Kind, Term
+from shapecheck.symbolic.expr import walk
+from shapecheck.symbolic.floats import Floor
 from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, is_plain, map_terms
+from shapecheck.typed.symbols import Cause
 
 MAX_FORMULA = 200  # symbols and operations; a longer size becomes a new symbol
 MAX_RUNTIME_VALUES = 8
 
 
-def runtime_value_count(dtype: int, shape: Any) -> int:
+def runtime_value_count(dtype: int, shape: Sequence[Dim | None] | None) -> int:
     """How many elements get a symbol each where only the run can tell them: those of a short list of indices."""
     count = 0 if dtype not in dtypes.INDICES or shape is None or len(shape) > 1 else shape[0] if shape else 1
     return count if isinstance(count, int) and count <= MAX_RUNTIME_VALUES else 0
 
 
 def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
-    """`final` means that every input is resolved, so that what is still unknown depends on the data."""
+    """`final` means that the rule has said all it can, so that what is still unknown gets a symbol."""
     if tensor.container is not None or tensor.shape.dims is None:
         return map_terms(tensor.snapshot(None), s.simplify)
     dims = tensor.shape.current()[:]
@@ -37,25 +43,57 @@ def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
         first = span.low if span.step >= 0 else span.high
         value, span = value or tuple([first + span.step * position for position in range(tensor.size)]), None
     if final and not span and (value is None or None in value) and (count := runtime_value_count(tensor.dtype, dims)):
-        known = value or (None,) * count
-        value = tuple([s.fresh(tensor.name, None, None, Kind.VALUE) if x is None else x for x in known])
+        value = _runtime_values(s, tensor, value or (None,) * count)
     return tuple.__new__(Fact, (tensor.dtype, tuple(dims), value, span))
 
 
-def _size(s: Solver, dim: Any, axis: int, final: bool) -> Any:
+def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The elements if they can be computed; else a symbol for each, within the bounds that its node gives."""
+    cause = s.cause_of_output(tensor)
+    if s.host.provenance.is_affordable(cause) and not s.operation.graphs and constants.fold(s) and tensor.value:
+        return tensor.value
+    extent = s.extent_of_output(tensor)
+    symbols = s.scope.symbols
+    if extent.is_point and isinstance(extent.low, (int, Expr)):
+        is_plain_data = not any(map(symbols.is_extreme, getattr(extent.low, "symbols", ())))
+        if is_plain_data:
+            return (extent.low,) * len(known)
+    low, high = (
+        end
+        if isinstance(end, int) or (isinstance(end, Expr) and not any(map(symbols.is_extreme, end.symbols)))
+        else None
+        for end in (extent.low, extent.high)
+    )
+    cause = Cause.SIZES if extent.is_lost else cause
+    return tuple([s.symbol(tensor.name, cause, low, high, Kind.VALUE) if x is None else x for x in known])
+
+
+def _size(s: Solver, dim: Any, axis: int, final: bool) -> Dim | None:
     if isinstance(dim, Expr):
-        dim = s.knowledge.settle(dim)
+        dim = s.scope.settle(dim)
         if isinstance(dim, Expr):
-            return dim if dim.size <= MAX_FORMULA else s.fresh("size") if final else None
+            # Without the assumption that floats are exact, each Resize would nest the roundings one deeper.
+            is_unwieldy = Assuming.EXACT_FLOATS not in s.scope.mode.assuming and Floor in map(type, walk(dim))
+            return dim if dim.size <= MAX_FORMULA and not is_unwieldy else _abbreviation(s, dim) if final else None
     if type(dim) is Unknown:
         if final and dim.target is None:
-            dim.target = s.fresh(f"{s.op_type.lower()}_size")
+            dim.target = s.unknown_size(f"{s.op_type.lower()}_size")
+            if not s.operation.graphs and not any([tensor and tensor.container for tensor in s.inputs]):
+                s.doubt("values that give its output a valid size")
         return dim.target
     if not 0 <= dim < 2**63:
         s.fail("a size from 0 to 2**63 - 1 on axis {} of its output, not {}", axis, dim)
     return int(dim)
 
 
+def _abbreviation(s: Solver, size: Expr) -> Dim:
+    """Equal formulas get the same symbol, so that what is equal stays so."""
+    known = s.host.shared.abbreviations
+    if size not in known:
+        known[size] = s.symbol("size", s.scope.symbols.cause_of(size.symbols))
+    return known[size]
+
+
 def _simple(s: Solver, x: Term) -> Any:
-    simple = s.knowledge.simplify(x)
+    simple = s.scope.simplify(x)
     return None if isinstance(simple, Term) and simple.size > MAX_FORMULA else simple

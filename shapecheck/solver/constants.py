@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +12,14 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto
 from shapecheck import kernels
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import Model, Operation, dtypes, weights
-from shapecheck.solver.tensors import UNREAD, Tensor
+from shapecheck.solver.signals import Mismatch
+from shapecheck.solver.tensors import UNREAD
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Mismatch, Phrase
+from shapecheck.typed.diagnostics import Phrase
 from shapecheck.typed.facts import MAX_RANK, MAX_VALUES, Fact, Span
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
-    from shapecheck.solver.graph_solver import GraphSolver
 
 MAX_FOLDED = 4096  # elements of a constant that a rule may read
 MAX_SPANNED = 2**17  # elements of an int64 constant whose least and greatest are noted
@@ -43,7 +44,7 @@ def check_attributes(model: Model, operation: Operation, *, has_rule: bool) -> N
         raise _faulty(fault)
 
 
-def _data(model: Model, tensor: weights.Weight) -> weights.Array | None:
+def data_of(model: Model, tensor: weights.Weight) -> weights.Array | None:
     try:
         return model.array(tensor)
     except FileChanged:
@@ -63,51 +64,55 @@ def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fa
     count = prod(shape)
     if count <= MAX_VALUES and dtype in CARRIED:
         return Fact(dtype, shape, UNREAD if lazily and dtype != dtypes.INT64 else read_value(model, tensor))
-    if dtype == dtypes.INT64 and count <= MAX_SPANNED and (data := _data(model, tensor)) is not None:
-        steps = np.diff(data.ravel())
-        step = int(steps[0]) if (steps == steps[0]).all() else None
-        return Fact(dtype, shape, None, Span(int(data.min()), int(data.max()), step))
+    if dtype == dtypes.INT64 and count <= MAX_SPANNED and (data := data_of(model, tensor)) is not None:
+        return fact_of_array(data)
     return Fact(dtype, shape)
+
+
+def fact_of_array(data: weights.Array) -> Fact:
+    dtype = dtypes.from_numpy(data.dtype)
+    if data.size <= MAX_VALUES:
+        return Fact(dtype, data.shape, tuple(data.ravel().tolist()) if dtype in CARRIED else None)
+    if dtype not in dtypes.INDICES:
+        return Fact(dtype, data.shape)
+    steps = np.diff(data.ravel())
+    step = int(steps[0]) if (steps == steps[0]).all() else None
+    return Fact(dtype, data.shape, None, Span(int(data.min()), int(data.max()), step))
 
 
 def read_value(model: Model, tensor: weights.Weight) -> tuple[Any, ...] | None:
     is_inline = isinstance(tensor, TensorProto) and tensor.data_location != TensorProto.EXTERNAL
     if is_inline and tensor.data_type in _RAW and (raw := tensor.raw_data):
         return tuple(memoryview(raw).cast(_RAW[tensor.data_type]))
-    data = _data(model, tensor)
+    data = data_of(model, tensor)
     return None if data is None else tuple(data.ravel().tolist())
 
 
 _RAW: dict[int, Any] = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
 
 
-def array_of(frame: GraphSolver, tensor: Tensor) -> weights.Array | None:
-    if not tensor.shape.known or not isinstance(count := tensor.size, int) or count > MAX_FOLDED:
+def evaluate(
+    model: Model, operation: Operation, inputs: Sequence[weights.Array | None], count: int
+) -> list[weights.Array] | None:
+    """A node's outputs, by its kernel."""
+    if operation.graphs:
         return None
-    if (value := tensor.value) is not None:
-        if not all([isinstance(element, (int, float)) for element in value]):
-            return None
-        return np.array(value, dtypes.to_numpy(tensor.dtype)).reshape(tensor.shape[:])
-    frame.session.impurities += 1  # the answer is no function of the facts
-    weight = frame.weight(tensor.name)
-    return None if weight is None else _data(frame.session.model, weight)
+    attributes = {k: data_of(model, v) if isinstance(v, TensorProto) else v for k, v in operation.attributes.items()}
+    try:
+        return kernels.fold(operation.domain, operation.op_type, operation.version or 1, inputs, attributes, count)
+    except Exception:  # the data is invalid; only the rule may say so
+        return None
 
 
 def fold(s: Solver) -> bool:
     arrays = []
     for tensor in s.inputs:
-        arrays.append(s.constant(tensor) if tensor else None)
+        arrays.append(s.computed(tensor) if tensor else None)
         if tensor and arrays[-1] is None:
             return False
     if s.op_type in _NEVER_FOLDED_BLINDLY and not s.output.is_small:
         return False
-    model, operation = s.frame.session.model, s.operation
-    attributes = {k: _data(model, v) if isinstance(v, TensorProto) else v for k, v in operation.attributes.items()}
-    try:
-        with np.errstate(all="ignore"):
-            results = kernels.fold(operation.domain, operation.op_type, s.version, arrays, attributes, len(s.outputs))
-    except Exception:  # the data is invalid; only the rule may say so
-        return False
+    results = evaluate(s.host.shared.model, s.operation, arrays, len(s.outputs))
     for output, result in zip(s.outputs, results or ()):
         s.equal(output.shape, result.shape)
         if result.size <= MAX_VALUES and output.dtype in CARRIED:

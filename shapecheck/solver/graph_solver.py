@@ -2,171 +2,246 @@
 
 from __future__ import annotations
 
+import copy
 import heapq
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from itertools import islice
 
 from onnx import TensorProto
 
 from shapecheck.graph import Graph, Node
 from shapecheck.graph.weights import Weight, likeness
-from shapecheck.solver import application, constants
+from shapecheck.solver import application, cases, constants
+from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.model_solver import ABSENT, UNKNOWN, ModelSolver
+from shapecheck.solver.provenance import Link, Provenance
 from shapecheck.solver.scopes import ConditionScope
+from shapecheck.solver.signals import Mismatch, Undecided
+from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.solver.tensors import UNREAD
-from shapecheck.symbolic import Symbol
+from shapecheck.symbolic import Condition, Symbol, Truth
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic, Mismatch, Place
-from shapecheck.typed.facts import AnyFact
+from shapecheck.typed.conditions import Demand
+from shapecheck.typed.diagnostics import Diagnostic, Phrase, Place
+from shapecheck.typed.facts import AnyFact, Fact, fill
+from shapecheck.typed.symbols import Cause
 
-_COPIES = ("Identity", "Cast", "Expand", "Reshape")  # where they keep the type and shape
 MAX_VISITS = 16  # of one node; facts only grow more precise, so real graphs need two or three
+_RECENT = 8  # diagnostics among which a repeat is looked for
 
 
 class GraphSolver:
-    """One graph being solved, at one call site."""
+    """One graph being solved, at one call site, where `guard` holds."""
 
-    def __init__(
-        self, session: ModelSolver, graph: Graph, knowledge: ConditionScope, path: tuple[Node, ...] = ()
-    ) -> None:
-        self.session, self.graph, self.knowledge, self.path = session, graph, knowledge, path
+    def __init__(self, shared: ModelSolver, graph: Graph, scope: ConditionScope, path: tuple[Node, ...] = ()) -> None:
+        self.shared, self.graph, self.scope, self.path = shared, graph, scope, path
         self.caller: GraphSolver | None = None
+        self.guard: Truth = True
+        self.completes = True  # False if it is never entered, or never runs to its end
+        self.is_case = False  # one side of a split, which ends at its first error
+        self.is_pure = True  # whether its facts follow from those of its inputs alone
+        self.was_revisited = False
+        self.ranks_depend_on: Condition | None = None  # both of its cases run, to different ranks
         self.ids: dict[str, int] = {"": ABSENT}  # each tensor's fact
-        self.fresh: dict[Any, Symbol] = {}
-        self.failed: set[int] = set()
-        self.unruled: set[int] = set()  # steps whose operator has no rule
-        self.fill_gaps: Callable[[int, tuple[int, ...]], tuple[int, ...]] | None = None
+        self.fed: Collection[str] = ()  # the inputs and captures that it is given
+        self.diagnostics: list[Diagnostic] = []
+        self.fresh: dict[object, Symbol] = {}
+        self.links: dict[str, Link] = {}  # tensors whose elements come from other graphs
+        self.provenance = Provenance(self)
+        self.fill_gaps: Callable[[GraphSolver, int, tuple[int, ...]], tuple[int, ...]] | None = None
+        self.wishes: dict[str, Fact] = {}  # what readers, or the caller, need a tensor's type to be
         self.changed: list[str] = []  # tensors that have learnt something since their neighbours were visited
+        # By the index of a step:
+        self.bodies: dict[int, dict[str, GraphSolver]] = {}
+        self.failed: set[int] = set()
+        self.unruled: set[int] = set()
+        self.unfinished: set[int] = set()  # its rule could not state all its conditions, or all its outputs
+        self.waiting: dict[int, list[Condition]] = {}  # what it could not decide, and lost something by
+        self.split_on: set[tuple[int, Condition]] = set()
 
-    def enter(self, index: int, graph: Graph, knowledge: ConditionScope) -> GraphSolver:
-        self.session.charge(len(graph.steps), len(self.path) + 1)
-        inner = GraphSolver(self.session, graph, knowledge, (*self.path, Node(self.graph, index)))
+    def enter(self, index: int, graph: Graph, scope: ConditionScope) -> GraphSolver:
+        self.shared.charge(len(graph.steps), len(self.path) + 1)
+        inner = GraphSolver(self.shared, graph, scope, (*self.path, Node(self.graph, index)))
         inner.caller = self
+        inner.links = {name: Link(((self, name),)) for name in graph.captures}
         return inner
 
-    def outer_name(self, name: str) -> str | None:
-        """What the caller calls a captured tensor, or a function's input."""
-        call = self.path[-1]
-        if call.operation.graphs:
-            return name if name in self.graph.captures else None
-        return dict(zip(self.graph.inputs, call.inputs)).get(name)
+    def fork(self, scope: ConditionScope) -> GraphSolver:
+        """A copy that can go on in another scope without changing this one."""
+        twin = copy.copy(self)
+        for name, state in vars(self).items():
+            if isinstance(state, (dict, set, list)):
+                setattr(twin, name, state.copy())
+        twin.scope, twin.diagnostics, twin.provenance = scope, [], Provenance(twin)
+        return twin
+
+    def scratch(self) -> GraphSolver:
+        """A view in which a rule can run again without leaving a mark."""
+        twin = copy.copy(self)
+        twin.scope, twin.diagnostics, twin.fresh, twin.unruled = self.scope.fork(), [], dict(self.fresh), set()
+        twin.scope.symbols = SymbolMaker(existing=self.scope.symbols.made)
+        return twin
 
     def place(self, index: int) -> Place:
         return Place((*self.path, Node(self.graph, index)))
 
+    def report(self, diagnostic: Diagnostic) -> None:
+        if diagnostic not in self.diagnostics[-_RECENT:]:
+            self.diagnostics.append(diagnostic)
+
+    @property
+    def first_error(self) -> Diagnostic | None:
+        return next((found for found in self.diagnostics if found.severity == "error"), None)
+
+    # Tensors
+
     def fact(self, name: str) -> AnyFact:
-        return self.session.facts[self.ids.get(name, UNKNOWN)]
+        return self.shared.facts[self.ids.get(name, UNKNOWN)]
 
     def current(self, name: str) -> AnyFact:
         """A tensor's fact, simplified by all that is known by now."""
-        fact: Any = self.fact(name)
-        if getattr(fact, "value", None) is UNREAD:
-            return fact._replace(value=self.read_value(name))
-        return self.knowledge.simplify_fact(fact)
+        fact = self.fact(name)
+        if isinstance(fact, Fact) and fact.value is UNREAD:
+            return fact._replace(value=constants.read_value(self.shared.model, self.graph.initializers[name]))
+        return self.scope.simplify_fact(fact)
 
     def weight(self, name: str) -> Weight | None:
-        """The data behind an initializer or a Constant node."""
+        """The data behind an initializer or a Constant node, unless an input takes its place."""
         if name in self.graph.initializers:
-            return self.graph.initializers[name]
+            return None if name in self.fed else self.graph.initializers[name]
         node = self.graph.producer(name)
         if node is None or node.operation.qualified_name != "Constant":
             return None
         value = node.operation.attributes.get("value")
         return value if isinstance(value, TensorProto) else None
 
-    def source_of(self, name: str) -> str:
-        """The earliest tensor that is sure to hold the same data."""
-        while (node := self.graph.producer(name)) and node.operation.qualified_name in _COPIES:
-            if self.graph.faults or not self.session.resolved[self.ids[name]]:
-                break
-            if self.current(name)[:2] != self.current(node.inputs[0])[:2]:
-                break
-            name = node.inputs[0]
-        return name
+    def refine(self, name: str, wish: Fact) -> None:
+        """Fill in what is unknown of a tensor's type. Whatever makes the tensor is then held to that."""
+        self.wishes[name] = wish
+        self._update(name, self.shared.intern(fill(self.fact(name), wish)))
 
-    def read_value(self, name: str) -> tuple[Any, ...] | None:
-        self.session.impurities += 1
-        return constants.read_value(self.session.model, self.graph.initializers[name])
+    def _update(self, name: str, number: int) -> None:
+        if name and self.ids[name] != number:
+            self.ids[name] = number
+            self.changed.append(name)
+
+    # Solving
 
     def solve(self, known: Mapping[str, AnyFact | None]) -> None:
         """`known` has the facts of inputs and captures; None is an optional input that is left out."""
         self._load_initializers()
-        self.ids.update({name: ABSENT if f is None else self.session.intern(f) for name, f in known.items()})
+        self.ids.update({name: ABSENT if f is None else self.shared.intern(f) for name, f in known.items()})
+        self.fed = known.keys()
         if self.graph.faults:
             self._report_faults()
         for name in self.graph.captures + self.graph.inputs:
             self.ids.setdefault(name, UNKNOWN)
-        self._sweep()
+        self.sweep(0)
         self.propagate()
 
     def _load_initializers(self) -> None:
-        session, ids = self.session, self.ids
-        seen: dict[Any, int] = {}
+        shared, ids = self.shared, self.ids
+        seen: dict[object, int] = {}
         for name, tensor in self.graph.initializers.items():
-            key = likeness(session.model.file, tensor)
+            key = likeness(shared.model.file, tensor)
             number = seen.get(key)
             if number is None:
                 try:
-                    number = session.intern(constants.fact_of(session.model, tensor, lazily=True))
+                    number = shared.intern(constants.fact_of(shared.model, tensor, lazily=True))
                     if key:
                         seen[key] = number
                 except Mismatch as fault:
                     number, place = UNKNOWN, Place(self.path) if self.path else None
                     message = f"the initializer {name!r} is faulty: {fault.phrase.args[0]}"
-                    session.error(Diagnostic(fault.code, message, place, tensor=name))
+                    self.report(Diagnostic(fault.code, message, place, tensor=name))
             ids[name] = number
 
     def _report_faults(self) -> None:
         for code, message, index in self.graph.faults:
             place = self.place(index) if index is not None else Place(self.path) if self.path else None
-            self.session.error(Diagnostic(codes.CODES[code], message, place))
+            self.report(Diagnostic(codes.CODES[code], message, place))
         for name in self.graph.producers:  # a cycle reads them before they are made
             self.ids.setdefault(name, UNKNOWN)
 
-    def _sweep(self) -> None:
-        ids, memo, apply = self.ids, self.knowledge.memo, application.apply
-        id_of, remembered = ids.__getitem__, memo.get
-        for index, (operation, inputs, outputs) in enumerate(self.graph.steps):
+    def sweep(self, start: int) -> None:
+        """Visit each step from this one on."""
+        ids, remembered = self.ids, self.scope.memo.get
+        id_of = ids.__getitem__
+        for index, (operation, inputs, outputs) in enumerate(islice(self.graph.steps, start, None), start):
             count = len(inputs)  # spelling out the common arities saves building an iterator for most nodes
             if count == 2:
-                key: Any = operation, ids[inputs[0]], ids[inputs[1]]
+                key: object = operation, ids[inputs[0]], ids[inputs[1]]
             elif count == 1:
                 key = operation, ids[inputs[0]]
             else:
                 key = (operation, *map(id_of, inputs)) if count else operation
             result = remembered(key)
             if result is None:
-                result, is_pure = apply(self, index, revisit=False)
-                if self.unruled and self.fill_gaps and not all([self.session.resolved[n] for n in result]):
-                    result = self.fill_gaps(index, result)
-                elif is_pure:
-                    memo[key] = result
+                try:
+                    result = application.apply(self, index, key)
+                except Undecided as undecided:
+                    return cases.split(self, index, undecided.condition)
+                if self.is_case and self.diagnostics and self.first_error:
+                    return None
+                if self.unruled and self.fill_gaps and not all([self.shared.resolved[n] for n in result]):
+                    result = self.fill_gaps(self, index, result)
             if len(result) == 1 and (name := outputs[0]):
                 ids[name] = result[0]
             else:
                 ids.update(zip(outputs, result))
                 ids[""] = ABSENT
-
-    def update(self, name: str, number: int) -> None:
-        if name and self.ids[name] != number:
-            self.ids[name] = number
-            self.changed.append(name)
+        return None
 
     def propagate(self) -> None:
-        """Visit the neighbours of changed tensors, earliest first, until nothing changes."""
-        queue, queued, visits = list[int](), set[int](), dict[int, int]()
+        """Visit the neighbours of changed tensors, and nodes whose symbols have narrowed, until nothing changes."""
+        queue, visits = list[int](), Counter[int]()
+        queued = set[int]()
         while True:
-            for name in self.changed:
-                for neighbour in [self.graph.producers.get(name), *self.graph.consumers.get(name, ())]:
-                    if neighbour is not None and neighbour not in queued and visits.get(neighbour, 0) < MAX_VISITS:
-                        queued.add(neighbour)
-                        heapq.heappush(queue, neighbour)
+            woken = [] if queue or self.changed else self._woken()
+            for index in [*woken, *[i for name in self.changed for i in self.graph.neighbours(name)]]:
+                if index not in queued and index not in self.failed:
+                    queued.add(index)
+                    heapq.heappush(queue, index)
             self.changed.clear()
             if not queue:
-                return
-            index = heapq.heappop(queue)
-            queued.remove(index)
-            visits[index] = visits.get(index, 0) + 1
-            if index not in self.failed:
-                for name, number in zip(self.graph.steps[index][2], application.apply(self, index, revisit=True)[0]):
-                    self.update(name, number)
+                if not self._can_wake():
+                    return
+                continue
+            queued.remove(index := heapq.heappop(queue))
+            visits[index] += 1
+            if visits[index] > MAX_VISITS:
+                self.unfinished.add(index)
+                continue
+            self.was_revisited = True
+            for name, number in zip(self.graph.steps[index][2], application.apply(self, index, None)):
+                self._update(name, number)
+
+    def _is_ready(self, index: int) -> bool:
+        return any([self.scope.constraints.decide(condition) is not None for condition in self.waiting[index]])
+
+    def _can_wake(self) -> bool:
+        return any(map(self._is_ready, self.waiting))
+
+    def _woken(self) -> list[int]:
+        ready = list(filter(self._is_ready, self.waiting))
+        for index in ready:
+            del self.waiting[index]
+        return ready
+
+    def close(self) -> None:
+        """Put on record what the fixed point left open. A node that only inherits an unknown is not listed again."""
+        steps = self.graph.steps
+        lost = {name for index in self.unfinished | self.failed for name in steps[index][2] if name}
+        first = [i for i in sorted(self.unfinished) if i in self.unruled or lost.isdisjoint(steps[i][1])]
+        for index in first or ([] if self.failed else sorted(self.unfinished)[:1]):
+            self.scope.doubts.append(Doubt(Demand(self.place(index), self._why_unfinished(index)), Cause.SIZES))
+        self.unfinished.clear()
+
+    def _why_unfinished(self, index: int) -> Phrase:
+        operation, inputs, _ = self.graph.steps[index]
+        if index in self.unruled and index not in self.bodies:
+            return Phrase("is a {}, which has no rule", (operation.qualified_name,))
+        if name := next((name for name in inputs if not self.shared.resolved[self.ids[name]]), None):
+            return Phrase("reads {}, whose shape is not known", (repr(name),))
+        return Phrase("gives a rank or size that depends on what is not known")

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import attrs
-
-from shapecheck.errors import UsageError
+from shapecheck.errors import UsageError, unknown_name
 from shapecheck.graph import Graph
+from shapecheck.solver.input_values import read_values
+from shapecheck.solver.mode import Assuming, Mode
+from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.symbolic import (
     Dim,
     FormulaError,
@@ -23,35 +25,13 @@ from shapecheck.symbolic import (
     parse_formula,
     substitute,
 )
-from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, symbols_in, with_sizes
-from shapecheck.typed.symbols import PLACEHOLDERS, Origin, SymbolTable
+from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, fill, symbols_in, with_sizes
+from shapecheck.typed.given import Given
+from shapecheck.typed.symbols import PLACEHOLDERS, Origin, Symbols
 from shapecheck.typed.type_protos import read_type
 
 # A key/value cache starts out empty, so such sizes are never assumed to be positive for mere simplicity.
 _OFTEN_EMPTY = re.compile(r"past|cache|prefix|history|memory", re.IGNORECASE)
-
-
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
-    """The error for a name that the model does not have, with the nearest that it has."""
-    from difflib import get_close_matches
-
-    names = [candidate for candidate in known if candidate]
-    close = get_close_matches(str(name), names, 1)
-    hint = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(map(repr, names[:8])) or 'none'}"
-    return UsageError(f"the model has no {kind} {name!r}; {hint}{', ...' if not close and len(names) > 8 else ''}")
-
-
-@attrs.frozen
-class Given:
-    """What the caller says. A size is an int, a formula as text or sympy, or None for unknown."""
-
-    shapes: Mapping[str, Iterable[Any] | str] = attrs.Factory(dict)
-    dims: Mapping[str, Any] = attrs.Factory(dict)
-    assume: tuple[Any, ...] = ()
-
-    @property
-    def has_sizes(self) -> bool:
-        return bool(self.shapes or self.dims)
 
 
 def split_dims(text: str) -> list[str]:
@@ -69,11 +49,11 @@ def split_dims(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def read_size(size: Any, symbols: SymbolTable, new: Origin | None = None) -> Dim | None:
-    """A caller's size. With `new`, a name that the model lacks is a new symbol from there."""
+def read_size(size: Any, symbols: Symbols, new: Callable[[str], Symbol] | None = None) -> Dim | None:
+    """A caller's size. With `new`, a name that the model lacks is a new symbol."""
 
     def resolve(name: str) -> Symbol:
-        return symbols.find(name) or (symbols.named(name, new) if new else _missing(name, symbols))
+        return symbols.find(name) or (new(name) if new else _missing(name, symbols))
 
     if size is None or (isinstance(size, str) and size.strip() in PLACEHOLDERS):
         return None
@@ -96,7 +76,7 @@ def read_size(size: Any, symbols: SymbolTable, new: Origin | None = None) -> Dim
     return None if found == -1 else found
 
 
-def read_condition(condition: Any, symbols: SymbolTable) -> Truth:
+def read_condition(condition: Any, symbols: Symbols) -> Truth:
     def resolve(name: str) -> Symbol:
         return symbols.find(name) or _missing(name, symbols)
 
@@ -110,39 +90,51 @@ def read_condition(condition: Any, symbols: SymbolTable) -> Truth:
         raise UsageError(str(error)) from None
 
 
-def _missing(name: str, symbols: SymbolTable) -> Symbol:
+def _missing(name: str, symbols: Symbols) -> Symbol:
     raise unknown_name("symbol", name, symbols.by_label)
 
 
 class Inputs:
     """`facts` of the graph's inputs; `wishes` for other tensors; `pins` of symbols; `equalities` left to require."""
 
-    def __init__(self, graph: Graph, given: Given) -> None:
-        fed = [v for v in graph.proto.input if v.name not in graph.initializers or v.name in given.shapes]
+    def __init__(self, graph: Graph, given: Given, mode: Mode, *, has_defaults: bool) -> None:
+        """If the model `has_defaults`, an input that is also an initializer may be fed."""
+        stated = given.shapes.keys() | given.values.keys()
+        feeds_all = has_defaults and Assuming.DEFAULTS not in mode.assuming
+        fed = [v for v in graph.proto.input if feeds_all or v.name not in graph.initializers or v.name in stated]
         labels: list[str] = []
         types = {value.name: read_type(value.type, lambda label: labels.append(label) or label) for value in fed}  # type: ignore[func-returns-value]
-        self.symbols = SymbolTable(labels)
-        self.facts: dict[str, AnyFact] = {name: self._declare(name, fact) for name, fact in types.items()}
+        self.symbols = SymbolMaker(labels)
+        self.facts: dict[str, AnyFact] = {name: self.with_symbols(name, fact) for name, fact in types.items()}
         self.wishes: dict[str, Fact] = {}
         self.pins: dict[Symbol, Dim] = {}
         self.equalities: list[tuple[str, Fact, Fact]] = []
-        for name, shape in given.shapes.items():
+        self.arrays = {name: read_values(name, self._declared(name), value) for name, value in given.values.items()}
+        for name, shape in ({name: array.shape for name, array in self.arrays.items()} | dict(given.shapes)).items():
+            if not mode.shares_names and isinstance(fact := self.facts.get(name), Fact) and fact.shape:
+                self.facts[name] = fact._replace(shape=tuple([d if isinstance(d, int) else None for d in fact.shape]))
             self._give_shape(graph, name, shape)
         sizes = {}
         for name, size in given.dims.items():
-            symbol = self.symbols.find(str(name)) or _missing(str(name), self.symbols)
-            sizes[symbol] = read_size(size, self.symbols, Origin(""))
+            symbol = self.symbols.find(str(name)) or _missing(str(name), self.symbols.made)
+            sizes[symbol] = read_size(size, self.symbols.made, lambda name: self.symbols.named(name, Origin("")))
             if sizes[symbol] is None:
                 raise UsageError(f"the size of {name!r} must be 0 or more, not {size!r}")
         self._pin(sizes)
         try:
-            self.conditions = [substitute(read_condition(c, self.symbols), self.pins) for c in given.assume]
+            self.conditions = [substitute(read_condition(c, self.symbols.made), self.pins) for c in given.assume]
         except ZeroDivisionError:
             raise UsageError("an assumption divides by zero at the given sizes") from None
 
-    def _declare(self, name: str, fact: Any, is_element: bool = False) -> AnyFact:
+    def _declared(self, name: str) -> AnyFact:
+        if name not in self.facts:
+            raise unknown_name("input", name, self.facts)
+        return self.facts[name]
+
+    def with_symbols(self, name: str, fact: Any, is_element: bool = False) -> AnyFact:
+        """An input's type, with a symbol for each size that has a name or is unknown."""
         if not isinstance(fact, Fact):
-            return fact._replace(element=self._declare(name, fact.element, True))
+            return fact._replace(element=self.with_symbols(name, fact.element, True))
         if fact.shape is None:
             return fact
         dims: list[Any] = list(fact.shape)
@@ -161,7 +153,8 @@ class Inputs:
         sizes = split_dims(shape) if isinstance(shape, str) else list(shape)
         if len(sizes) > MAX_RANK:
             raise UsageError(f"the shape of {name!r} has rank {len(sizes)}; the limit is {MAX_RANK}")
-        wish = Fact(0, tuple([read_size(size, self.symbols, Origin(name, axis)) for axis, size in enumerate(sizes)]))
+        makers = [partial(self.symbols.named, origin=Origin(name, axis)) for axis in range(len(sizes))]
+        wish = Fact(0, tuple([read_size(size, self.symbols.made, new) for size, new in zip(sizes, makers)]))
         declared = self.facts.get(name)
         if not isinstance(declared, Fact):
             self.wishes[name] = wish
@@ -171,6 +164,7 @@ class Inputs:
             for old, new in zip(declared.shape, wish.shape or ()):
                 if isinstance(old, Symbol) and new is not None and old not in symbols_in(new):
                     self.pins.setdefault(old, new)
+            self.facts[name] = fill(declared, wish)
             self.equalities.append((name, declared, wish))
 
     def _pin(self, sizes: dict[Symbol, Any]) -> None:

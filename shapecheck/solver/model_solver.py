@@ -2,33 +2,43 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Model, Operation
-from shapecheck.typed.diagnostics import Diagnostic, Place
+from shapecheck.graph.weights import Array
+from shapecheck.solver.mode import Mode
+from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.symbolic import Expr, Symbol
+from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import NOTHING, AnyFact, is_concrete, is_resolved
-from shapecheck.typed.symbols import SymbolTable
+
+if TYPE_CHECKING:
+    from shapecheck.solver.plans import Plan
 
 MAX_NESTING = 64  # subgraphs and function calls inside one another
 MAX_NESTED_STEPS = 2_000_000  # nodes visited inside them; every loop body is solved a few times
 MAX_NESTED_GRAPHS = 10_000  # entered at a depth of 4 or more
+# What is past these two stays unchecked.
+MAX_SPLITS = 64  # of a graph into two cases
+MAX_OPTIONAL_STEPS = 60_000  # nodes visited in such cases, and in the single turns of loops
+
 UNKNOWN, ABSENT = 0, 1  # the ids of the empty fact, and of an optional input that is left out
 
 
 class ModelSolver:
-    def __init__(self, model: Model, symbols: SymbolTable) -> None:
-        self.model, self.symbols = model, symbols
+    def __init__(self, model: Model, symbols: SymbolMaker, mode: Mode) -> None:
+        self.model, self.symbols, self.mode = model, symbols, mode
         self.facts: list[AnyFact] = [NOTHING, NOTHING]  # by id: small ints hash fastest
         self.resolved = [False, True]
         self.symbolic = [False, False]
-        self.crash: Exception | None = None  # the last fault inside a rule
-        self.diagnostics: list[Diagnostic] = []
+        self.arrays: dict[str, Array] = {}  # the elements that the caller gave to inputs
         self.unknown_operators: dict[str, Place] = {}
-        self.plans: dict[Operation, Any] = {}
-        self.impurities = 0  # grows whenever a rule's result is not a function of its input facts alone
+        self.plans: dict[Operation, Plan] = {}
+        self.abbreviations: dict[Expr, Symbol] = {}  # of formulas that grew too long
+        self.splits = 0
         self._ids: dict[AnyFact, int] = {NOTHING: UNKNOWN}
-        self._nested_steps = self._nested_graphs = 0
+        self._nested_steps = self._nested_graphs = self._optional_steps = 0
 
     def intern(self, fact: AnyFact) -> int:
         number = self._ids.setdefault(fact, len(self.facts))
@@ -38,14 +48,6 @@ class ModelSolver:
             self.symbolic.append(not is_concrete(fact))
         return number
 
-    def error(self, diagnostic: Diagnostic) -> None:
-        self.impurities += 1
-        self.warn(diagnostic)
-
-    def warn(self, diagnostic: Diagnostic) -> None:
-        if diagnostic not in self.diagnostics[-8:]:
-            self.diagnostics.append(diagnostic)
-
     def charge(self, steps: int, depth: int) -> None:
         """Account for entering a subgraph or function."""
         self._nested_steps += steps
@@ -54,3 +56,11 @@ class ModelSolver:
             raise LimitExceeded(f"subgraphs and functions nest more than {MAX_NESTING} deep")
         if self._nested_steps > MAX_NESTED_STEPS or self._nested_graphs > MAX_NESTED_GRAPHS:
             raise LimitExceeded("the model's nested loops and functions take too many steps to solve")
+
+    def afford(self, steps: int) -> bool:
+        """Whether there is room for work that only adds precision. It never takes a check past its limits."""
+        is_far_from_limits = self._nested_steps < MAX_NESTED_STEPS // 4 and self._nested_graphs < MAX_NESTED_GRAPHS // 4
+        if not is_far_from_limits or self._optional_steps + steps > MAX_OPTIONAL_STEPS:
+            return False
+        self._optional_steps += steps
+        return True

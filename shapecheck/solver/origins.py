@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapecheck.graph import Node
 from shapecheck.solver.api import Solver
-from shapecheck.solver.model_solver import ABSENT
+from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.signatures import find_signature
 from shapecheck.solver.tensors import Shape, Tensor, resolve
 from shapecheck.symbolic import Expr
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic, Mismatch, Operand
-from shapecheck.typed.facts import NOTHING, Fact, describe, dim_text, map_terms
+from shapecheck.typed.diagnostics import Diagnostic, Operand
+from shapecheck.typed.facts import Fact, describe, dim_text, map_terms
 
 if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
@@ -55,26 +55,23 @@ def _placed(x: Any, spot: Spot) -> Any:
 class _Replay:
     """One rule, run again without leaving a mark on the solution."""
 
-    def __init__(self, frame: GraphSolver, index: int, run: Run) -> None:
-        operation, input_names, output_names = frame.graph.steps[index]
-        self.inputs = [None if frame.ids[name] == ABSENT else self._view(frame, name) for name in input_names]
-        self.outputs = [Tensor(name, NOTHING) for name in output_names]
+    def __init__(self, host: GraphSolver, index: int, run: Run) -> None:
+        scratch = host.scratch()
+        s = Solver(scratch, index)
+        s.inputs = [tensor and self._view(scratch, tensor.name) for tensor in s.inputs]
+        self.inputs, self.outputs = [*s.inputs, *s.captures], s.outputs
         self.mismatch: Mismatch | None = None
-        if operation.graphs or frame.session.model.function_body(operation):
+        if s.operation.graphs or host.shared.model.function_body(s.operation):
             return
-        s = Solver(frame, index, self.inputs, self.outputs)
-        s.knowledge = frame.knowledge.branch(True) or frame.knowledge
-        diagnostics, frame.session.diagnostics = frame.session.diagnostics, []
         with suppress(Exception):
             try:
                 run(s)
             except Mismatch as mismatch:
                 self.mismatch = mismatch
-        frame.session.diagnostics = diagnostics
 
     @staticmethod
-    def _view(frame: GraphSolver, name: str) -> Tensor:
-        fact = frame.current(name)
+    def _view(host: GraphSolver, name: str) -> Tensor:
+        fact = host.current(name)
         if isinstance(fact, Fact):
             shape = fact.shape and tuple(_placed(x, Spot(name, i)) for i, x in enumerate(fact.shape))
             value = fact.value and tuple(_placed(x, Spot(name, i, True)) for i, x in enumerate(fact.value))
@@ -96,31 +93,38 @@ def _at(fact: Any, spot: Spot) -> Any:
     return items[spot.position] if spot.position < len(items) else None
 
 
-def trace(frame: GraphSolver, spot: Spot, run: Run) -> Trace:
+def trace(host: GraphSolver, spot: Spot, run: Run) -> Trace:
     """Follow a size back for as long as nodes pass it on unchanged."""
-    size, through = _at(frame.current(spot.tensor), spot), list[Node]()
-    while (node := frame.graph.producer(spot.tensor)) and len(through) < MAX_HOPS and not frame.graph.faults:
-        replay = _Replay(frame, node.index, run)
+    size, through = _at(host.current(spot.tensor), spot), list[Node]()
+    while (node := host.graph.producer(spot.tensor)) and len(through) < MAX_HOPS and not host.graph.faults:
+        replay = _Replay(host, node.index, run)
         output = replay.outputs[node.outputs.index(spot.tensor)]
         found = _at(output.snapshot(output.value), spot)
         earlier = next(replay.spots(found if found == size else size), None)
-        if earlier is None or _at(frame.current(earlier.tensor), earlier) != size:
+        if earlier is None or _at(host.current(earlier.tensor), earlier) != size:
             break
         through.append(node)
         spot = earlier
     return Trace(size, spot, node, tuple(reversed(through)))
 
 
-def describe_trace(frame: GraphSolver, found: Trace, run: Run) -> str:
+def _outer_name(host: GraphSolver, name: str) -> str | None:
+    """What the caller calls a captured tensor, or a function's input."""
+    if not host.path or host.path[-1].operation.graphs:
+        return name if name in host.graph.captures else None
+    return dict(zip(host.graph.inputs, host.path[-1].inputs)).get(name)
+
+
+def describe_trace(host: GraphSolver, found: Trace, run: Run) -> str:
     """Such as "768 from weight 'embed.weight', axis 1, through /embed/Gather"."""
-    while found.maker is None and frame.caller and (outer := frame.outer_name(found.source.tensor)):
-        frame, inner = frame.caller, found
-        found = trace(frame, found.source._replace(tensor=outer), run)
+    while found.maker is None and (outer := _outer_name(host, found.source.tensor)) and host.caller:
+        host, inner = host.caller, found
+        found = trace(host, found.source._replace(tensor=outer), run)
         found = found._replace(size=inner.size, through=found.through + inner.through)
     tensor, position, in_value = found.source
     where = f"{'element' if in_value else 'axis'} {position}"
     if found.maker is None:
-        kind = "weight" if tensor in frame.graph.initializers else "input" if tensor in frame.graph.inputs else "tensor"
+        kind = "weight" if tensor in host.graph.initializers else "input" if tensor in host.graph.inputs else "tensor"
         text = f"from {kind} {tensor!r}, {where}"
     elif found.maker.operation.op_type == "Constant":
         text = f"from constant {tensor!r}, {where}"
@@ -129,29 +133,28 @@ def describe_trace(frame: GraphSolver, found: Trace, run: Run) -> str:
     if found.through:
         more = len(found.through) - 1
         text += f", through {found.through[0].name}" + (f" and {more} more" if more else "")
-    return f"{dim_text(frame.knowledge.environment.compact(found.size))} {text}"
+    return f"{dim_text(host.scope.constraints.compact(found.size))} {text}"
 
 
 def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
     """The error for a node that cannot run, with its operands and the origin of each clashing size."""
-    frame, operation = s.frame, s.operation
+    host, operation = s.host, s.operation
     message = f"{operation.op_type} {mismatch.phrase}"
     notes: dict[str, list[str]] = {}
-    if len(frame.session.diagnostics) < MAX_TRACED_ERRORS and mismatch.code.stage is codes.Stage.RUN:
-        replay = _Replay(frame, s.index, run)
+    if len(host.diagnostics) < MAX_TRACED_ERRORS and mismatch.code.stage is codes.Stage.RUN:
+        replay = _Replay(host, s.index, run)
         for size in _clashing_sizes(replay.mismatch.phrase.args if replay.mismatch else ()):
             spots = list(replay.spots(size))
             if spot := next((spot for spot in spots if spot.tensor not in notes), spots[0] if spots else None):
-                notes.setdefault(spot.tensor, []).append(describe_trace(frame, trace(frame, spot, run), run))
+                notes.setdefault(spot.tensor, []).append(describe_trace(host, trace(host, spot, run), run))
     signature = find_signature(operation.domain, operation.op_type, s.version)
     roles = [formal.name for formal in signature.inputs] if signature else []
     operands = [
         Operand(
             roles[min(position, len(roles) - 1)] if roles else f"input {position}",
             tensor.name,
-            describe(fact := map_terms(frame.current(tensor.name), frame.knowledge.environment.compact))
-            + _shown_value(fact),
-            "; ".join(notes.get(tensor.name, ())) or _dtype_origin(frame, tensor.name, mismatch),
+            describe(fact := map_terms(host.current(tensor.name), host.scope.constraints.compact)) + _shown_value(fact),
+            "; ".join(notes.get(tensor.name, ())) or _dtype_origin(host, tensor.name, mismatch),
         )
         for position, tensor in enumerate(s.inputs)
         if tensor and (position < 8 or tensor.name in notes)
@@ -174,14 +177,14 @@ def _shown_value(fact: Any) -> str:
     return f" = [{', '.join(map(dim_text, value))}]"
 
 
-def _dtype_origin(frame: GraphSolver, name: str, mismatch: Mismatch) -> str:
+def _dtype_origin(host: GraphSolver, name: str, mismatch: Mismatch) -> str:
     """The first tensor, going back, from which the element type was handed down."""
-    dtype = getattr(frame.fact(name), "dtype", 0)
-    if mismatch.code != codes.DTYPE_MISMATCH or not dtype or frame.graph.faults:
+    dtype = getattr(host.fact(name), "dtype", 0)
+    if mismatch.code != codes.DTYPE_MISMATCH or not dtype or host.graph.faults:
         return ""
-    while node := frame.graph.producer(name):
-        earlier = next((x for x in node.inputs if getattr(frame.fact(x), "dtype", 0) == dtype), None)
+    while node := host.graph.producer(name):
+        earlier = next((x for x in node.inputs if getattr(host.fact(x), "dtype", 0) == dtype), None)
         if earlier is None or node.operation.op_type in ("Cast", "Shape"):
             return f"its type is set by {node.name}"
         name = earlier
-    return f"its type comes from {'weight' if name in frame.graph.initializers else 'input'} {name!r}"
+    return f"its type comes from {'weight' if name in host.graph.initializers else 'input'} {name!r}"

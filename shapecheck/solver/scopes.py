@@ -1,24 +1,25 @@
-"""One scope's knowledge of the symbols, and the requirements and assumptions that it rests on."""
+"""What holds in one graph, or one case of it, and the requirements and assumptions that this rests on."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from shapecheck.solver.doubts import Doubt
+from shapecheck.solver.mode import Assuming, Mode
+from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.symbolic import Condition, Constraints, Dim, Expr, Symbol, Term, Truth, conditions
 from shapecheck.symbolic.arithmetic import Extremum, Select
 from shapecheck.symbolic.expr import CACHE_SIZE, walk
-from shapecheck.symbolic.floats import FLOAT32_EXACT
-from shapecheck.typed.diagnostics import Phrase, Place
+from shapecheck.symbolic.quantifiers import Eliminator
+from shapecheck.typed.conditions import Demand
 from shapecheck.typed.facts import AnyFact, map_terms
 
+if TYPE_CHECKING:
+    from shapecheck.solver.graph_solver import GraphSolver
 
-class Demand(NamedTuple):
-    """Why a condition is required."""
-
-    place: Place | None
-    phrase: Phrase
+T = TypeVar("T")
 
 
 @lru_cache(CACHE_SIZE)
@@ -26,34 +27,67 @@ def _has_cases(x: Term) -> bool:
     return any(isinstance(term, (Extremum, Select)) for term in walk(x))
 
 
+def is_on_inputs(x: Term) -> bool:
+    return all([symbol.is_input for symbol in x.symbols])
+
+
 class ConditionScope:
-    def __init__(self, environment: Constraints, presumable: Iterable[Symbol] = (), *, learns: bool = True) -> None:
-        self.environment = environment
-        self.simplify = environment.simplify
+    """Every condition that a rule states ends here: proved, among the `requirements`, or among the `doubts`.
+
+    A requirement on anything but the input sizes is a doubt as well.
+    """
+
+    def __init__(
+        self, constraints: Constraints, symbols: SymbolMaker, presumable: Iterable[Symbol], mode: Mode
+    ) -> None:
+        self.constraints, self.symbols, self.mode = constraints, symbols, mode
+        self.simplify = constraints.simplify
         self.presumable = set(presumable)  # input sizes that may yet be assumed not to be 0
-        self.learns = learns
+        self.repeats = False  # whether it is inside a loop, where a computed symbol has many values in one run
         self.requirements: dict[Condition, Demand] = {}
+        self.doubts: list[Doubt] = []
         self.assumptions: dict[Condition, None] = {}
-        self.float_limits: set[Condition] = set()  # the assumptions from which nothing is derived
-        self.definitions: list[Truth] = []  # bounds of data-dependent sizes, and what the caller stated
-        self.ceilings: dict[Symbol, Expr] = {}  # the upper bound of a data-dependent size
+        self.limits: set[Condition] = set()  # the assumptions that a size fits a type; nothing is derived from them
+        self.definitions: list[Condition] = []  # the bounds of symbols that stand for computed numbers
         self.broadcasts: dict[Dim, frozenset[Dim]] = {}  # a broadcast size, and the sizes that went into it
-        self.memo: dict[tuple[Any, ...], Any] = {}  # rule results, which may rest on anything known here
-        self._shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
-        self._settled: dict[Any, Any] = {}  # these two hold for as long as nothing new is learnt
+        # Results of rules and of calls, which may rest on anything known here.
+        self.memo: dict[object, tuple[int, ...]] = {}
+        self.calls: dict[object, tuple[tuple[int, ...], GraphSolver]] = {}
+        self.shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
+        self._settled: dict[Term, Any] = {}  # these two hold for as long as nothing new is learnt
         self._facts: dict[AnyFact, AnyFact] = {}
 
     def branch(self, guard: Truth) -> ConditionScope | None:
         """What is known where `guard` holds too; None if it never does."""
-        inner = ConditionScope(self.environment.fork(), self.presumable, learns=self.learns)
-        inner.broadcasts = self.broadcasts.copy()
-        return inner if inner.environment.learn(guard) else None
+        inner = self.fork()
+        return inner if inner.constraints.learn(guard) else None
+
+    def fork(self) -> ConditionScope:
+        inner = ConditionScope(self.constraints.fork(), self.symbols, self.presumable, self.mode)
+        inner.broadcasts, inner.shaky, inner.repeats = self.broadcasts.copy(), self.shaky.copy(), self.repeats
+        return inner
+
+    def absorb(self, fork: ConditionScope) -> None:
+        """Take over all that a fork has found, now that its guard is known to hold."""
+        self.requirements |= fork.requirements
+        self.doubts += fork.doubts
+        self.assumptions |= fork.assumptions
+        self.limits |= fork.limits
+        self.definitions += fork.definitions
+        self.presumable, self.broadcasts, self.shaky = fork.presumable, fork.broadcasts, fork.shaky
+        self._become(fork.constraints.fork())
 
     def nonempty(self) -> Constraints:
         """A fork of what is known, for inputs that are not empty."""
-        known = self.environment.fork()
-        all(known.learn(symbol >= 1) for symbol in self.presumable)
-        return known
+        known = self.constraints.fork()
+        return known.with_positive(sorted(self.presumable, key=lambda symbol: symbol.serial)) or known
+
+    @property
+    def eliminator(self) -> Eliminator:
+        """Of all symbols but the input sizes."""
+        return Eliminator(lambda symbol: not symbol.is_input, self.symbols.ends, self.constraints)
+
+    # Simplifying
 
     def simplify_fact(self, fact: AnyFact) -> AnyFact:
         simple = self._facts.get(fact)
@@ -77,90 +111,138 @@ class ConditionScope:
         if isinstance(x, Expr) and not _has_cases(x):
             return x
         needed = sorted(self.presumable & x.symbols, key=lambda symbol: symbol.serial)
-        trial = self.environment.with_positive(needed)
+        trial = self.constraints.with_positive(needed)
         best = trial.simplify(x) if trial else x
-        if not trial or best is x or best is False:
+        if not trial or best is x:
             return best
         for symbol in needed[::-1]:
             rest = [other for other in needed if other is not symbol]
-            if rest and (weaker := self.environment.with_positive(rest)) and weaker.simplify(x) == best:
+            if rest and (weaker := self.constraints.with_positive(rest)) and weaker.simplify(x) == best:
                 needed, trial = rest, weaker
-        self.presumable.difference_update(needed)
-        nonzero = [symbol >= 1 for symbol in needed]
-        self.assumptions |= {c: None for c in nonzero if isinstance(c, Condition) and self.simplify(c) is not True}
-        self._become(trial)
+        self._presume(needed, trial)
         return best
 
+    def _presume(self, symbols: Iterable[Symbol], trial: Constraints) -> None:
+        for symbol in list(symbols):
+            self.presumable.discard(symbol)
+            if isinstance(nonzero := symbol >= 1, Condition) and self.simplify(nonzero) is not True:
+                self.assumptions[nonzero] = None
+        self._become(trial)
+
     def _become(self, trial: Constraints) -> None:
-        self.environment.become(trial)
+        self.constraints.become(trial)
         self._settled, self._facts = {}, {}
+
+    def learn(self, condition: Truth) -> bool:
+        """Take a condition as true without listing it. False, and nothing done, if it cannot hold."""
+        trial = self.constraints.fork()
+        consistent = trial.learn(condition)
+        if consistent:
+            self._become(trial)
+        return consistent
+
+    def define(self, condition: Truth) -> None:
+        """Take a condition as true by definition."""
+        if isinstance(condition, Condition):
+            self.definitions.append(condition)
+            self.learn(condition)
+
+    # Assuming
 
     def assume(self, condition: Truth) -> bool:
         """Take a condition as true, and list it. False, and nothing done, if it cannot hold."""
         simple = self.simplify(condition)
         if not isinstance(simple, Condition) or not isinstance(condition, Condition):
             return simple is not False
-        if not self._learn(simple):
+        if not self.learn(simple):
             return False
         self.assumptions[condition] = None
         return True
 
     def assume_nonzero(self, size: Dim) -> bool:
         condition = self.settle(size >= 1)
-        if isinstance(condition, Condition):
-            self._shaky |= condition.symbols
+        if not isinstance(condition, Condition):
+            return bool(condition)
+        # Nobody could tell afterwards whether it held of a size that we lost, or in every turn of a loop.
+        origins = self.symbols.origins
+        is_elusive = any([origins[s].is_lost or (self.repeats and origins[s].place) for s in condition.symbols])
+        if is_elusive or Assuming.NONZERO not in self.mode.assuming:
+            return False
+        self.shaky |= condition.symbols
         return self.assume(condition)
 
-    def assume_exact(self, size: Dim) -> None:
-        """List that a size survives float32. Nothing is derived from this, so that no requirement hides behind it."""
-        low, high = self.environment.bounds(size)
-        if isinstance(size, Expr):
-            edges = [high >= FLOAT32_EXACT and size < FLOAT32_EXACT, low <= -FLOAT32_EXACT and size > -FLOAT32_EXACT]
-            limits = [edge for edge in edges if isinstance(edge, Condition)]
-            self.float_limits.update(limits)
-            self.assumptions.update(dict.fromkeys(limits))
+    def assume_within(self, x: Dim, low: int, high: int, kind: Assuming) -> bool:
+        """List that x fits a type. Nothing is derived from this, so that no requirement hides behind it."""
+        least, most = self.constraints.bounds(x)
+        if least > high or most < low:
+            return False
+        limits = [edge for edge in (most > high and x <= high, least < low and x >= low) if isinstance(edge, Condition)]
+        if kind not in self.mode.assuming:
+            return all([self.simplify(limit) is True for limit in limits])
+        if not all(map(is_on_inputs, limits)):  # better one that can be tested beforehand
+            surer = [self.eliminator.for_all(limit) for limit in limits]
+            limits = [a if not isinstance(b, Condition) else b for a, b in zip(limits, surer) if b is not True]
+        self.limits.update(limits)
+        self.assumptions.update(dict.fromkeys(limits))
+        return True
 
-    def adopt(self, assumption: Condition, guard: Truth) -> None:
+    def adopt(self, assumption: Condition, guard: Truth, *, is_limit: bool) -> None:
         """List what a branch has assumed."""
-        nonzero = [symbol for symbol in assumption.symbols & self.presumable if (symbol >= 1) is assumption]
-        if nonzero and self.assume(assumption):
+        if is_limit:
+            self.limits.add(assumption)
+            self.assumptions[assumption] = None
+            return
+        is_nonempty = any([(symbol >= 1) is assumption for symbol in assumption.symbols & self.presumable])
+        if is_nonempty and self.assume(assumption):
             self.presumable -= assumption.symbols
         elif isinstance(guarded := self.simplify(conditions.implies(guard, assumption)), Condition):
             self.assumptions[guarded] = None
+            self.shaky |= assumption.symbols
 
-    def define(self, condition: Truth) -> bool:
-        """Take a condition as true by definition."""
-        self.definitions.append(condition)
-        return self._learn(condition)
+    # Requiring
 
     def is_firm(self, condition: Condition) -> bool:
         """Whether a proof of this condition is sure not to rest on an assumption about a computed size."""
-        return self._shaky.isdisjoint(condition.symbols)
+        return self.shaky.isdisjoint(condition.symbols)
 
-    def require(self, condition: Condition, demand: Demand) -> bool:
-        """Keep a condition without which the model fails. False if it can never hold."""
+    def require(self, condition: Truth, demand: Demand, *, is_accounted: bool = False) -> bool:
+        """Keep a condition without which the model fails. False if it can never hold.
+
+        One that `is_accounted` for by a doubt already does not raise another.
+        """
         simple = self.settle(condition)
-        if simple is True and not self.is_firm(condition):
-            self.requirements.setdefault(condition, demand)
+        if simple is True and isinstance(condition, Condition) and not self.is_firm(condition):
+            self._keep(condition, demand, is_accounted)
         if isinstance(simple, bool):
             return simple
-        trial = self.environment.fork()
-        if not trial.learn(simple) or any(trial.bounds(s)[1] == 0 for s in self.presumable & simple.symbols):
+        trial = self.constraints.fork()
+        if not trial.learn(simple):
             return False
+        if empty := [symbol for symbol in self.presumable & simple.symbols if trial.bounds(symbol)[1] == 0]:
+            if nonempty := self.constraints.with_positive(empty):
+                self._presume(empty, nonempty)
+                return False
+            self.presumable.difference_update(empty)
         if trial.version:  # it told us something new
             for part in conditions.conjuncts(simple):
-                self.requirements.setdefault(part, demand)  # type: ignore[arg-type]
-            for symbol in self.ceilings.keys() & simple.symbols:  # the data can be no more than the inputs allow
-                least = trial.bounds(symbol)[0]
-                if least > 0 and isinstance(room := self.simplify(self.ceilings[symbol] >= least), Condition):
-                    self.requirements.setdefault(room, demand)
-            if self.learns:
+                if isinstance(part, Condition):
+                    self._keep(part, demand, is_accounted)
+            rooms = [] if is_on_inputs(simple) else self._room_for_data(simple, trial)
+            if self.mode.learns:
                 self._become(trial)
+            for room in rooms:
+                self.requirements.setdefault(room, demand)
         return True
 
-    def _learn(self, condition: Truth) -> bool:
-        trial = self.environment.fork()
-        consistent = trial.learn(condition)
-        if consistent:
-            self._become(trial)
-        return consistent
+    def _keep(self, condition: Condition, demand: Demand, is_accounted: bool) -> None:
+        if condition not in self.requirements and not is_accounted and not is_on_inputs(condition):
+            cause = self.symbols.cause_of(condition.symbols)
+            self.doubts.append(Doubt(demand, cause, condition, self.eliminator.for_all(condition)))
+        self.requirements.setdefault(condition, demand)
+
+    def _room_for_data(self, condition: Condition, trial: Constraints) -> list[Condition]:
+        """The data can be no more than the inputs allow."""
+        ceilings = {symbol: self.symbols.ends.get(symbol, (None, None))[1] for symbol in condition.symbols}
+        needs = [(high, trial.bounds(symbol)[0]) for symbol, high in ceilings.items() if isinstance(high, Expr)]
+        rooms = [self.simplify(high >= least) for high, least in needs if least > 0]
+        return sorted([room for room in rooms if isinstance(room, Condition)], key=lambda room: room.order)

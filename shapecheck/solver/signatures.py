@@ -11,9 +11,10 @@ from onnx import AttributeProto, defs
 
 from shapecheck.graph import Operation, dtypes
 from shapecheck.solver.registry import Rule
+from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.tensors import Tensor
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Mismatch, Phrase
+from shapecheck.typed.diagnostics import Phrase
 from shapecheck.typed.facts import schema_type
 
 MAX_REMEMBERED = 64  # combinations of types, for one operator

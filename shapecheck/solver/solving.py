@@ -5,115 +5,199 @@ from __future__ import annotations
 import attrs
 
 from shapecheck.errors import UsageError
-from shapecheck.graph import Model
+from shapecheck.graph import Model, dtypes
+from shapecheck.solver import constants
 from shapecheck.solver.conclusions import runtime_value_count
 from shapecheck.solver.declarations import Declarations
+from shapecheck.solver.freezing import Freezer
 from shapecheck.solver.graph_solver import GraphSolver
-from shapecheck.solver.inputs import Given, Inputs
+from shapecheck.solver.inputs import Inputs
+from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.model_solver import ModelSolver
+from shapecheck.solver.named_formulas import assume_named_formulas
 from shapecheck.solver.registry import load_built_in
-from shapecheck.solver.scopes import ConditionScope, Demand
+from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.signatures import LATEST_OPSETS
-from shapecheck.symbolic import Condition, Constraints, Kind, eq
+from shapecheck.solver.summary import frozen_axes, summarise
+from shapecheck.symbolic import Condition, Constraints, Kind, eq, ne
 from shapecheck.typed import codes
+from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic, Operand, Phrase
-from shapecheck.typed.facts import AnyFact, Fact, describe, fill
-from shapecheck.typed.symbols import Origin
+from shapecheck.typed.facts import AnyFact, Fact, describe, fill, map_terms, type_only
+from shapecheck.typed.given import Given
+from shapecheck.typed.model import TypedModel
+from shapecheck.typed.symbols import Cause, Origin
+
+_FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input, and was a constant
+_USUAL = Mode()
 
 
 @attrs.frozen
-class Solution:
-    """The main graph's frame at its fixed point."""
+class _Hindsight:
+    """What one attempt has learnt late, for the next to know from the start."""
 
-    frame: GraphSolver
-    inputs: Inputs
-    declarations: Declarations
-    diagnostics: list[Diagnostic]
-
-
-def solve(model: Model, given: Given, *, learns: bool = True) -> Solution:
-    """Without `learns`, requirements are collected but not used, so that each can be seen as it arises."""
-    solution = _solve(model, given, learns, {})
-    # A data-dependent size takes the name that the model declares for it, which may be many nodes later.
-    names = {
-        s.serial: name for s, name in solution.declarations.names.items() if not solution.inputs.symbols.find(name)
-    }
-    return _solve(model, given, learns, names) if names else solution
+    input_types: dict[str, AnyFact] = attrs.Factory(dict)
+    requirements: dict[Condition, Demand] = attrs.Factory(dict)
+    assumptions: tuple[Condition, ...] = ()
+    names: dict[int, str] = attrs.Factory(dict)  # for the symbols with these serials
 
 
-def _solve(model: Model, given: Given, learns: bool, names: dict[int, str]) -> Solution:
+def solve(model: Model, given: Given, mode: Mode = _USUAL, name: str = "<model>") -> TypedModel:
     load_built_in()
-    inputs = Inputs(model.graph, given)
-    inputs.symbols.preferred = names
-    session = ModelSolver(model, inputs.symbols)
-    knowledge = ConditionScope(Constraints(), inputs.presumable(), learns=learns)
-    frame = GraphSolver(session, model.graph, knowledge)
-    for text, condition in zip(given.assume, inputs.conditions):
-        if not knowledge.define(condition):
-            raise UsageError(f"the assumption {str(text)!r} cannot hold together with the other sizes given")
-    knowledge.presumable = {symbol for symbol in knowledge.presumable if knowledge.environment.bounds(symbol)[1] > 0}
-    for name, declared, wish in inputs.equalities:
-        _match(frame, name, declared, wish)
-    declarations = Declarations(frame, inputs.pins)
-    frame.fill_gaps = declarations.fill_gaps
-    frame.solve({name: _with_values(frame, name, fact) for name, fact in inputs.facts.items()})
-    for name, wish in inputs.wishes.items():
-        if _match(frame, name, frame.current(name), wish):
-            frame.update(name, session.intern(fill(frame.fact(name), wish)))
-    frame.propagate()
-    _name_inferred_inputs(frame, inputs)
-    return Solution(frame, inputs, declarations, [*session.diagnostics, *declarations.check(), *_coverage(session)])
+    attempt = _Attempt(model, given, mode, hindsight := _Hindsight())
+    if attempt.may_fail_by_assumption:
+        careful = _Attempt(model, given, attrs.evolve(mode, assuming=mode.assuming & ~Assuming.NONZERO), hindsight)
+        if careful.host.first_error is None:
+            attempt, mode = careful, careful.host.shared.mode
+    if attempt.could_do_better:
+        attempt = _Attempt(model, given, mode, hindsight := attempt.hindsight())
+    # A data-dependent size takes the name that the model declares for it, which may be many nodes later.
+    declared = attempt.declarations.names.items()
+    if names := {symbol.serial: label for symbol, label in declared if not attempt.inputs.symbols.find(label)}:
+        attempt = _Attempt(model, given, mode, attrs.evolve(hindsight, names=names))
+    return attempt.typed_model(name)
 
 
-def _with_values(frame: GraphSolver, name: str, fact: AnyFact) -> AnyFact:
-    """A small integer input, such as TopK's k, has a symbol for each element."""
-    if not isinstance(fact, Fact) or not (count := runtime_value_count(fact.dtype, fact.shape)):
-        return fact
-    hints = [name] if count == 1 else [f"{name}_{position}" for position in range(count)]
-    fresh = frame.session.symbols.fresh
-    return fact._replace(value=tuple([fresh(hint, Kind.VALUE, Origin(name, i)) for i, hint in enumerate(hints)]))
+class _Attempt:
+    """The main graph, solved to its fixed point."""
+
+    def __init__(self, model: Model, given: Given, mode: Mode, hindsight: _Hindsight) -> None:
+        self.model, self.given = model, given
+        self.has_defaults = model.file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
+        self.inputs = inputs = Inputs(model.graph, given, mode, has_defaults=self.has_defaults)
+        self._first_symbols = frozenset(inputs.symbols.origins)
+        inputs.symbols.preferred = hindsight.names
+        for name, fact in hindsight.input_types.items():
+            inputs.facts[name] = inputs.with_symbols(name, fact)
+        shared = ModelSolver(model, inputs.symbols, mode)
+        shared.arrays = inputs.arrays
+        scope = self._first_scope(mode, hindsight)
+        self.host = host = GraphSolver(shared, model.graph, scope)
+        for name, declared, wish in inputs.equalities:
+            self._match(name, declared, wish)
+        self.declarations = Declarations(host, inputs.pins)
+        host.fill_gaps = self.declarations.fill_gaps
+        host.solve({name: self._with_values(name, fact) for name, fact in inputs.facts.items()})
+        for name, wish in inputs.wishes.items():
+            if self._match(name, host.current(name), wish):
+                host.refine(name, wish)
+        host.propagate()
+        if inputs.wishes or given.assume:
+            self._solve_equations()
+        host.close()
+        if Assuming.NAMED_FORMULAS in mode.assuming:
+            assume_named_formulas(scope, inputs.pins)
+        self._false_declarations = self.declarations.check()
+
+    def _first_scope(self, mode: Mode, hindsight: _Hindsight) -> ConditionScope:
+        scope = ConditionScope(Constraints(), self.inputs.symbols, (), mode)
+        for text, condition in zip(self.given.assume, self.inputs.conditions):
+            if not scope.learn(condition):
+                raise UsageError(f"the assumption {str(text)!r} cannot hold together with the other sizes given")
+        self.nonzero = frozenset([s for s in self.inputs.presumable() if scope.constraints.bounds(s)[1] > 0])
+        scope.presumable = set(self.nonzero) if Assuming.NONEMPTY in mode.assuming else set()
+        for assumption in hindsight.assumptions:
+            scope.adopt(assumption, True, is_limit=False)
+        for condition, demand in hindsight.requirements.items():
+            scope.require(condition, demand)
+        return scope
+
+    def _with_values(self, name: str, fact: AnyFact) -> AnyFact:
+        """A small integer input, such as TopK's k, has a symbol for each element, and a flag has one."""
+        if name in self.inputs.arrays:
+            return constants.fact_of_array(self.inputs.arrays[name])
+        if not isinstance(fact, Fact):
+            return fact
+        is_flag = fact.dtype == dtypes.BOOL and fact.shape in ((), (1,))
+        count = 1 if is_flag else runtime_value_count(fact.dtype, fact.shape)
+        hints = [name] if count == 1 else [f"{name}_{position}" for position in range(count)]
+        fresh = self.inputs.symbols.fresh
+        symbols = [fresh(hint, Kind.VALUE, Origin(name, i, cause=Cause.INPUTS)) for i, hint in enumerate(hints)]
+        return fact._replace(value=(ne(symbols[0], 0),) if is_flag else tuple(symbols)) if count else fact
+
+    def _match(self, name: str, fact: AnyFact, wish: Fact) -> bool:
+        """Require a tensor to have the shape that the caller gave it."""
+        if not isinstance(fact, Fact):
+            raise UsageError(f"{name!r} is not a tensor, so it cannot be given a shape")
+        if fact.shape is None or wish.shape is None:
+            return True
+        host, index = self.host, self.host.graph.producers.get(name)
+        place = None if index is None else host.place(index)
+        demand = Demand(place, Phrase("must give {} the shape {}", (repr(name), wish.shape)))
+        conditions = [eq(a, b) for a, b in zip(fact.shape, wish.shape) if a is not None and b is not None]
+        if len(fact.shape) == len(wish.shape) and all(host.scope.require(c, demand) for c in conditions):
+            return True
+        operands = (
+            Operand("given", name, describe(fill(wish, Fact(fact.dtype)))),
+            Operand("model", name, describe(fact)),
+        )
+        message = f"{name!r} cannot have the given shape"
+        host.report(Diagnostic(codes.GIVEN_SHAPE_MISMATCH, message, place, operands, tensor=name))
+        return False
+
+    def _solve_equations(self) -> None:
+        """What the caller has said may leave several unknowns, products or squares, which take sympy."""
+        from shapecheck.symbolic.equations import solve_equations
+
+        host, name = self.host, next(iter(self.inputs.wishes), None)
+        index = host.graph.producers.get(name or "")
+        place = None if index is None else host.place(index)
+        demand = Demand(place, Phrase("can have the given shapes only at these sizes"))
+        for consequence in solve_equations([], host.scope.constraints):
+            if not (host.scope.require(consequence, demand) if name else host.scope.learn(consequence)):
+                message = "no input sizes give the shapes and meet the assumptions that are given"
+                return host.report(Diagnostic(codes.GIVEN_SHAPE_MISMATCH, message, place, tensor=name))
+        return host.propagate()
+
+    @property
+    def may_fail_by_assumption(self) -> bool:
+        error = self.host.first_error
+        return error is not None and error.code.stage is codes.Stage.RUN and bool(self.host.scope.shaky)
+
+    @property
+    def could_do_better(self) -> bool:
+        """A node that is visited again leaves behind the symbols and doubts of its first visit."""
+        host = self.host
+        leftovers = bool(host.fresh or host.scope.doubts) or any([name in host.wishes for name in self.inputs.facts])
+        return host.was_revisited and leftovers and host.first_error is None
+
+    def hindsight(self) -> _Hindsight:
+        host, scope, known = self.host, self.host.scope, self._first_symbols
+        inferred = {name: type_only(host.fact(name)) for name in self.inputs.facts if name in host.wishes}
+        return _Hindsight(
+            {name: map_terms(fact, lambda x: x if x.symbols <= known else None) for name, fact in inferred.items()},
+            {condition: demand for condition, demand in scope.requirements.items() if condition.symbols <= known},
+            tuple([c for c in scope.assumptions if c.symbols <= known and c not in scope.limits]),
+        )
+
+    def typed_model(self, name: str) -> TypedModel:
+        host, inputs = self.host, self.inputs
+        freezer = Freezer(host, inputs.facts.keys(), frozenset(self.declarations.filled))
+        defaults = [name for name in host.graph.inputs if name not in inputs.facts] if self.has_defaults else []
+        conditions = summarise(host.scope, inputs.conditions, freezer.visible_symbols, defaults)
+        frozen = [] if inputs.wishes else frozen_axes(conditions.requirements, inputs.symbols.made)
+        return TypedModel(
+            source=self.model,
+            given=self.given,
+            graph=freezer.main_graph(),
+            inputs=tuple(inputs.facts),
+            symbols=inputs.symbols.made,
+            pins=inputs.pins,
+            values=inputs.arrays,
+            nonzero=self.nonzero,
+            conditions=conditions,
+            diagnostics=(*host.diagnostics, *self._false_declarations, *_coverage(host.shared), *frozen),
+            name=name,
+        )
 
 
-def _match(frame: GraphSolver, name: str, fact: object, wish: Fact) -> bool:
-    """Require a tensor to have the shape that the caller gave it."""
-    if not isinstance(fact, Fact):
-        raise UsageError(f"{name!r} is not a tensor, so it cannot be given a shape")
-    if fact.shape is None or wish.shape is None:
-        return True
-    index = frame.graph.producers.get(name)
-    place = None if index is None else frame.place(index)
-    demand = Demand(place, Phrase("must give {} the shape {}", (repr(name), wish.shape)))
-    conditions = [eq(a, b) for a, b in zip(fact.shape, wish.shape) if a is not None and b is not None]
-    if len(fact.shape) == len(wish.shape) and all(
-        frame.knowledge.require(c, demand) if isinstance(c, Condition) else c for c in conditions
-    ):
-        return True
-    operands = Operand("given", name, describe(fill(wish, Fact(fact.dtype)))), Operand("model", name, describe(fact))
-    message = f"{name!r} cannot have the given shape"
-    frame.session.error(Diagnostic(codes.GIVEN_SHAPE_MISMATCH, message, place, operands, tensor=name))
-    return False
-
-
-def _name_inferred_inputs(frame: GraphSolver, inputs: Inputs) -> None:
-    """An input without a declared shape keeps what flowed back to it; its other sizes are free."""
-    for name in inputs.facts:
-        fact = frame.fact(name)
-        if isinstance(fact, Fact) and fact.shape and None in fact.shape:
-            dims = list(fact.shape)
-            for axis in [axis for axis, dim in enumerate(dims) if dim is None]:
-                dims[axis] = symbol = inputs.symbols.fresh(f"{name}_{axis}", Kind.ANONYMOUS, Origin(name, axis))
-                frame.knowledge.presumable.add(symbol)
-            frame.update(name, frame.session.intern(fact._replace(shape=tuple(dims))))
-            frame.propagate()
-
-
-def _coverage(session: ModelSolver) -> list[Diagnostic]:
+def _coverage(shared: ModelSolver) -> list[Diagnostic]:
     found = []
     for domain, latest in LATEST_OPSETS.items():
-        if (version := session.model.opsets.get(domain, 0)) > latest:
+        if (version := shared.model.opsets.get(domain, 0)) > latest:
             message = f"opset {version} of {domain or 'ai.onnx'} is newer than {latest}, by whose rules it was checked"
             found.append(Diagnostic(codes.NEWER_OPSET, message))
-    if unknown := session.unknown_operators:
+    if unknown := shared.unknown_operators:
         message = f"no rule for {', '.join(sorted(unknown))}; what follows rests on declared types, or is unknown"
         note = "a rule of your own can be added with --rules"
         found.append(Diagnostic(codes.UNKNOWN_OPERATOR, message, next(iter(unknown.values())), notes=(note,)))

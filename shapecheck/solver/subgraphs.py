@@ -2,108 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from shapecheck.graph import Graph
-from shapecheck.solver.scopes import Demand
-from shapecheck.symbolic import Condition, Kind, Symbol, Truth, implies, negate
+from shapecheck.solver import cases, handover
+from shapecheck.solver.doubts import Doubt
+from shapecheck.solver.handover import ONCE, Turns
+from shapecheck.solver.provenance import Link
+from shapecheck.solver.tensors import Tensor, Unknown
+from shapecheck.symbolic import Condition, Symbol, Truth, symbols_of
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic, Phrase
+from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import NOTHING, AnyFact, fill, map_terms
+from shapecheck.typed.symbols import Cause, Origin
 from shapecheck.typed.type_protos import read_type, without_shapes
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
 
+F = TypeVar("F")
+
 
 class Trial:
-    """`outputs` are the subgraph's results, in which `local` symbols stand for sizes of this one run of it."""
+    """`outputs` are the subgraph's results. Nothing leaves the trial until it is accepted.
 
-    def __init__(self, s: Solver, graph: Graph, inputs: Sequence[AnyFact], when: Truth) -> None:
-        s.require(len(inputs) <= len(graph.inputs), "a subgraph with {} inputs", len(inputs), code=codes.BAD_ARITY)
+    `sources` are the tensors that its inputs are, or for the last `sliced` ones are parts of. One that `repeats` stands
+    for every turn of a loop, in which the inputs at the keys of `carried` come from the outputs at its values. A single
+    `turn` is not kept as the node's typed body.
+    """
+
+    def __init__(
+        self,
+        s: Solver,
+        graph: Graph,
+        inputs: Sequence[AnyFact],
+        when: Truth,
+        sources: Sequence[Tensor | None],
+        carried: Mapping[int, int],
+        sliced: int,
+        *,
+        repeats: bool,
+        turn: bool,
+    ) -> None:
         missing = [name for name in graph.inputs[len(inputs) :] if name not in graph.initializers]
-        s.require(
-            not missing, "a subgraph with {} inputs, not {}", len(inputs), len(graph.inputs), code=codes.BAD_ARITY
-        )
-        self._solver, self._when = s, when
-        session, first = s.frame.session, len(s.frame.session.symbols)
-        knowledge = s.knowledge.branch(when)
-        self.reachable = knowledge is not None
-        self.knowledge = knowledge or s.knowledge.branch(True) or s.knowledge
+        if missing or len(inputs) > len(graph.inputs):
+            s.fail("a subgraph with {} inputs, not {}", len(inputs), len(graph.inputs), code=codes.BAD_ARITY)
+        self._s, self._when = s, when
+        host, symbols = s.host, s.scope.symbols
+        first = len(symbols)
+        scope = s.scope.branch(when)
+        self.reachable = scope is not None
+        self.scope = scope or s.scope.fork()
+        self.scope.repeats |= repeats
+        self.solver = inner = host.enter(s.index, graph, self.scope)
+        for position, (name, source) in enumerate(zip(graph.inputs, sources)):
+            outside = [(source.host, source.name)] if source and source.host else []
+            fed_back = [(inner, graph.outputs[carried[position]])] if position in carried else []
+            inner.links[name] = Link(
+                (*outside, *fed_back), bool(outside) and not repeats and position < len(sources) - sliced
+            )
         known = {tensor.name: tensor.fact for tensor in s.captures if tensor}
         for value, fact in zip(graph.proto.input, inputs):
             known[value.name] = fill(fact, without_shapes(read_type(value.type)))
-        outer, session.diagnostics = session.diagnostics, []
-        try:
-            frame = s.frame.enter(s.index, graph, self.knowledge)
-            frame.solve(known)
-        finally:
-            self.diagnostics, session.diagnostics = session.diagnostics, outer
-        if frame.unruled:
-            s.frame.unruled.add(s.index)
-        self.outputs: list[AnyFact] = [frame.current(name) if name else NOTHING for name in graph.outputs]
-        self._local = range(first, len(session.symbols))
+        inner.solve(known)
+        inner.close()
+        inner.guard, inner.completes = when, self.reachable and inner.first_error is None
+        if not turn:
+            key = next(name for name, attribute in s.attributes.items() if attribute is graph)
+            host.bodies[s.index] = host.bodies.get(s.index, {}) | {key: inner}
+        self.outputs: list[AnyFact] = [inner.current(name) if name else NOTHING for name in graph.outputs]
+        self._local = range(first, len(symbols))
 
     @property
     def fails(self) -> bool:
         """Whether it can never run to its end."""
-        return not self.reachable or any(d.severity == "error" for d in self.diagnostics)
+        return not self.solver.completes
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it leaves a doubt that solving turn by turn might settle."""
+        return any([self.solver.provenance.is_affordable(doubt.cause) for doubt in self.scope.doubts])
+
+    def output(self, position: int) -> Tensor:
+        return Tensor(self.solver.graph.outputs[position], self.outputs[position], self.solver)
 
     def is_local(self, symbol: Symbol) -> bool:
-        return symbol.serial in self._local
+        """Whether it stands for something computed in this one run of the subgraph."""
+        return symbol.serial in self._local and self.scope.symbols.origins[symbol].place is not None
 
     def decide(self, condition: Truth) -> bool | None:
         """Inside the subgraph."""
-        return self.knowledge.environment.decide(condition)
+        return self.scope.constraints.decide(condition)
 
-    def requires(self, condition: Truth) -> bool:
-        return isinstance(condition, Condition) and condition in self.knowledge.requirements
+    def require(self, condition: Truth | Unknown, what: str, *args: object) -> None:
+        """A condition of the enclosing node that has to hold in each run of the subgraph."""
+        demand = self._s.demand(what, args)
+        if isinstance(condition, Unknown):
+            self.scope.doubts.append(Doubt(demand, Cause.SIZES))
+        elif self.solver.completes and not self.scope.require(condition, demand):
+            message = f"{self._s.op_type} {demand.phrase}"
+            self.solver.report(Diagnostic(codes.SHAPE_MISMATCH, message, demand.place))
+            self.solver.completes = False
 
-    def forget(self, fact: Any, symbols: Iterable[Symbol] = ()) -> Any:
+    def forget(self, fact: F, symbols: Iterable[Symbol] = ()) -> F:
         """A fact without what depends on local symbols, or on these."""
         hidden = set(symbols)
         return map_terms(fact, lambda x: None if any(s in hidden or self.is_local(s) for s in x.symbols) else x)
 
-    def accept(self, guard: Truth | None = None, lift: Callable[[Truth], Iterable[Truth]] = lambda c: [c]) -> None:
-        """Pass requirements and diagnostics to the enclosing graph, as holding only under `guard`.
+    def report_load_errors(self) -> None:
+        """They stop the model whether or not the subgraph runs."""
+        for diagnostic in self.solver.diagnostics:
+            if diagnostic.severity == "error" and diagnostic.code.stage is not codes.Stage.RUN:
+                self._s.host.report(diagnostic)
 
-        `lift` turns a condition into conditions that are free of the caller's own symbols, such as a loop counter.
-        """
-        s, guard = self._solver, self._when if guard is None else guard
-        certain = self.reachable and s.simplify(guard) is True
-        for diagnostic in self.diagnostics:
-            if diagnostic.severity == "warning":
-                if self.reachable:
-                    s.frame.session.warn(diagnostic)
-            elif certain or diagnostic.code.stage is not codes.Stage.RUN:
-                s.frame.session.error(diagnostic)
-            elif self.reachable:
-                self._avoid(guard, diagnostic)
-        if self.fails:
+    def accept(self, guard: Truth | None = None, turns: Turns = ONCE) -> None:
+        """Pass conditions and diagnostics to the enclosing graph, as holding only under `guard`."""
+        s, host, guard = self._s, self._s.host, self._when if guard is None else guard
+        self.report_load_errors()
+        if not self.reachable or s.scope.simplify(guard) is False:
             return
-        for assumption in self.knowledge.assumptions:
-            for part in lift(assumption):
-                if isinstance(part, Condition) and not any(map(self.is_local, part.symbols)):
-                    s.knowledge.adopt(part, guard)
-        for condition, demand in self.knowledge.requirements.items():
-            for part in lift(condition):
-                if isinstance(part, bool) or not any(map(self.is_local, part.symbols)):
-                    self._demand(implies(guard, part), demand)
+        if self.solver.unruled:
+            host.unruled.add(s.index)
+        handover.pass_assumptions(self.scope, s.scope, guard, turns)
+        for diagnostic in self.solver.diagnostics:
+            if diagnostic.severity == "warning":
+                host.report(diagnostic)
+            elif diagnostic.code.stage is codes.Stage.RUN:
+                self._avoid(s.simplify(guard), diagnostic)
+        if not self.fails:
+            handover.pass_conditions(self.scope, host, guard, turns)
 
-    def _demand(self, condition: Truth, demand: Demand) -> None:
-        s = self._solver
-        holds = s.knowledge.require(condition, demand) if isinstance(condition, Condition) else condition
-        if not holds and demand.place:
-            message = f"{demand.place.node.operation.op_type} {demand.phrase}"
-            s.frame.session.error(Diagnostic(codes.SHAPE_MISMATCH, message, demand.place))
+    def accept_types(self) -> None:
+        """It only types the body: the conditions come from single turns."""
+        is_sized = Turns(lambda symbol: not symbol.is_input, lambda condition: ([], True))
+        handover.pass_assumptions(self.scope, self._s.scope, True, is_sized)
+
+    def either(self, other: Trial) -> cases.Choose:
+        """Just one of the two runs: require what both do, and give the function that merges two sizes of theirs."""
+        s = self._s
+        handover.require_either(s.host, self.scope, other.scope, self._when)
+        return cases.chooser(s.scope, self._when, self.scope, other.scope, Origin(s.output.name, None, s.place))
 
     def _avoid(self, guard: Truth, error: Diagnostic) -> None:
         """A body that always fails is an error only if it must be entered."""
-        s, avoided = self._solver, negate(guard)
-        demand = Demand(error.place, Phrase("fails whenever it is reached: {}", (error.message,)))
-        if not isinstance(avoided, Condition) or not s.knowledge.require(avoided, demand):
-            s.frame.session.error(error)
-        elif any(symbol.kind >= Kind.DATA for symbol in avoided.symbols):
+        host = self._s.host
+        if guard is True or not handover.avoid(host, guard, error):
+            host.report(error)
+        elif isinstance(guard, Condition) and host.scope.symbols.cause_of(symbols_of(guard)) is not Cause.SIZES:
             message = f"this branch fails whenever it is taken: {error.message}"
-            s.frame.session.warn(Diagnostic(codes.FAILING_BRANCH, message, error.place, error.operands))
+            host.report(Diagnostic(codes.FAILING_BRANCH, message, error.place, error.operands))

@@ -1,120 +1,171 @@
-"""The requirements and assumptions of a solution, as they are reported."""
+"""The conditions of a solved model, as they are reported."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from math import inf
 
 import attrs
 
-from shapecheck.solver.scopes import Demand
-from shapecheck.solver.solving import Solution
-from shapecheck.symbolic import Condition, Constraints, Kind, Symbol, Truth, conditions, to_text
+from shapecheck.solver.doubts import Doubt
+from shapecheck.solver.scopes import ConditionScope, is_on_inputs
+from shapecheck.symbolic import (
+    Condition,
+    Constraints,
+    Kind,
+    Symbol,
+    Truth,
+    any_of,
+    conditions,
+    identifier,
+    implies,
+    to_text,
+)
 from shapecheck.symbolic.reduction import reduce_conditions
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic, Place
+from shapecheck.typed.conditions import Assumption, Conditions, Demand, Proviso, Requirement, Unchecked
+from shapecheck.typed.diagnostics import Diagnostic, Phrase
+from shapecheck.typed.symbols import Cause, Symbols
 
 MAX_DATA_CONDITION = 24  # symbols and operations; nobody can act on a longer condition on the data
 
 
-@attrs.frozen
-class Requirement:
-    """A condition without which the model fails. `formula` is in the engine's own terms."""
+def summarise(
+    scope: ConditionScope, stated: Sequence[Truth], visible: Callable[[], frozenset[Symbol]], defaults: Sequence[str]
+) -> Conditions:
+    """`visible` gives the symbols in tensors' shapes; a requirement on any other computed size helps nobody."""
+    origins, visible = scope.symbols.origins, cache(visible)
 
-    formula: Condition
-    demand: Demand = attrs.field(repr=False)
+    def is_shown(condition: Condition) -> bool:
+        on_data = [symbol for symbol in condition.symbols if not symbol.is_input]
+        if any([origins[x].is_lost or ((x >= 0) is condition and origins[x].place) for x in on_data]):
+            return False
+        is_short = not on_data or condition.size <= MAX_DATA_CONDITION
+        return is_short and all([origins[symbol].place is None or symbol in visible() for symbol in on_data])
 
-    @property
-    def condition(self) -> str:
-        """As a Python expression."""
-        return to_text(self.formula)
-
-    @property
-    def expression(self) -> Any:
-        """As a sympy relation."""
-        return self.formula._sympy_()
-
-    @property
-    def place(self) -> Place | None:
-        return self.demand.place
-
-    @property
-    def node(self) -> str | None:
-        return self.place.node.name if self.place else None
-
-    @property
-    def reason(self) -> str:
-        return f"{self.place or 'the model'} {self.demand.phrase}"
-
-    @property
-    def on_inputs(self) -> bool:
-        """Whether the input sizes alone decide it, not the data."""
-        return all([symbol.is_input for symbol in self.formula.symbols])
-
-    def __str__(self) -> str:
-        return self.condition
-
-
-@attrs.frozen
-class Assumption:
-    """A condition under which the types hold. `formula` is None for one that is not about sizes."""
-
-    formula: Condition | None
-    text: str = ""
-
-    @property
-    def condition(self) -> str:
-        return self.text or to_text(self.formula)
-
-    def __str__(self) -> str:
-        return self.condition
+    # Types and requirements rest on these, so no requirement makes one needless.
+    relied_on = [condition for condition in scope.assumptions if condition not in scope.limits]
+    given = [*filter(_is_nonzero, relied_on), *stated]
+    shown = reduce_conditions([item for item in scope.requirements.items() if is_shown(item[0])], given)
+    requirements = [Requirement(demand, condition) for condition, demand in shown]
+    requirements += _limits_through_other_sizes(requirements, given)
+    if not all(map(_is_nonzero, relied_on)):
+        relied_on = [condition for condition, _ in reduce_conditions([(c, None) for c in relied_on])]
+    relied_on.sort(key=lambda condition: min((symbol.kind, symbol.serial) for symbol in condition.symbols))
+    held = [*given, *[requirement.formula for requirement in requirements if requirement.on_inputs]]
+    limits = _beyond([c for c in scope.assumptions if c in scope.limits], held)
+    doubts = _still_open(scope, held) if scope.doubts else []
+    masks = dict.fromkeys([name for doubt in doubts for name in doubt.masks])
+    assumptions = [Assumption(condition) for condition in [*relied_on, *limits]]
+    assumptions += [Assumption(None, f"0 <= {identifier(name)} <= 1") for name in masks]
+    if defaults:
+        others = f" and {len(defaults) - 1} more inputs keep their defaults"
+        assumptions.append(Assumption(None, repr(defaults[0]) + (others if defaults[1:] else " keeps its default")))
+    return Conditions(
+        requirements=tuple(requirements),
+        provisos=tuple(_provisos([doubt for doubt in doubts if doubt.cause is not Cause.SIZES])),
+        unchecked=tuple(_unchecked([doubt for doubt in doubts if doubt.cause is Cause.SIZES])),
+        assumptions=tuple(assumptions),
+        required=tuple([Requirement(demand, condition) for condition, demand in scope.requirements.items()]),
+        assumed=tuple(scope.assumptions),
+        stated=tuple([condition for condition in stated if isinstance(condition, Condition)]),
+        definitions=tuple(scope.definitions),
+    )
 
 
 def _is_nonzero(condition: Condition) -> bool:
     return len(condition.symbols) == 1 and (min(condition.symbols, key=id) >= 1) is condition
 
 
-def _beyond(conditions: list[Condition], held: list[Truth]) -> list[Condition]:
+def _beyond(listed: list[Condition], held: list[Truth]) -> list[Condition]:
     """What these conditions add to those that are held already."""
-    if not conditions:
+    if not listed:
         return []
     holding = Constraints(held)
-    simpler = [holding.compact(holding.simplify(condition)) for condition in conditions]
+    simpler = [holding.compact(holding.simplify(condition)) for condition in listed]
     return [c for c, _ in reduce_conditions([(c, None) for c in simpler if isinstance(c, Condition)], held)]
 
 
-def conditions_of(solution: Solution, visible: frozenset[Symbol]) -> tuple[list[Requirement], list[Assumption]]:
-    """`visible` are the symbols in tensors' shapes; a condition on any other data-dependent size helps nobody."""
-    knowledge, origins = solution.frame.knowledge, solution.frame.session.symbols.origins
+def _limits_through_other_sizes(requirements: list[Requirement], given: list[Truth]) -> list[Requirement]:
+    """`seq <= total` and `total <= 8192` are worth saying as `seq <= 8192` too."""
+    plain = [r for r in requirements if r.on_inputs]
+    related = [
+        r
+        for r in plain
+        if len(r.formula.symbols) > 1 and isinstance(r.formula, (conditions.NonNegative, conditions.Zero))
+    ]
+    if not related or len(related) == len(plain):
+        return []
+    known, found = Constraints([*given, *[r.formula for r in plain if len(r.formula.symbols) == 1]]), []
+    for requirement in related * 2:  # twice, for a limit that passes through two sizes
+        (gap,) = requirement.formula.args
+        for slack in [gap, -gap] if isinstance(requirement.formula, conditions.Zero) else [gap]:
+            room = sum([c * m[0] for m, c in slack.terms.items() if len(m) == 1 and c > 0])
+            if room and (most := known.prover.bounds(room)[1]) < inf:
+                limit = slack - room + int(most) >= 0
+                if isinstance(limit, Condition) and known.decide(limit) is None and known.learn(limit):
+                    phrase = Phrase("{}, and {} can be at most {}", (requirement.demand.phrase, room, int(most)))
+                    found.append(Requirement(Demand(requirement.place, phrase), limit))
+    return found
 
-    def is_shown(condition: Condition) -> bool:
-        on_data = [symbol for symbol in condition.symbols if not symbol.is_input]
-        if any([(symbol >= 0) is condition and origins[symbol].place for symbol in on_data]):
-            return False  # a size is never negative
-        is_short = not on_data or condition.size <= MAX_DATA_CONDITION
-        return is_short and all([symbol in visible or origins[symbol].place is None for symbol in on_data])
 
-    # Types and requirements rest on these, so no requirement makes one needless.
-    nonzero = [condition for condition in knowledge.assumptions if condition not in knowledge.float_limits]
-    given = [*filter(_is_nonzero, nonzero), *solution.inputs.conditions]
-    required = [item for item in knowledge.requirements.items() if is_shown(item[0])]
-    requirements = [Requirement(*item) for item in reduce_conditions(required, given)]
-    if not all(map(_is_nonzero, nonzero)):
-        nonzero = [condition for condition, _ in reduce_conditions([(c, None) for c in nonzero])]
-    nonzero.sort(key=lambda condition: min((symbol.kind, symbol.serial) for symbol in condition.symbols))
-    limits = [c for c in knowledge.assumptions if c in knowledge.float_limits and is_shown(c)]
-    held = [*given, *[requirement.formula for requirement in requirements]]
-    assumptions = [Assumption(condition) for condition in [*nonzero, *_beyond(limits, held)]]
-    graph = solution.frame.graph
-    defaults = [name for name in graph.inputs if name not in solution.inputs.facts]
-    if defaults and solution.frame.session.model.file.proto.ir_version >= 4:
-        others_text = f" and {len(defaults) - 1} more inputs keep their defaults"
-        assumptions.append(
-            Assumption(None, repr(defaults[0]) + (others_text if defaults[1:] else " keeps its default"))
+def _still_open(scope: ConditionScope, held: list[Truth]) -> list[Doubt]:
+    """Without those that the requirements settle, or whose branch they close."""
+    known: Constraints | None = None
+    found = []
+    for doubt in scope.doubts:
+        if scope.constraints.decide(doubt.guard) is False:
+            continue
+        safe = doubt.safe
+        if isinstance(safe, Condition):
+            known = known or Constraints([*held, *filter(is_on_inputs, scope.requirements)])
+            safe = known.compact(known.simplify(safe))
+            if (
+                isinstance(safe, Condition)
+                and doubt.cause is not Cause.SIZES
+                and _needs_empty_inputs(scope, known, safe)
+            ):
+                safe = False
+        if safe is not True or doubt.masks:
+            found.append(doubt if safe is doubt.safe else attrs.evolve(doubt, safe=safe))
+    return found
+
+
+def _needs_empty_inputs(scope: ConditionScope, known: Constraints, safe: Condition) -> bool:
+    nonempty = known.with_positive(sorted(scope.presumable & safe.symbols, key=lambda symbol: symbol.serial))
+    return nonempty is not None and nonempty.decide(safe) is False
+
+
+def _provisos(doubts: Iterable[Doubt]) -> Iterator[Proviso]:
+    """What several nodes or branches need is listed once."""
+    alike: dict[object, list[Doubt]] = {}
+    for doubt in doubts:
+        alike.setdefault((doubt.text, doubt.enough, doubt.safe), []).append(doubt)
+    for group in alike.values():
+        first, guard = group[0], any_of([doubt.guard for doubt in group])
+        enough = implies(guard, first.enough)
+        if first.text is None:
+            text = to_text(enough)
+        else:
+            text = first.text if guard is True else f"{to_text(conditions.negate(guard))} or {first.text}"
+        if first.safe is not None and not first.masks:
+            enough = any_of([enough, first.safe])
+        yield Proviso(first.demand, text, enough, first.safe, max(doubt.cause for doubt in group))
+
+
+def _unchecked(doubts: Iterable[Doubt]) -> Iterator[Unchecked]:
+    """One for each node."""
+    by_place: dict[object, list[Doubt]] = {}
+    for doubt in doubts:
+        by_place.setdefault(doubt.demand.place, []).append(doubt)
+    for group in by_place.values():
+        yield Unchecked(
+            group[0].demand, conditions.all_of([d.safe is not None and not d.masks and d.safe for d in group])
         )
-    return requirements, assumptions
 
 
-def frozen_axes(solution: Solution, requirements: list[Requirement]) -> list[Diagnostic]:
+def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols) -> list[Diagnostic]:
     """A warning for each axis that is declared dynamic but can have only one size."""
     found = []
     for requirement in requirements:
@@ -122,8 +173,8 @@ def frozen_axes(solution: Solution, requirements: list[Requirement]) -> list[Dia
         if isinstance(formula, conditions.Zero) and len(formula.symbols) == 1:
             (symbol,) = formula.symbols
             size = symbol - formula.args[0]
-            if isinstance(size, int) and symbol.kind <= Kind.ANONYMOUS and not solution.inputs.wishes:
-                tensor, axis, _ = solution.frame.session.symbols.origins[symbol]
+            if isinstance(size, int) and symbol.kind <= Kind.ANONYMOUS:
+                tensor, axis = symbols.origins[symbol].tensor, symbols.origins[symbol].axis
                 message = f"{symbol.label!r} (axis {axis} of {tensor!r}) is declared dynamic, but only {size} works"
                 notes = requirement.reason, "export again with this size computed from the input, or declare it fixed"
                 found.append(Diagnostic(codes.FROZEN_AXIS, message, requirement.place, (), notes, tensor))

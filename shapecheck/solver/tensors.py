@@ -2,37 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from shapecheck.solver.signals import Pending
 from shapecheck.typed.facts import MAX_VALUES, AnyFact, Container, Fact, Span
 
 if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
 
-UNREAD: Any = "unread"  # in place of a value: a small weight that no rule has asked for yet
+
+Operation: TypeAlias = Callable[[Any, Any], Any]
 
 
-class Pending(Exception):
-    """The rule needs something that is not known yet. What it has stated so far stands."""
+class _Unread(tuple[Any, ...]):
+    """In place of a value: a small weight that no rule has asked for yet. It equals only itself."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+UNREAD = _Unread()
+
+
+def _absorbing(operation: Operation) -> tuple[Operation, Operation]:
+    """An operator of Unknown, and its reflection. One that has been filled meanwhile counts as what it holds."""
+
+    def apply(a: Any, b: Any) -> Any:
+        a, b = resolve(a), resolve(b)
+        return Unknown(is_blank=False) if Unknown in (type(a), type(b)) else operation(a, b)
+
+    return apply, lambda a, b: apply(b, a)
 
 
 class Unknown:
-    """A size that is not known yet. `Solver.equal` can fill it; arithmetic and comparisons on it stay unknown."""
+    """A size that is not known yet. `Solver.equal` can fill it; arithmetic and comparisons on it stay unknown.
 
-    __slots__ = ("target",)
+    One that `is_blank` is just a place to fill. Any other stands for a number that is what it is, so equating it with
+    something is a condition.
+    """
 
-    def __init__(self) -> None:
+    __slots__ = ("is_blank", "target")
+
+    def __init__(self, *, is_blank: bool = True) -> None:
         self.target: Any = None
+        self.is_blank = is_blank
 
-    def _absorb(self, *_: Any) -> Unknown:
-        return Unknown()
+    __add__, __radd__ = _absorbing(operator.add)
+    __sub__, __rsub__ = _absorbing(operator.sub)
+    __mul__, __rmul__ = _absorbing(operator.mul)
+    __floordiv__, __rfloordiv__ = _absorbing(operator.floordiv)
+    __truediv__, __rtruediv__ = _absorbing(operator.truediv)
+    __mod__, __rmod__ = _absorbing(operator.mod)
+    __pow__, __rpow__ = _absorbing(operator.pow)
+    __lt__, __gt__ = _absorbing(operator.lt)
+    __le__, __ge__ = _absorbing(operator.le)
 
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __pow__ = _absorb
-    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __lt__ = __le__ = __gt__ = __ge__ = _absorb
+    def __neg__(self) -> Any:
+        return 0 - self
 
     def __bool__(self) -> bool:
         raise Pending
@@ -91,13 +125,14 @@ class Shape:
 class Tensor:
     """One input or output. A sequence, optional or map has its fact in `container`."""
 
-    __slots__ = ("_frame", "_value", "container", "dtype", "name", "shape", "span")
+    __slots__ = ("_value", "container", "dtype", "host", "name", "shape", "span", "was_read")
     container: Container | None
     dtype: int
     span: Span | None
 
-    def __init__(self, name: str, fact: AnyFact, frame: GraphSolver | None = None) -> None:
-        self.name, self._frame = name, frame
+    def __init__(self, name: str, fact: AnyFact, host: GraphSolver | None = None) -> None:
+        self.name, self.host = name, host
+        self.was_read = False  # from the file: layers that differ only in such weights have the same facts
         dims: Any
         if isinstance(fact, Fact):
             self.container = None
@@ -137,7 +172,8 @@ class Tensor:
     def value(self) -> tuple[Any, ...] | None:
         """The elements in row-major order, if known; one that is not is None. Set it from any iterable or array."""
         if self._value is UNREAD:
-            self._value = self._frame.read_value(self.name) if self._frame else None
+            fact = self.host.current(self.name) if self.host else None
+            self._value, self.was_read = fact.value if isinstance(fact, Fact) else None, True
         return self._value
 
     @value.setter

@@ -19,7 +19,7 @@ _FINEST, _COARSEST = 2**149, 2**104  # a float32 is an integer under 2**24, scal
 _BEYOND = 1e39  # too large for a float32, though not for a float
 
 Number: TypeAlias = "Dim | Fraction | Real"
-AssumeExact: TypeAlias = Callable[[Dim], None]
+AssumeExact: TypeAlias = Callable[[Dim], bool]
 
 
 def round_to_float32(x: Fraction | float | str) -> Fraction | float:
@@ -105,8 +105,7 @@ def float32(x: Number, assume_exact: AssumeExact) -> Number:
             factor = common_factor(top)[0]
             significand = exact_quotient(top, factor & -factor)
             if significand is not None and factor & -factor <= _COARSEST and _is_small(significand):
-                assume_exact(significand)
-                return x
+                return x if assume_exact(significand) else real("float32", x)
     return real("float32", x)
 
 
@@ -124,8 +123,7 @@ def floor(x: Number, assume_exact: AssumeExact | None = None) -> Dim:
     if isinstance(x, Real) and x.args[0] in _ROUNDINGS and assume_exact is not None:
         # A quotient that is no integer lies further from one than float32 can round, while the dividend is exact.
         ratio = as_ratio(x.args[1])
-        if ratio and _is_small(ratio[0]) and not _may_underflow(ratio[1]):
-            assume_exact(ratio[0])
+        if ratio and _is_small(ratio[0]) and not _may_underflow(ratio[1]) and assume_exact(ratio[0]):
             return ratio[0] // ratio[1]
     ratio = as_ratio(x)
     return ratio[0] // ratio[1] if ratio else compound(Floor, x)

@@ -1,13 +1,20 @@
-"""What the solver finds: errors, warnings, and conditions, each with its place in the model."""
+"""Errors and warnings, each with its place in the model."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import attrs
 
 from shapecheck.graph import Node
 from shapecheck.typed.codes import Code, Severity
+
+
+@attrs.frozen
+class DetachedNode:
+    """What is shown of a node, without its model."""
+
+    name: str
+    source: str | None
+    position: int
 
 
 @attrs.frozen
@@ -23,16 +30,23 @@ class Place:
     def __str__(self) -> str:
         return " > ".join([node.name for node in self.nodes])
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickled condition should not drag its model's weights along."""
+        return Place, (tuple([DetachedNode(node.name, node.source, node.position) for node in self.nodes]),)
+
 
 @attrs.frozen
 class Phrase:
     """Text with `{}` for sizes and shapes, worded only if someone reads it."""
 
     template: str
-    args: tuple[Any, ...] = ()
+    args: tuple[object, ...] = ()
 
     def __str__(self) -> str:
         return self.template.format(*map(_word, self.args)) if self.args else self.template
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Phrase, (str(self),)
 
 
 def _word(x: object) -> str:
@@ -65,10 +79,3 @@ class Diagnostic:
     @property
     def node(self) -> str | None:
         return self.place.node.name if self.place else None
-
-
-class Mismatch(Exception):
-    """The node cannot run. `phrase` follows the operator's name."""
-
-    def __init__(self, code: Code, phrase: Phrase) -> None:
-        self.code, self.phrase = code, phrase

@@ -18,7 +18,6 @@ class Span(NamedTuple):
     low: Dim
     high: Dim
     step: int | None = None  # if the flattened tensor is an arithmetic progression
-    columns: tuple[Span | None, ...] | None = None  # one for each position on the last axis
 
 
 class Fact(NamedTuple):
@@ -51,6 +50,7 @@ class MapFact(NamedTuple):
 
 Container: TypeAlias = SequenceFact | OptionalFact | MapFact
 AnyFact: TypeAlias = Fact | Container
+Spelling: TypeAlias = Callable[[Any], str]  # a size as text
 NOTHING = Fact()
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 
@@ -155,7 +155,7 @@ def dim_text(dim: Any) -> str:
     return dim.label if isinstance(dim, Symbol) else to_text(dim) if isinstance(dim, (int, Term)) else "?"
 
 
-def describe(fact: AnyFact, spell: Callable[[Any], str] = dim_text) -> str:
+def describe(fact: AnyFact, spell: Spelling = dim_text) -> str:
     """Such as `float32[batch, 384]`; `[...]` is an unknown rank."""
     if isinstance(fact, Fact):
         return f"{dtypes.name(fact.dtype)}[{'...' if fact.shape is None else ', '.join(map(spell, fact.shape))}]"

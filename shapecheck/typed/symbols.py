@@ -1,63 +1,50 @@
-"""The symbols of one check, each with a name of its own."""
+"""The symbols of one typed model, and where each comes from."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import enum
+from collections.abc import Mapping
 
-from shapecheck.symbolic import Kind, Symbol, identifier
+import attrs
+
+from shapecheck.symbolic import Symbol
 from shapecheck.typed.diagnostics import Place
 
 PLACEHOLDERS = frozenset({"", "?", "*", "None", "-1"})  # dim names that say "any size", not "the same size"
-MAX_NAME = 40  # of a name that we make up
 
 
-class Origin(NamedTuple):
-    """Where a symbol first appears: an axis (or, for a value, an element) of a tensor."""
+class Cause(enum.IntEnum):
+    """What decides a number. One that is computed from several has the greatest of their causes."""
+
+    SIZES = 0  # the input sizes and the weights
+    INPUTS = 1  # the elements of inputs too, through a few cheap nodes
+    RUN = 2  # data that only a run of the model gives: what passes through large weights, and random numbers
+
+
+@attrs.frozen
+class Origin:
+    """Where a symbol first appears: an axis (or, for a value, an element) of a tensor. An input's has no `place`."""
 
     tensor: str
     axis: int | None = None
     place: Place | None = None
+    cause: Cause = Cause.SIZES
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the sizes decide it, but no formula says how."""
+        return self.place is not None and self.cause is Cause.SIZES
 
 
-class SymbolTable:
-    def __init__(self, reserved: list[str]) -> None:
-        """`reserved` are the model's dim names; those that are identifiers keep their spelling."""
-        self.by_label: dict[str, Symbol] = {}
-        self.by_name: dict[str, Symbol] = {}
-        self.origins: dict[Symbol, Origin] = {}
-        self.preferred: dict[int, str] = {}  # names for the symbols with these serials
-        self._reserved = set(reserved)
-        self._suffixes: dict[str, int] = {}
+@attrs.frozen
+class Symbols:
+    """`origins` lists them in the order in which they appear."""
 
-    def __len__(self) -> int:
-        return len(self.origins)
+    origins: Mapping[Symbol, Origin]
+    by_label: Mapping[str, Symbol]
+    by_name: Mapping[str, Symbol]
+    extremes: Mapping[str, tuple[Symbol, Symbol]]  # the least and greatest element of inputs that serve as indices
 
     def find(self, text: str) -> Symbol | None:
+        """By the model's spelling, or by that inside formulas."""
         return self.by_label.get(text) or self.by_name.get(text)
-
-    def named(self, label: str, origin: Origin) -> Symbol:
-        """The input size with this name."""
-        if label not in self.by_label:
-            name = identifier(label)
-            self._add(
-                name if name == label and name not in self.by_name else self._unused(name), Kind.SIZE, label, origin
-            )
-        return self.by_label[label]
-
-    def fresh(self, hint: str, kind: Kind, origin: Origin) -> Symbol:
-        hint = self.preferred.get(len(self.origins), hint)
-        stem = hint.rpartition("/")[2].removesuffix("_output_0")  # of "/layer/ReduceMax_output_0", the operator
-        name = self._unused(identifier(identifier(stem)[-MAX_NAME:].strip("_") or "size"))
-        return self._add(name, kind, name, origin)
-
-    def _unused(self, stem: str) -> str:
-        name = stem
-        while name in self.by_name or name in self._reserved:
-            self._suffixes[stem] = self._suffixes.get(stem, 1) + 1
-            name = f"{stem}_{self._suffixes[stem]}"
-        return name
-
-    def _add(self, name: str, kind: Kind, label: str, origin: Origin) -> Symbol:
-        symbol = self.by_label[label] = self.by_name[name] = Symbol(name, kind, label, len(self.origins))
-        self.origins[symbol] = origin
-        return symbol

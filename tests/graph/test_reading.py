@@ -44,7 +44,7 @@ def test_large_weights_are_not_read(form, tmp_path):
     tracemalloc.stop()
     assert str(report.types["y"]) == "float32[4 * n, 8]"
     assert peak < 1_000_000 < 40_000 * 32 * 4
-    assert report.model.array(report.model.graph.initializers["table"])[-1, -1] == 40_000 * 32 - 1
+    assert report.typed.source.array(report.typed.source.graph.initializers["table"])[-1, -1] == 40_000 * 32 - 1
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts descriptors as Linux lists them")
@@ -87,7 +87,7 @@ def test_external_data_outside_the_folder_is_never_read(location, tmp_path):
     report = check(folder / "model.onnx")
     assert codes(report) == ["bad-tensor"] * 2
     assert "outside the model's folder" in report.errors[0].message
-    assert report.facts["target"].value is None
+    assert report.typed.facts["target"].value is None
 
 
 @pytest.mark.parametrize("rows", [8, 40_000])

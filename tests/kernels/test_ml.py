@@ -251,7 +251,7 @@ def test_an_unknown_category_can_be_an_error():
 def test_an_emitted_forest_is_weights_and_not_source(backend, tmp_path, monkeypatch):
     trees = forest("class", [0, 1, 2], trees=200)
     node = ml("TreeEnsembleClassifier", few_values(), outputs=2, classlabels_strings=["a", "b", "c"], **trees)
-    shapecheck.backends.emit(shapecheck.check(node.model), backend, tmp_path / f"forest_{backend}")
+    shapecheck.backends.emit(shapecheck.check(node.model).typed, backend, tmp_path / f"forest_{backend}")
     assert (tmp_path / f"forest_{backend}" / "model.py").stat().st_size < 2000
     monkeypatch.syspath_prepend(tmp_path)
     winners, _ = importlib.import_module(f"forest_{backend}").Model()(**node.feeds)

@@ -49,14 +49,14 @@ def test_requirements_are_solved_and_blamed(text, expected):
 def test_sizes_are_accepted_exactly_when_they_run(text, data):
     report = checked(text)
     symbols = sorted(
-        {str(dim) for name in report.inputs for dim in report.facts[name].shape if not isinstance(dim, int)}
+        {str(dim) for name in report.inputs for dim in report.typed.facts[name].shape if not isinstance(dim, int)}
     )
     sizes = {name: data.draw(st.integers(name != "past", 16) | st.sampled_from([4, 8]), label=name) for name in symbols}
-    shapes = {name: [sizes.get(str(dim), dim) for dim in report.facts[name].shape] for name in report.inputs}
+    shapes = {name: [sizes.get(str(dim), dim) for dim in report.typed.facts[name].shape] for name in report.inputs}
     feeds = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-    outputs = run(report.model.file.proto, feeds)
+    outputs = run(report.typed.source.file.proto, feeds)
     assert all(eval(condition, dict(sizes)) for condition in conditions(report)) == (outputs is not None)
-    assert check(report.model.file.proto, shapes=shapes).ok == (outputs is not None)
+    assert check(report.typed.source.file.proto, shapes=shapes).ok == (outputs is not None)
     if outputs is None:
         with pytest.raises(ShapeError, match="the model requires"):
             report.preflight(feeds)
@@ -75,7 +75,7 @@ def test_preflight_takes_arrays_tensors_and_shapes():
 def test_an_ordinary_request_never_leaves_the_generated_code(monkeypatch):
     report, feeds = check(parse(SKIPS)), {"x": np.zeros((1, 1, 8, 4), np.float32)}
     expected = report.preflight(feeds)
-    monkeypatch.delattr(preflight._Preflight, "__call__")
+    monkeypatch.delattr(preflight.Preflight, "__call__")
     assert report.preflight(feeds) == expected == {"y": ("float32", (1, 3, 8, 4))}
 
 
@@ -115,7 +115,7 @@ def test_an_assumption_stays_listed_beside_a_requirement_that_rests_on_it():
     )
     assert "n >= 3" in [assumption.condition for assumption in report.assumptions]
     feeds = {"x": np.zeros(2, np.float32)}  # the 0 in the target copies the input's size
-    assert report.preflight(feeds)["y"].shape == run(report.model.file.proto, feeds)[0].shape == (2, 1)
+    assert report.preflight(feeds)["y"].shape == run(report.typed.source.file.proto, feeds)[0].shape == (2, 1)
 
 
 def test_preflight_reads_a_runtime_k():

@@ -79,7 +79,7 @@ def _hold(report, feeds, values, *, by_sizes_alone):
 
 
 def _faults(witness, values):
-    for name in witness.report.computed:
+    for name in witness.report.typed.graph.computed:
         try:
             witness.observe(name, values[name])
         except (AssertionError, ZeroDivisionError) as fault:
@@ -87,4 +87,4 @@ def _faults(witness, values):
 
 
 def _rests_on_data(report):
-    return any(not symbol.is_input for symbol in report.solution.frame.session.symbols.origins)
+    return any(not symbol.is_input for symbol in report.typed.symbols.origins)

@@ -160,6 +160,7 @@ def recurrent(d, op):
     (steps, batch, features, hidden), direction = d.numbers(4, 1, 4), d.pick(["forward", "reverse", "bidirectional"])
     count, rows = 1 + (direction == "bidirectional"), hidden * {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
     inputs = [d.tensor(shape) for shape in ([steps, batch, features], [count, rows, features], [count, rows, hidden])]
+    d.least_size = int(op == "GRU")  # ONNX Runtime aborts the process on a GRU of no steps
     optional = d.tensor([count, 2 * rows]), d.tensor([batch], np.int32, 1), d.tensor([count, batch, hidden])
     d.node(op, *inputs, *map(d.maybe, optional), outputs=2 + (op == "LSTM"), direction=direction, hidden_size=hidden)
 

@@ -37,13 +37,16 @@ def test_a_symbolic_condition_gives_a_conditional_formula():
 
 
 def test_a_runtime_condition_keeps_what_the_branches_share():
-    assert outputs(solved(branching("m,2", "flag", f"a = {DOUBLE}", f"b = {KEEP}"))) == "float32[if_size, 2]"
+    assert (
+        outputs(solved(branching("m,2", "flag", f"a = {DOUBLE}", f"b = {KEEP}")))
+        == "float32[2 * m if flag != 0 else m, 2]"
+    )
     assert outputs(solved(branching("m,2,2", "flag", "a = Flatten (x)", f"b = {KEEP}"))) == "float32[...]"
 
 
 def test_a_requirement_holds_only_under_its_branch():
     report = solved(branching("m", "small", f"a = {KEEP}", f"b, i = {TOP}"))
-    (requirement,), (m,) = report.requirements, report.facts["x"].shape
+    (requirement,), (m,) = report.requirements, report.typed.facts["x"].shape
     assert [size for size in range(1, 9) if not substitute(requirement.formula, {m: size})] == [4, 5]
 
 

@@ -43,8 +43,8 @@ def test_top_k_with_k_as_a_formula():
 def test_top_k_with_a_runtime_k_has_one_bounded_symbol():
     report = solved(top_k("(x, k)", inputs=", int64[1] k"))
     assert outputs(report) == "float32[a, b, k]; int64[a, b, k]"
-    k, size = report.facts["values"].shape[2], report.facts["x"].shape[2]
-    known = report.solution.frame.knowledge.environment
+    k, size = report.typed.facts["values"].shape[2], report.typed.facts["x"].shape[2]
+    known = report.typed.graph.known()
     assert not k.is_input
     assert known.decide(k >= 0) and known.decide(k <= size)
 
@@ -88,7 +88,7 @@ def test_expand_to_a_computed_target():
 
 def test_expand_to_a_target_known_only_by_its_length():
     report = solved("(float[3,1] x, int64[3] shape) => (y) { y = Expand (x, shape) }")
-    first, second, third = report.facts["y"].shape
+    first, second, third = report.typed.facts["y"].shape
     assert second == 3
     assert first is not third and not first.is_input and not third.is_input
 

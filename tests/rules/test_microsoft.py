@@ -64,7 +64,7 @@ def test_every_rule_has_a_case():
 @each(ON_CPU)
 def test_types_are_those_of_real_runs(case):
     report = check(case.model())
-    result = verify(report)
+    result = verify(report.typed)
     assert (report.diagnostics, result.wrong, result.unresolved) == ([], {}, [])
     assert [run.problem for run in result.runs if run.problem] == []
 
@@ -78,14 +78,14 @@ def test_types_are_those_that_the_schema_describes(case):
 
 def refusal(report):
     try:
-        return verify(report, 1).runs[0].problem
+        return verify(report.typed, 1).runs[0].problem
     except Refusal as error:
         return str(error)
 
 
 @each(ON_CPU)
 def test_verdict_on_a_changed_operand_is_that_of_the_runtime(case):
-    sizes = samples.choose_sizes(check(case.model()), 2)[-1]
+    sizes = samples.choose_sizes(check(case.model()).typed, 2)[-1]
     for change, mutant in case.at({symbol.label: size for symbol, size in sizes.items()}).mutants():
         if not UNCHECKED_BY_KERNEL.fullmatch(change):
             report = check(mutant.model())
@@ -104,7 +104,7 @@ def test_what_is_unknown_of_an_operand_causes_no_error_and_no_other_type(case):
         report = check(model)
         assert report.errors == [], (position, lost)
         for name in report.outputs:
-            found, known = report.facts[name], full.facts[name]
+            found, known = report.typed.facts[name], full.typed.facts[name]
             assert found.dtype in (0, known.dtype)
             pairs = zip(found.shape, known.shape, strict=True) if found.shape is not None else ()
             assert all(a == b for a, b in pairs if isinstance(a, int) and isinstance(b, int))
@@ -147,7 +147,7 @@ def test_grouped_query_attention_with_a_growing_or_shared_cache():
     model = onnx.parser.parse_model(DECODER)
     symbolic = check(model)
     assert str(symbolic.types["key"]) == "float32[batch, 1, max(past, total), 16]"
-    assert verify(symbolic, 8).ok
+    assert verify(symbolic.typed, 8).ok
     verdicts = set()
     for batch, seq, total, past in itertools.product((1, 2), (1, 3), (1, 3, 5, 13), (0, 2, 4, 14)):
         report = check(model, dims={"batch": batch, "seq": seq, "total": total, "past": past})
@@ -180,6 +180,6 @@ def test_model_saved_at_the_highest_optimization_level(tmp_path):
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "saved.onnx"), 4
     ort.InferenceSession(model.SerializeToString(), options)
     report = check(tmp_path / "saved.onnx", assume=["height >= 4", "width >= 4"])
-    result = verify(report)
+    result = verify(report.typed)
     assert result.ok and result.unresolved == [] and report.diagnostics == []
     assert str(report.types["y"]) == str(check(model).types["y"])

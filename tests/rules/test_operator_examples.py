@@ -172,8 +172,11 @@ def test_a_remainder_in_a_target_is_not_assumed_to_be_positive():
       size = Shape (x) rows = Mod (size, two) target = Concat <axis = 0> (rows, rest) y = Reshape (x, target)
     }"""
     report = solved(model)
-    (n,) = report.facts["x"].shape
-    assert [[substitute(dim, {n: size}) for dim in report.facts["y"].shape] for size in (4, 5)] == [[4, 1], [1, 5]]
+    (n,) = report.typed.facts["x"].shape
+    assert [[substitute(dim, {n: size}) for dim in report.typed.facts["y"].shape] for size in (4, 5)] == [
+        [4, 1],
+        [1, 5],
+    ]
 
 
 def test_tensors_compressed_by_one_mask_have_one_length():

@@ -45,9 +45,9 @@ class Witness:
     def observe(self, name, value):
         """Assert that nothing said of this value is wrong. True if its type was known in full beforehand."""
         try:
-            return self._match(self.report.facts[name], value)
+            return self._match(self.report.typed.facts[name], value)
         except AssertionError as error:
-            raise AssertionError(f"{name} is not {self.report.facts[name]} at {self.sizes}: {error}") from None
+            raise AssertionError(f"{name} is not {self.report.typed.facts[name]} at {self.sizes}: {error}") from None
 
     def _number(self, formula, actual):
         found = self.evaluate(formula)

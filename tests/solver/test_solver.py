@@ -6,6 +6,7 @@ import sympy
 from text_models import DECODER, POSITIONS, SKIPS, codes, conditions, parse, zeros
 
 from shapecheck import UsageError, check
+from shapecheck.solver import application
 
 LAYERS = f"""(float[] x) => (float[] y) <{zeros("w", 3, 5)}, {zeros("b", 5)}> {{
   turned = Transpose <perm = [1, 0]> (x)
@@ -41,7 +42,7 @@ def test_values_when_only_the_outputs_size_is_a_number(nodes):
 def test_an_outputs_shape_constrains_the_input_symbols():
     report = check(parse("(float[n] x) => (float[] y) { y = Concat <axis = 0> (x, x) }"), shapes={"y": [10]})
     assert conditions(report) == ["n == 5"]
-    assert codes(check(report.model.file.proto, shapes={"y": [9]})) == ["given-shape-mismatch"]
+    assert codes(check(report.typed.source.file.proto, shapes={"y": [9]})) == ["given-shape-mismatch"]
 
 
 def test_a_shape_given_to_one_input_pins_the_others():
@@ -78,7 +79,12 @@ def test_placeholders_are_separate_sizes_and_names_are_not_formulas():
     assert shape(text) == "float32[a_0 + b_0, a_1]"
     text = '(float[a] x, float[b] z, float["a + b"] m) => (float[] y, float[] w) { %s }'
     report = check(parse(text % "y = Concat <axis = 0> (x, z)\n w = Concat <axis = 0> (y, m)"))
-    assert [str(report.types[name]) for name in "myw"] == ["float32[a + b]", "float32[(a + b)]", "float32[a + a_b + b]"]
+    assert [str(report.types[name]) for name in "myw"] == [
+        "float32[a + b]",
+        "float32[(a + b)]",
+        "float32[2 * a + 2 * b]",
+    ]
+    assert [assumption.condition for assumption in report.assumptions] == ["a_b == a + b"]
 
 
 def test_names_that_clash_inside_formulas_get_a_suffix():
@@ -168,7 +174,7 @@ SIDE = "f = Cast <to = 1> (s)\n root = Sqrt (f)\n side = Cast <to = 7> (root)\n"
             "int64[1] rest = {-1}",
             SIZE + SIDE + "to = Concat <axis = 0> (side, side, rest)\n y = Reshape (x, to)",
             "[side, side, n // (side * side)]",
-            ["n % (side * side) == 0"],
+            [],
         ),
         (
             "int64[1] k = {5}",
@@ -216,10 +222,12 @@ def test_types_are_sympy_and_the_graph_is_networkx():
     }
 
 
-def test_repeated_layers_share_one_rule_application():
+def test_repeated_layers_share_one_rule_application(monkeypatch):
+    applied, apply = [], application.apply
+    monkeypatch.setattr(application, "apply", lambda *args: applied.append(args) or apply(*args))
     chain = "\n".join(f"t{i + 1} = Add (t{i}, t0)" for i in range(5000))
     report = check(parse(f"(float[n] t0) => (float[] t5000) {{ {chain} }}"))
-    assert (len(report.solution.frame.knowledge.memo), report.unresolved) == (1, [])
+    assert (len(applied), report.unresolved) == (1, [])
 
 
 def test_threads_may_check_at_once():

@@ -16,7 +16,7 @@ from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import symbols_in
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 _EXAMPLE_SIZE = 128
 
@@ -27,14 +27,13 @@ class Cost:
     Memory is in bytes, for nodes that run one at a time in the file's order while the caller holds the inputs.
     """
 
-    def __init__(self, report: Report) -> None:
-        self.report = report
-        knowledge = report.solution.frame.knowledge
-        self.known = knowledge.nonempty()
-        self.parameters, self.weight_bytes = count_weights(report.model)
+    def __init__(self, typed: TypedModel) -> None:
+        self.typed = typed
+        self.known = typed.nonempty()
+        self.parameters, self.weight_bytes = count_weights(typed.source)
         self.uncounted: Gaps = {}
         try:
-            self._tally = Tally(report.solution.frame, set(report.inputs), self.uncounted, report.inputs)
+            self._tally = Tally(typed.graph, set(typed.inputs), self.uncounted, typed.inputs)
         except FormulaTooLarge:
             raise LimitExceeded("the cost formulas are too large: pin some sizes with --dim") from None
 
@@ -45,7 +44,7 @@ class Cost:
     @cached_property
     def peaks(self) -> list[tuple[Any, Node | None]]:
         """Live bytes at each node where memory may peak, depending on the sizes."""
-        graph, live = self.report.model.graph, self._tally.live
+        graph, live = self.typed.source.graph, self._tally.live
         first = {formula: index for index, formula in reversed(list(enumerate(live)))}
         found = [(self.known.compact(formula), graph.node(first[formula])) for formula in greatest(live, self.known)]
         return sorted(found, key=lambda peak: -self.at_example(peak[0])) or [(self._tally.held, None)]
@@ -60,12 +59,12 @@ class Cost:
         formulas = {*self._tally.live, *self._tally.multiply_adds, self._tally.held}
         used = symbols_in(tuple(formulas))
         wishes = {symbol: 1 if self._is_batch(symbol) else _EXAMPLE_SIZE for symbol in used}
-        conditions = [*self.report.solution.frame.knowledge.definitions, *[r.formula for r in self.report.requirements]]
+        conditions = [*self.typed.conditions.definitions, *[r.formula for r in self.typed.conditions.requirements]]
         found = wishes and (find_sizes([c for c in conditions if symbols_of(c) <= used], wishes) or wishes)
         return {symbol: found[symbol] for symbol in sorted(used, key=lambda symbol: symbol.serial)}
 
     def _is_batch(self, symbol: Symbol) -> bool:
-        return symbol.is_input and self.report.solution.inputs.symbols.origins[symbol].axis == 0
+        return symbol.is_input and self.typed.symbols.origins[symbol].axis == 0
 
     @cached_property
     def at_example(self) -> Callable[[Any], int]:
@@ -87,4 +86,4 @@ class Cost:
     def _ranked(self, amounts: list[Any], count: int) -> list[tuple[Any, Node]]:
         values = {formula: self.at_example(formula) for formula in set(amounts)}
         order = sorted([i for i, amount in enumerate(amounts) if amount != 0], key=lambda i: -values[amounts[i]])
-        return [(self.known.compact(amounts[i]), self.report.model.graph.node(i)) for i in order[:count]]
+        return [(self.known.compact(amounts[i]), self.typed.source.graph.node(i)) for i in order[:count]]

@@ -6,8 +6,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from shapecheck.analysis.cost import Cost
-from shapecheck.errors import LimitExceeded, UsageError
-from shapecheck.solver.inputs import unknown_name
+from shapecheck.errors import LimitExceeded, UsageError, unknown_name
 from shapecheck.symbolic import Constraints, Symbol, Truth, eq
 from shapecheck.typed.facts import symbols_in
 
@@ -54,7 +53,7 @@ def _least_bytes(cost: Cost, known: Constraints) -> Any:
 
 
 def _symbol(cost: Cost, name: str) -> Symbol:
-    inputs = cost.report.solution.inputs
+    inputs = cost.typed
     symbol = inputs.symbols.find(name)
     if symbol is None or not symbol.is_input:
         raise unknown_name("input size", name, [label for label, s in inputs.symbols.by_label.items() if s.is_input])

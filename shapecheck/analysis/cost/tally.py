@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
 from shapecheck.analysis.cost import products
 from shapecheck.analysis.cost.formulas import greatest
-from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.solver.graph_solver import GraphSolver
-from shapecheck.solver.model_solver import ABSENT
-from shapecheck.symbolic import Condition, Truth, maximum, negate, select
+from shapecheck.graph import Node, dtypes
+from shapecheck.symbolic import Condition, maximum, select
 from shapecheck.typed.diagnostics import Place
-from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, is_resolved, map_terms
+from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, is_resolved, map_terms, type_only
+from shapecheck.typed.graphs import CALLED, TypedGraph, TypedNode, Verdict
 
 _VIEWS = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})  # share their input's memory
 
@@ -39,42 +38,39 @@ class Tally:
     `varying` are the tensors that are no constants. One is live from its node to its last reader, or if `held` always.
     """
 
-    def __init__(self, frame: GraphSolver, varying: set[str], gaps: Gaps, held: list[str] | None = None) -> None:
-        self._frame, self._varying, self._gaps = frame, varying, gaps
-        self._facts: dict[int, AnyFact] = {}
-        self._sizes: dict[int, Any] = {}
+    def __init__(
+        self, graph: TypedGraph, varying: set[str], gaps: Gaps, held: Sequence[str] = (), path: tuple[Node, ...] = ()
+    ) -> None:
+        self._graph, self._varying, self._gaps, self._path = graph, varying, gaps, path
+        self._known = graph.known()
+        self._sizes: dict[AnyFact, Any] = {}
         self._products: dict[Any, Any] = {}
-        self._multiplies = {op: products.multiplies(op) for op in {step[0] for step in frame.graph.steps}}
+        self._multiplies = {op: products.multiplies(op) for op in {node.operation for node in graph.nodes}}
         self.multiply_adds: list[Any] = []
         self.made: list[Any] = []
         self.live: list[Any] = []
-        self.held = sum([self._size(name, None) for name in held or ()])
+        self.held = sum([self._size(name, None) for name in held])
         self._walk()
 
     def _fact(self, name: str) -> AnyFact:
-        number = self._frame.ids[name]
-        if number not in self._facts:
-            fact = self._frame.session.facts[number]
-            plain = Fact(fact.dtype, fact.shape) if isinstance(fact, Fact) else fact
-            self._facts[number] = map_terms(plain, self._frame.knowledge.simplify)
-        return self._facts[number]
+        return map_terms(type_only(self._graph.facts[name]), self._known.simplify)
 
     def _miss(self, what: str, index: int | None) -> None:
-        self._gaps.setdefault(what, []).append(Place(self._frame.path) if index is None else self._frame.place(index))
+        own = () if index is None else (self._graph.nodes[index].source,)
+        self._gaps.setdefault(what, []).append(Place((*self._path, *own)))
 
     def _size(self, name: str, index: int | None) -> Any:
         """The few numbers that shapes are computed with are left out."""
-        number = self._frame.ids[name]
-        if number not in self._sizes:
-            is_bookkeeping = getattr(self._frame.fact(name), "value", None) is not None
-            self._sizes[number] = 0 if is_bookkeeping else byte_size(self._fact(name))
-        if self._sizes[number] is None:
+        fact = self._graph.facts[name]
+        if fact not in self._sizes:
+            self._sizes[fact] = 0 if getattr(fact, "value", None) is not None else byte_size(self._fact(name))
+        if self._sizes[fact] is None:
             self._miss("memory of tensors whose size is unknown", index)
-        return self._sizes[number] or 0
+        return self._sizes[fact] or 0
 
     def _buffers(self) -> tuple[list[list[str]], list[list[str]]]:
         """For each step, the tensors whose memory it takes, and those whose memory is free after it."""
-        graph, varying = self._frame.graph, self._varying
+        graph, varying = self._graph.source, self._varying
         taken: list[list[str]] = [[] for _ in graph.steps]
         freed: list[list[str]] = [[] for _ in graph.steps]
         owner: dict[str, str] = {}
@@ -97,18 +93,19 @@ class Tally:
         return taken, freed
 
     def _walk(self) -> None:
-        frame, current = self._frame, self.held
+        current = self.held
         sizes: dict[str, Any] = {}
         for index, (taken, freed) in enumerate(zip(*self._buffers())):
-            operation, before, count, inner = frame.graph.steps[index][0], current, 0, None
+            node, before, count, inner = self._graph.nodes[index], current, 0, None
+            operation = node.operation
             sizes.update({name: self._size(name, index) for name in taken})
             self.made.append(sum([sizes[name] for name in taken]))
             current += self.made[-1]
-            if index in frame.failed:
+            if node.verdict is Verdict.FAILED:
                 self._miss("nodes with an error", index)
-            elif operation.graphs or getattr(frame.session.plans.get(operation), "body", None):
-                count, inner = self._nested(index, operation)
-            elif index in frame.unruled:
+            elif operation.graphs or node.bodies:
+                count, inner = self._nested(index, node)
+            elif node.verdict is Verdict.NO_RULE:
                 self._miss(f"multiply-adds of {operation.qualified_name}, which has no rule", index)
             elif self._multiplies[operation]:
                 count = self._count(index)
@@ -118,48 +115,44 @@ class Tally:
                 current -= sizes[name]
 
     def _count(self, index: int) -> Any:
-        (operation, inputs, outputs), ids = self._frame.graph.steps[index], self._frame.ids
-        result = outputs[0] if outputs else ""
-        key = operation, *[ids[name] for name in inputs], ids[result]
+        node, facts = self._graph.nodes[index], self._graph.facts
+        result = node.outputs[0] if node.outputs else ""
+        key = node.operation, *map(facts.get, node.inputs), facts.get(result)
         if key not in self._products:
-            facts = [None if ids[name] == ABSENT else self._fact(name) for name in inputs]
+            operands = [self._fact(name) if name in facts else None for name in node.inputs]
             try:
-                self._products[key] = products.multiply_adds(operation, facts, self._fact(result))
+                self._products[key] = products.multiply_adds(
+                    node.operation, operands, self._fact(result) if result else Fact()
+                )
             except products.Uncountable as reason:
                 self._miss(f"multiply-adds where {reason}", index)
                 return 0
         return self._products[key]
 
-    def _nested(self, index: int, operation: Operation) -> tuple[Any, Any]:
+    def _nested(self, index: int, node: TypedNode) -> tuple[Any, Any]:
         """The multiply-adds and peak memory inside a node. Where the data picks a branch, those of the dearer one."""
-        inputs = self._frame.graph.node(index).inputs
-        if not operation.graphs:
-            body = self._frame.session.plans[operation].body
-            return self._enter(index, body, dict.fromkeys(body.inputs, "") | dict(zip(body.inputs, inputs)))
-        if operation.qualified_name != "If":
-            self._miss(f"the body of {operation.qualified_name}", index)
+        if node.is_call:
+            body = node.bodies[CALLED]
+            return self._enter(node, body, dict(zip(body.inputs, node.inputs)))
+        if node.operation.qualified_name != "If":
+            self._miss(f"the body of {node.operation.qualified_name}", index)
             return 0, None
-        truth: Any = (getattr(self._frame.current(inputs[0]), "value", None) or [None])[0]
+        truth: Any = (getattr(self._graph.facts[node.inputs[0]], "value", None) or [None])[0]
         is_decided = isinstance(truth, bool) or (
             isinstance(truth, Condition) and all(s.is_input for s in truth.symbols)
         )
-        captures = {name: name for name in operation.captures}
-        then, otherwise = (
-            self._enter(index, operation.attributes[name], captures, when if is_decided else True)
-            for name, when in (("then_branch", truth), ("else_branch", is_decided and negate(truth)))
-        )
+        captures = {name: name for name in node.operation.captures}
+        then, otherwise = (self._enter(node, node.bodies[name], captures) for name in ("then_branch", "else_branch"))
         count, peak = (select(truth, a, b) if is_decided else self._greatest([a, b]) for a, b in zip(then, otherwise))
         return count, peak
 
-    def _enter(self, index: int, graph: Graph, outer: Mapping[str, str], when: Truth = True) -> tuple[Any, Any]:
-        """`outer` gives, for each name that the graph takes from outside, the tensor here."""
-        knowledge = self._frame.knowledge.branch(when)
-        if knowledge is None:
+    def _enter(self, node: TypedNode, body: TypedGraph, outer: Mapping[str, str]) -> tuple[Any, Any]:
+        """`outer` gives, for each name that the body takes from outside, the tensor here."""
+        if not body.completes:
             return 0, 0
-        frame = self._frame.enter(index, graph, knowledge)
-        frame.solve({name: self._frame.current(source) if source else None for name, source in outer.items()})
-        tally = Tally(frame, {name for name, source in outer.items() if source in self._varying}, self._gaps)
+        varying = {name for name, source in outer.items() if source in self._varying}
+        tally = Tally(body, varying, self._gaps, path=(*self._path, node.source))
         return sum(tally.multiply_adds), self._greatest([0, *tally.live])
 
     def _greatest(self, formulas: list[Any]) -> Any:
-        return maximum(*greatest(formulas, self._frame.knowledge.environment))
+        return maximum(*greatest(formulas, self._known))

@@ -12,7 +12,7 @@ from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import AnyFact, Fact, MapFact, OptionalFact, SequenceFact, describe, is_resolved
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 
 class Claim(NamedTuple):
@@ -59,19 +59,19 @@ def _tensor_claims(fact: Fact, tensor: Observed) -> Iterator[Claim]:
 class Comparison:
     """A data-dependent symbol takes its value where it first stands alone, and must keep it from there on."""
 
-    def __init__(self, report: Report, sizes: Mapping[Symbol, int], values: Mapping[str, Any]) -> None:
+    def __init__(self, typed: TypedModel, sizes: Mapping[Symbol, int], values: Mapping[str, Any]) -> None:
         self.sizes, self._evaluated = dict(sizes), dict[Any, Any]()
-        claims = {name: list(_claims(report.facts[name], value)) for name, value in values.items()}
+        claims = {name: list(_claims(typed.facts[name], value)) for name, value in values.items()}
         self._bind([claim for listed in claims.values() for claim in listed])
         self.wrong: dict[str, str] = {}
         self.confirmed: set[str] = set()
         for name, listed in claims.items():
             if fault := next(filter(None, map(self._fault, listed)), None):
-                self.wrong[name] = f"{report.types[name]}: {fault}"
-            elif is_resolved(report.facts[name]) and values[name] is not None and not any(map(self._is_open, listed)):
+                self.wrong[name] = f"{typed.types[name]}: {fault}"
+            elif is_resolved(typed.facts[name]) and values[name] is not None and not any(map(self._is_open, listed)):
                 self.confirmed.add(name)
-        self._check_bounds(report)
-        assumed = [item for item in report.assumptions if self.evaluate(item.formula) is False]
+        self._check_bounds(typed)
+        assumed = [item for item in typed.conditions.assumptions if self.evaluate(item.formula) is False]
         self.broken_assumption = assumed[0].condition if assumed else None
 
     def _bind(self, claims: list[Claim]) -> None:
@@ -107,10 +107,10 @@ class Comparison:
         symbols = sorted(symbols_of(formula) & self.sizes.keys(), key=lambda symbol: symbol.serial)
         return " at " * bool(symbols) + ", ".join(f"{symbol.label} = {self.sizes[symbol]}" for symbol in symbols)
 
-    def _check_bounds(self, report: Report) -> None:
+    def _check_bounds(self, typed: TypedModel) -> None:
         """What the rules stated of their own symbols."""
-        origins = report.solution.inputs.symbols.origins
-        for bound in report.solution.frame.knowledge.definitions:
+        origins = typed.symbols.origins
+        for bound in typed.conditions.definitions:
             if isinstance(bound, Term) and self.evaluate(bound) is False:
                 name = origins[max(bound.symbols, key=lambda symbol: symbol.serial)].tensor
                 self.wrong.setdefault(name, f"{to_text(bound)} does not hold{self._where(bound)}")

@@ -17,7 +17,7 @@ from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, symbols_in
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 FILLINGS = (None, 1, 0)  # of integer inputs: random zeros and ones, then all ones, then all zeros
 MAX_ELEMENTS = 2**28  # of one input
@@ -27,28 +27,28 @@ _SMALL_SPREAD = 3  # of batch sizes and of integer arguments
 _ATTEMPTS_PER_RUN = 4
 
 
-def input_symbols(report: Report) -> list[Symbol]:
+def input_symbols(typed: TypedModel) -> list[Symbol]:
     """The sizes of the inputs, and the values of their small integer tensors."""
-    return sorted(symbols_in(tuple([report.facts[name] for name in report.inputs])), key=lambda s: s.serial)
+    return sorted(symbols_in(tuple([typed.facts[name] for name in typed.inputs])), key=lambda s: s.serial)
 
 
-def input_conditions(report: Report) -> list[Truth]:
+def input_conditions(typed: TypedModel) -> list[Truth]:
     """What must hold of those symbols."""
-    symbols = set(input_symbols(report))
-    stated = [requirement.formula for requirement in report.requirements]
-    stated += report.assumed
-    sizes = [dim for name in report.inputs for dim in getattr(report.facts[name], "shape", None) or ()]
-    conditions = [*stated, *report.solution.inputs.conditions, *[size >= 0 for size in sizes if size is not None]]
+    symbols = set(input_symbols(typed))
+    stated = [requirement.formula for requirement in typed.conditions.requirements]
+    stated += typed.conditions.assumed
+    sizes = [dim for name in typed.inputs for dim in getattr(typed.facts[name], "shape", None) or ()]
+    conditions = [*stated, *typed.conditions.stated, *[size >= 0 for size in sizes if size is not None]]
     return [condition for condition in conditions if symbols_of(condition) <= symbols]
 
 
-def choose_sizes(report: Report, count: int) -> list[dict[Symbol, int]]:
+def choose_sizes(typed: TypedModel, count: int) -> list[dict[Symbol, int]]:
     """The least sizes first, then seeded larger ones that differ from each other where they may."""
-    symbols, conditions = input_symbols(report), input_conditions(report)
+    symbols, conditions = input_symbols(typed), input_conditions(typed)
     least = find_sizes(conditions, dict.fromkeys(symbols, 1))
     if least is None:
         raise ShapecheckError("found no input sizes that meet the requirements; give some with --dim or --shape")
-    origins, random, chosen = report.solution.inputs.symbols.origins, Random(0), [least]
+    origins, random, chosen = typed.symbols.origins, Random(0), [least]
     small = {symbol for symbol in symbols if symbol.kind == Kind.VALUE or origins[symbol].axis == 0}
     for attempt in range(_ATTEMPTS_PER_RUN * count):
         if len(chosen) == count:
@@ -61,14 +61,14 @@ def choose_sizes(report: Report, count: int) -> list[dict[Symbol, int]]:
     return chosen
 
 
-def refilled(report: Report, sizes: dict[Symbol, int], filling: int | None) -> dict[Symbol, int]:
+def refilled(typed: TypedModel, sizes: dict[Symbol, int], filling: int | None) -> dict[Symbol, int]:
     """The same sizes, with each integer argument as near to the filling as the requirements allow."""
     arguments = {symbol: filling for symbol in sizes if symbol.kind == Kind.VALUE and filling is not None}
     kept = {symbol: size for symbol, size in sizes.items() if symbol not in arguments}
-    return sizes | (find_sizes([substitute(c, kept) for c in input_conditions(report)], arguments) or {})
+    return sizes | (find_sizes([substitute(c, kept) for c in input_conditions(typed)], arguments) or {})
 
 
-def make_feeds(report: Report, sizes: Mapping[Symbol, int], filling: int | None = None) -> dict[str, Any]:
+def make_feeds(typed: TypedModel, sizes: Mapping[Symbol, int], filling: int | None = None) -> dict[str, Any]:
     random = np.random.default_rng(0)
 
     def make(name: str, fact: AnyFact) -> Any:
@@ -85,9 +85,9 @@ def make_feeds(report: Report, sizes: Mapping[Symbol, int], filling: int | None 
                     return np.array([substitute(x, sizes) for x in value], dtypes.to_numpy(dtype)).reshape(dims)
                 return _data(random, dtype, dims, 1 if _ALWAYS_ONE.search(name) else filling)
         hint = "; give its shape with --shape" if isinstance(fact, Fact) and fact.dtype else ""
-        raise UsageError(f"cannot make up data for the input {name!r}, {report.types[name]}{hint}")
+        raise UsageError(f"cannot make up data for the input {name!r}, {typed.types[name]}{hint}")
 
-    return {name: make(name, report.facts[name]) for name in report.inputs}
+    return {name: make(name, typed.facts[name]) for name in typed.inputs}
 
 
 def _data(random: np.random.Generator, dtype: int, dims: list[int], filling: int | None) -> Any:

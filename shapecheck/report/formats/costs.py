@@ -89,7 +89,7 @@ def as_json(cost: Cost, top: int) -> dict[str, Any]:
 
     return {
         "schema_version": SCHEMA_VERSION,
-        "model": cost.report.name,
+        "model": cost.typed.name,
         "parameters": cost.parameters,
         "weight_bytes": cost.weight_bytes,
         "multiply_adds": amount(cost.multiply_adds),

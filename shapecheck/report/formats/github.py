@@ -20,7 +20,7 @@ def render(outcome: Outcome, view: View) -> str:
         # The log shows the message alone, so that names the model too.
         return f"::{level} {listed}::{f'{printable(outcome.model)}: {message}'.translate(_IN_MESSAGE)}\n"
 
-    if outcome.report is None:
+    if outcome.typed is None:
         return command("error", outcome.verdict, printable(outcome.summary))
     commands = [
         command(outcome.ci_level(diagnostic) or "notice", diagnostic.code, text.whole_message(diagnostic))

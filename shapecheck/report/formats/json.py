@@ -16,7 +16,7 @@ from shapecheck.typed.facts import AnyFact, Fact, SequenceFact
 from shapecheck.typed.types import Type
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 SCHEMA_VERSION = 1
 
@@ -35,7 +35,7 @@ def dumps(content: Any) -> str:
 
 
 def to_json(outcome: Outcome, view: View) -> dict[str, Any]:
-    report = outcome.report
+    typed = outcome.typed
     return {
         "schema_version": SCHEMA_VERSION,
         "model": outcome.model,
@@ -43,42 +43,47 @@ def to_json(outcome: Outcome, view: View) -> dict[str, Any]:
         "status": outcome.status,
         "failure": outcome.failure,
         "written": outcome.written,
-        "inputs": report.inputs if report else [],
-        "outputs": report.outputs if report else [],
-        "tensors": _tensors(report, view) if report else {},
-        "unresolved": report.unresolved if report else [],
+        "inputs": typed.inputs if typed else [],
+        "outputs": typed.outputs if typed else [],
+        "tensors": _tensors(typed, view) if typed else {},
+        "unresolved": typed.unresolved if typed else [],
         "requirements": [
             {"condition": r.condition, "node": r.node, "reason": r.reason, "on_inputs": r.on_inputs}
-            for r in (report.requirements if report else ())
+            for r in (typed.conditions.requirements if typed else ())
         ],
-        "assumptions": [{"condition": a.condition} for a in (report.assumptions if report else ())],
-        "supported": {name: list(limits) for name, limits in report.supported.items()} if report else {},
+        "provisos": [
+            {"condition": p.condition, "node": p.node, "reason": p.reason, "safe": p.safe}
+            for p in (typed.conditions.provisos if typed else ())
+        ],
+        "unchecked": [{"node": u.node, "reason": u.reason} for u in (typed.conditions.unchecked if typed else ())],
+        "assumptions": [{"condition": a.condition} for a in (typed.conditions.assumptions if typed else ())],
+        "supported": {name: list(limits) for name, limits in typed.supported.items()} if typed else {},
         "diagnostics": [_diagnostic(d, outcome.level(d) == "repaired") for d in outcome.diagnostics],
     }
 
 
-def _tensors(report: Report, view: View) -> dict[str, Any]:
-    names = [*report.inputs, *report.facts]
+def _tensors(typed: TypedModel, view: View) -> dict[str, Any]:
+    names = [*typed.inputs, *typed.facts]
     if view.filters:
-        names = [*report.inputs, *matching(report.facts, view.filters), *filter(report.facts.get, report.outputs)]
-    declared = report.solution.declarations.filled
+        names = [*typed.inputs, *matching(typed.facts, view.filters), *filter(typed.facts.get, typed.outputs)]
+    declared = typed.graph.declared
     known: dict[AnyFact, dict[str, Any]] = {}
     tensors = {}
     for name in names:
-        if (fact := report.facts[name]) not in known:
-            known[fact] = _type(Type(fact), report)
+        if (fact := typed.facts[name]) not in known:
+            known[fact] = _type(Type(fact), typed)
         tensors[text(name)] = known[fact] | {"declared": True} if name in declared else known[fact]
     return tensors
 
 
-def _type(found: Type, report: Report) -> dict[str, Any]:
+def _type(found: Type, typed: TypedModel) -> dict[str, Any]:
     def size(dim: Any) -> int | str | None:
-        return dim if dim is None or isinstance(dim, int) else report.spell(dim)
+        return dim if dim is None or isinstance(dim, int) else typed.graph.spell(dim)
 
     fact = found.fact
     if isinstance(fact, Fact):
         return {"dtype": found.dtype, "shape": fact.shape and [size(dim) for dim in fact.shape]}
-    container = {"dtype": found.dtype, "shape": None, "kind": found.kind, "element": _type(Type(fact.element), report)}
+    container = {"dtype": found.dtype, "shape": None, "kind": found.kind, "element": _type(Type(fact.element), typed)}
     return container | {"length": size(fact.length)} if isinstance(fact, SequenceFact) else container
 
 

@@ -13,19 +13,19 @@ import attrs
 from shapecheck.report.formats import FAILED, INTERNAL, PASSED, UNCHECKED
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.layout import counted
-from shapecheck.solver.declarations import FALSE, NARROW
+from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 
 @attrs.frozen(slots=False)
 class Outcome:
-    """Without a `report`, `cause` says why there is none. `output` was asked for, and is written if the model runs."""
+    """Without a `typed` model, `cause` says why there is none. `output` is written if the model runs."""
 
     model: str
-    report: Report | None
+    typed: TypedModel | None
     cause: str | None = None
     ignore: Collection[str] = ()
     strict: bool = False
@@ -33,7 +33,7 @@ class Outcome:
 
     @property
     def written(self) -> str | None:
-        return self.output if self.report and self.report.runs else None
+        return self.output if self.typed and self.typed.runs else None
 
     @property
     def path(self) -> Path:
@@ -44,12 +44,16 @@ class Outcome:
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
         """Those that are not ignored."""
-        found = self.report.diagnostics if self.report else []
+        found = self.typed.diagnostics if self.typed else []
         return [d for d in found if d.code == INTERNAL or d.code not in self.ignore]
 
     def level(self, diagnostic: Diagnostic) -> str:
         """Its severity, or "repaired"."""
-        return "repaired" if self.written and diagnostic.code in (FALSE, NARROW) else diagnostic.severity
+        return (
+            "repaired"
+            if self.written and diagnostic.code in (codes.FALSE_DECLARATION, codes.NARROW_DECLARATION)
+            else diagnostic.severity
+        )
 
     def ci_level(self, diagnostic: Diagnostic) -> str | None:
         """An "error" if it fails the check, else a "warning"; None if it is repaired."""
@@ -75,19 +79,19 @@ class Outcome:
     @property
     def summary(self) -> str:
         """Such as "637 of 637 tensors resolved, 1 warning"."""
-        if self.report is None:
+        if self.typed is None:
             return self.cause or ""
         levels = [self.level(diagnostic) for diagnostic in self.diagnostics]
-        total = len(self.report.computed)
+        total = len(self.typed.computed)
         parts = [counted(levels.count("error"), "error")] * ("error" in levels)
         if "warning" in levels:
             parts.append(counted(levels.count("warning"), "warning") + " (strict)" * self.strict)
         if "repaired" in levels:
             parts.append(f"{levels.count('repaired'):,} repaired")
-        if ignored := len(self.report.diagnostics) - len(levels):
+        if ignored := len(self.typed.diagnostics) - len(levels):
             parts.append(f"{ignored:,} ignored")
         if self.status == PASSED:
-            parts.insert(0, f"{total - len(self.report.unresolved):,} of {counted(total, 'tensor')} resolved")
+            parts.insert(0, f"{total - len(self.typed.unresolved):,} of {counted(total, 'tensor')} resolved")
         if self.output:
             parts.append(f"wrote {self.output}" if self.written else f"{self.output} not written")
         return ", ".join(parts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING
 
 from shapecheck.graph import dtypes
@@ -16,25 +17,27 @@ from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, describe, symbols_in
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 SMALL_GRAPH = 20  # nodes, up to which every computed tensor is listed unasked
 _ROWS_UNGROUPED = 16
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,9})(.*)")
 _VALUES_SHOWN = 8
+_DOUBTS_SHOWN = 4
+_FORMULA_SHOWN = 100
 _ASSUMPTIONS_SHOWN = 8
 
 Rows = list[tuple[str, str]]
 
 
 def render(outcome: Outcome, view: View) -> str:
-    report, page = outcome.report, Page(view)
-    if report is None:
+    typed, page = outcome.typed, Page(view)
+    if typed is None:
         return ""
     if view.several and (outcome.diagnostics or not view.brief):
         page.paragraph(outcome.model, "", "bold")
     if not view.brief:
-        sections = sections_of(report, view)
+        sections = sections_of(typed, view)
         column = page.column_for([name for rows in sections.values() for name, text in rows if text])
         for label, rows in sections.items():
             page.section(label, rows, column)
@@ -99,17 +102,17 @@ def whole_message(diagnostic: Diagnostic) -> str:
     return str(page).rstrip("\n")
 
 
-def sections_of(report: Report, view: View, *, with_inner: bool = True) -> dict[str, Rows]:
+def sections_of(typed: TypedModel, view: View, *, with_inner: bool = True) -> dict[str, Rows]:
     """The interface, the tensors that `view` asks for, and the conditions."""
-    interface = {*report.inputs, *report.outputs}
+    interface = {*typed.inputs, *typed.outputs}
     weights: list[str] = []
     inner: list[str] = []
     if view.filters:
-        weights, inner = (matching(n, view.filters) for n in (report.model.graph.initializers, report.computed))
-    elif with_inner and (view.all_tensors or len(report.model.graph.steps) <= SMALL_GRAPH):
-        weights, inner = list(report.model.graph.initializers) * view.all_tensors, report.computed
-    texts = TypeTexts(report)
-    inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (report.inputs, report.outputs))
+        weights, inner = (matching(n, view.filters) for n in (typed.source.graph.initializers, typed.computed))
+    elif with_inner and (view.all_tensors or _is_small(typed)):
+        weights, inner = list(typed.source.graph.initializers) * view.all_tensors, typed.computed
+    texts = TypeTexts(typed)
+    inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (typed.inputs, typed.outputs))
     if not view.all_tensors and not view.filters:
         inputs, outputs = _grouped(inputs), _grouped(outputs)
     return {
@@ -117,12 +120,23 @@ def sections_of(report: Report, view: View, *, with_inner: bool = True) -> dict[
         "weights": [(name, texts.with_value(name)) for name in weights if name not in interface],
         "tensors": [(name, texts.with_value(name)) for name in inner if name not in interface],
         "outputs": outputs,
-        "where": _data_sizes(report, [*inner, *report.outputs]),
-        "unknown": _unresolved(report),
-        "requires": [(requirement.condition, requirement.reason) for requirement in report.requirements],
-        "supports": [(f"{name} = {low}..{high}", "proved") for name, (low, high) in report.supported.items()],
-        "assumes": _assumptions(report, view),
+        "where": _data_sizes(typed, [*inner, *typed.outputs]),
+        "unknown": _unresolved(typed),
+        "requires": [(requirement.condition, requirement.reason) for requirement in typed.conditions.requirements],
+        "provided": _provisos(typed, view),
+        "unchecked": _unchecked(typed, view),
+        "supports": [(f"{name} = {low}..{high}", "proved") for name, (low, high) in typed.supported.items()],
+        "assumes": _assumptions(typed, view),
     }
+
+
+def _is_small(typed: TypedModel) -> bool:
+    return all(
+        [
+            total <= SMALL_GRAPH
+            for total in islice(accumulate(len(graph.nodes) for _, graph in typed.graph.walk()), SMALL_GRAPH + 1)
+        ]
+    )
 
 
 def _grouped(rows: Rows) -> Rows:
@@ -149,27 +163,57 @@ def _as_range(numbers: list[str]) -> list[str]:
     return [f"{{{first}..{numbers[-1]}{f'..{step}' * (step > 1)}}}"]
 
 
-def _data_sizes(report: Report, tensors: list[str]) -> Rows:
+def _data_sizes(typed: TypedModel, tensors: list[str]) -> Rows:
     """The symbols in these tensors' shapes that no input's shape fixes."""
-    facts = {report.facts.get(name) for name in tensors}
+    facts = {typed.facts.get(name) for name in tensors}
     symbols = symbols_in(tuple([fact.shape if isinstance(fact, Fact) else fact for fact in facts]))
     rows = []
     for symbol in sorted(symbols, key=lambda symbol: symbol.serial):
-        tensor, _, place = report.solution.inputs.symbols.origins[symbol]
-        if not symbol.is_input:
-            rows.append((symbol.name, f"is known only once {place} has run" if place else f"is a value in {tensor!r}"))
+        origin = typed.symbols.origins[symbol]
+        if origin.is_lost:
+            rows.append((symbol.name, f"follows from the input sizes at {origin.place}, but no formula says how"))
+        elif origin.place:
+            rows.append((symbol.name, f"is known only once {origin.place} has run"))
+        elif not symbol.is_input:
+            rows.append((symbol.name, f"is a value in {origin.tensor!r}"))
     return rows
 
 
-def _unresolved(report: Report) -> Rows:
+def _provisos(typed: TypedModel, view: View) -> Rows:
+    """Those that limit the sizes come first, and one that is also a requirement is not repeated."""
+    required = {requirement.condition for requirement in typed.conditions.requirements}
+    listed = [p for p in typed.conditions.provisos if p.safe or p.condition not in required]
+    rows = [
+        (_clipped(p.condition), f"for all data where {_clipped(p.safe)}; {p.reason}" if p.safe else p.reason)
+        for p in sorted(listed, key=lambda proviso: proviso.safe is None)
+    ]
+    return _first_few(rows, view)
+
+
+def _unchecked(typed: TypedModel, view: View) -> Rows:
     """After an error, it goes without saying."""
-    names = report.unresolved if report.runs else []
+    return _first_few([(item.reason, "") for item in typed.conditions.unchecked if typed.runs], view)
+
+
+def _clipped(formula: str) -> str:
+    return formula if len(formula) <= _FORMULA_SHOWN else f"{formula[:_FORMULA_SHOWN]}..."
+
+
+def _first_few(rows: Rows, view: View) -> Rows:
+    if view.all_tensors or len(rows) <= _DOUBTS_SHOWN + 1:
+        return rows
+    return [*rows[:_DOUBTS_SHOWN], (f"and {len(rows) - _DOUBTS_SHOWN:,} more (--all lists them)", "")]
+
+
+def _unresolved(typed: TypedModel) -> Rows:
+    """After an error, it goes without saying."""
+    names = typed.unresolved if typed.runs else []
     others = f"and {len(names) - 1:,} more; " * (len(names) > 1)
     return [(name, f"{others}`shapecheck explain MODEL TENSOR` says why") for name in names[:1]]
 
 
-def _assumptions(report: Report, view: View) -> Rows:
-    conditions = [assumption.condition for assumption in report.assumptions]
+def _assumptions(typed: TypedModel, view: View) -> Rows:
+    conditions = [assumption.condition for assumption in typed.conditions.assumptions]
     if len(conditions) > _ASSUMPTIONS_SHOWN and not view.all_tensors:
         conditions[_ASSUMPTIONS_SHOWN:] = [f"and {len(conditions) - _ASSUMPTIONS_SHOWN} more (--all lists them)"]
     return [(", ".join(conditions), "")] if conditions else []
@@ -178,8 +222,8 @@ def _assumptions(report: Report, view: View) -> Rows:
 class TypeTexts:
     """Types as text, each worded once: thousands of tensors share a few."""
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, typed: TypedModel) -> None:
+        self._typed = typed
         self._known: dict[AnyFact, tuple[str, str]] = {}
 
     def plain(self, name: str) -> str:
@@ -189,10 +233,10 @@ class TypeTexts:
         return "".join(self._parts(name))
 
     def _parts(self, name: str) -> tuple[str, str]:
-        fact = self._report.facts.get(name, Fact())
+        fact = self._typed.facts.get(name, Fact())
         if (parts := self._known.get(fact)) is None:
-            parts = self._known[fact] = describe(fact, self._report.spell), self._value(fact)
-        return (f"{parts[0]}  (declared)", parts[1]) if name in self._report.solution.declarations.filled else parts
+            parts = self._known[fact] = describe(fact, self._typed.graph.spell), self._value(fact)
+        return (f"{parts[0]}  (declared)", parts[1]) if name in self._typed.graph.declared else parts
 
     def _value(self, fact: AnyFact) -> str:
         """Short integer tensors are the ones that shapes are computed with."""
@@ -200,5 +244,5 @@ class TypeTexts:
             return ""
         if not fact.value or len(fact.value) > _VALUES_SHOWN:
             return ""
-        values = ", ".join(map(self._report.spell, fact.value))
+        values = ", ".join(map(self._typed.graph.spell, fact.value))
         return f" = [{values}]" if fact.shape else f" = {values}"

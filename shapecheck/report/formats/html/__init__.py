@@ -25,7 +25,7 @@ from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 _MAX_DRAWINGS = 100
 _STYLES = ("ok", "error", "error")  # by status
@@ -37,16 +37,16 @@ def render(outcome: Outcome, view: View) -> str:
     article = tag("details.model", heading)
     if not view.several or outcome.diagnostics or outcome.status != PASSED:
         article.set("open", "")
-    if report := outcome.report:
-        article.append(tag("section", tag("h2", "Interface and requirements"), _interface(report)))
+    if typed := outcome.typed:
+        article.append(tag("section", tag("h2", "Interface and requirements"), _interface(typed)))
         if outcome.diagnostics:
             cards = [
-                _diagnostic(report, diagnostic, outcome.level(diagnostic), drawn=index < _MAX_DRAWINGS)
+                _diagnostic(typed, diagnostic, outcome.level(diagnostic), drawn=index < _MAX_DRAWINGS)
                 for index, diagnostic in enumerate(outcome.diagnostics)
             ]
             article.append(tag("section", tag("h2", "Diagnostics"), *cards))
-        article.append(tag("section", tag("h2", "Cost and live memory"), *_cost(report)))
-        article.append(tag("section.tensors", tag("h2", "Tensors"), *_tensors(report, view)))
+        article.append(tag("section", tag("h2", "Cost and live memory"), *_cost(typed)))
+        article.append(tag("section.tensors", tag("h2", "Tensors"), *_tensors(typed, view)))
     return serialise(article)
 
 
@@ -69,12 +69,12 @@ def document(parts: Iterable[Part], view: View) -> Iterator[str]:
     yield f"</main><script>{script}</script></body></html>\n"
 
 
-def fragment(report: Report) -> str:
+def fragment(typed: TypedModel) -> str:
     """For a notebook, which brings its own style and may run no script."""
-    outcome, cell = Outcome(report.name, report), {"style": "text-align: left; vertical-align: top"}
+    outcome, cell = Outcome(typed.name, typed), {"style": "text-align: left; vertical-align: top"}
     rows = [
         tag("tr", tag("th", label, **cell), *[tag("td", tag("code", x), **cell) for x in row])
-        for label, *row in _labelled(text.sections_of(report, View()))
+        for label, *row in _labelled(text.sections_of(typed, View()))
     ]
     verdict = tag("pre")
     verdict.text = text.render(outcome, View(brief=True))
@@ -89,8 +89,8 @@ def _labelled(sections: dict[str, text.Rows]) -> Iterator[tuple[str, str, str]]:
     return ((label * (not i), *row) for label, rows in sections.items() for i, row in enumerate(rows))
 
 
-def _interface(report: Report) -> Element:
-    sections = text.sections_of(report, View(), with_inner=False)
+def _interface(typed: TypedModel) -> Element:
+    sections = text.sections_of(typed, View(), with_inner=False)
     rows = [
         tag("tr" + ".first" * bool(label), tag("th", label), *_cells(name, description))
         for label, name, description in _labelled(sections)
@@ -102,7 +102,7 @@ def _cells(name: str, description: str) -> list[Element]:
     return [tag("td", name), tag("td.type", description)] if description else [tag("td", name, colspan=2)]
 
 
-def _diagnostic(report: Report, diagnostic: Diagnostic, level: str, *, drawn: bool) -> Element:
+def _diagnostic(typed: TypedModel, diagnostic: Diagnostic, level: str, *, drawn: bool) -> Element:
     place, code = diagnostic.place, CODES.get(diagnostic.code)
     operands = [
         tag("tr", tag("th", o.role), tag("td", o.tensor, tag("span.type", o.type), tag("div.muted", o.origin)))
@@ -113,7 +113,7 @@ def _diagnostic(report: Report, diagnostic: Diagnostic, level: str, *, drawn: bo
         f"div.diagnostic.{level}",
         tag("h3", tag(f"span.badge.{level}", level), tag("code", diagnostic.code), tag("span.muted", str(place or ""))),
         tag("p.message", diagnostic.message),
-        drawing(report, diagnostic, place) if place and drawn else None,
+        drawing(typed, diagnostic, place) if place and drawn else None,
         tag("table.facts", *operands) if operands else None,
         tag("p", tag("b", "Source: "), tag("code", source)) if source else None,
         *[tag("p", tag("b", "Note: "), *_prose(note)) for note in diagnostic.notes],
@@ -126,23 +126,25 @@ def _prose(words: str) -> list[Element | str]:
     return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", words))]
 
 
-def _cost(report: Report) -> list[Element]:
+def _cost(typed: TypedModel) -> list[Element]:
     try:
-        cost = Cost(report)
+        cost = Cost(typed)
     except LimitExceeded as error:
         return [tag("p.muted", f"Not counted: {error}")]
     rows = [tag("tr", tag("th", label), tag("td", amount)) for label, amount in costs.totals(cost)]
     profile = cost.profile()
-    return [tag("table.facts", *rows), *([plot(report.model.graph, profile)] if any(profile) else [])]
+    return [tag("table.facts", *rows), *([plot(typed.source.graph, profile)] if any(profile) else [])]
 
 
-def _tensors(report: Report, view: View) -> list[Element]:
+def _tensors(typed: TypedModel, view: View) -> list[Element]:
     """The script draws only the rows in sight. A row is a name, a type, an operator and a node."""
-    graph, texts = report.model.graph, text.TypeTexts(report)
-    makers = dict.fromkeys(graph.initializers, ("weight", "")) | dict.fromkeys(report.inputs, ("input", ""))
+    graph, texts = typed.source.graph, text.TypeTexts(typed)
+    makers = dict.fromkeys(graph.initializers, ("weight", "")) | dict.fromkeys(typed.inputs, ("input", ""))
     for node in graph.nodes:
         makers.update(dict.fromkeys(filter(None, node.outputs), (node.operation.op_type, node.name)))
-    names = list(dict.fromkeys([*report.inputs, *report.computed, *graph.initializers]))
+    for name, tensor in typed.inner.items():
+        makers[name] = (place.node.operation.op_type, str(place)) if (place := tensor.place) else ("input", "")
+    names = list(dict.fromkeys([*typed.inputs, *typed.computed, *graph.initializers]))
     if view.filters:
         names = matching(names, view.filters)
     rows = [[printable(cell) for cell in (name, texts.with_value(name), *makers[name])] for name in names]

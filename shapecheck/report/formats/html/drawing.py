@@ -12,7 +12,7 @@ from shapecheck.report.formats.html.markup import tag
 from shapecheck.typed.diagnostics import Diagnostic, Place
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 _MAX_EDGES = 5  # on each side
 _MAX_CHARACTERS = 44
@@ -29,9 +29,9 @@ class Edge(NamedTuple):
     clashes: bool
 
 
-def drawing(report: Report, diagnostic: Diagnostic, place: Place) -> Element:
+def drawing(typed: TypedModel, diagnostic: Diagnostic, place: Place) -> Element:
     node = place.node
-    edges = _Edges(report, diagnostic, place)
+    edges = _Edges(typed, diagnostic, place)
     rows = [_fewer(list(edges.incoming())), _fewer(list(edges.outgoing()))]
     focus = node.operation.op_type, node.name
     widths = [[_width(*edge.box, *edge.label) + _GAP for edge in row] for row in rows]
@@ -52,9 +52,9 @@ def drawing(report: Report, diagnostic: Diagnostic, place: Place) -> Element:
 
 
 class _Edges:
-    def __init__(self, report: Report, diagnostic: Diagnostic, place: Place) -> None:
+    def __init__(self, typed: TypedModel, diagnostic: Diagnostic, place: Place) -> None:
         self._node, self._graph = place.node, place.node.graph
-        self._types = report.types if self._graph is report.model.graph else {}
+        self._types = typed.types if self._graph is typed.source.graph else {}
         self._operands = diagnostic.operands
         traced = {operand.tensor for operand in diagnostic.operands if operand.origin}
         self._clashing = traced or {operand.tensor for operand in diagnostic.operands} or {diagnostic.tensor or ""}

@@ -6,32 +6,32 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.solver.scopes import Demand
+from shapecheck.solver.mode import Mode
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Condition, Constraints, all_of, to_text
 from shapecheck.symbolic.reduction import reduce_conditions
 from shapecheck.typed import codes
+from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from shapecheck.report.report import Report
+    from shapecheck.typed.model import TypedModel
 
 
-def name_conflicts(report: Report) -> list[Diagnostic]:
+def name_conflicts(typed: TypedModel, mode: Mode) -> list[Diagnostic]:
     """Once a requirement is known, a later one that contradicts it looks like a plain clash of sizes.
 
     Solving again without using requirements shows both.
     """
-    relaxed = solve(report.model, report.given, learns=False)
-    knowledge = relaxed.frame.knowledge
-    failing = {diagnostic.place for diagnostic in relaxed.diagnostics if diagnostic.severity == "error"}
-    nonempty = Constraints([*knowledge.assumptions, *[symbol >= 1 for symbol in knowledge.presumable]])
-    conditions = list(knowledge.requirements.items())
+    relaxed = solve(typed.source, typed.given, attrs.evolve(mode, learns=False))
+    failing = {diagnostic.place for diagnostic in relaxed.errors}
+    nonempty = Constraints([*relaxed.conditions.assumed, *[symbol >= 1 for symbol in relaxed.nonzero]])
+    conditions = [(requirement.formula, requirement.demand) for requirement in relaxed.conditions.required]
     return [
         diagnostic
         if diagnostic.severity != "error" or diagnostic.place in failing
         else _conflict(diagnostic, conditions, nonempty)
-        for diagnostic in report.diagnostics
+        for diagnostic in typed.diagnostics
     ]
 
 

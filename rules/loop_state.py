@@ -1,0 +1,140 @@
+"""What a Loop carries from turn to turn."""
+
+from __future__ import annotations
+
+from shapecheck.solver import (
+    AnyFact,
+    Fact,
+    Graph,
+    OptionalFact,
+    SequenceFact,
+    Solver,
+    Tensor,
+    Trial,
+    dtypes,
+    join,
+    with_sizes,
+)
+from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, eq, implies, select, substitute, symbols_of
+from shapecheck.symbolic.quantifiers import is_convex
+
+MAX_ROUNDS = 12  # each one widens some part of the state for good
+MAX_LISTED_TURNS = 64  # up to which a condition is stated for each turn
+
+
+def body_inputs(body: Graph, turn: Dim, state: list[AnyFact]) -> list[AnyFact]:
+    # ONNX Runtime gives the body the first two as scalars, unless the body declares them as vectors.
+    shapes = [(1,) * min(len(value.type.tensor_type.shape.dim), 1) for value in body.proto.input[:2]]
+    return [*map(Fact, (dtypes.INT64, dtypes.BOOL), [*shapes, (), ()], [(turn,), (True,)]), *state]
+
+
+class LoopState:
+    """The state is widened until the body keeps it. A size that changes is a variable until it is solved."""
+
+    def __init__(self, s: Solver, body: Graph, entered: Truth, most: Dim | None, initial: tuple[Tensor, ...]) -> None:
+        """The loop takes at `most` so many turns."""
+        self.s, self.body, self.entered, self.initial = s, body, entered, initial
+        self.facts = [x.fact for x in initial]
+        self.counter = s.counter("iteration")
+        self.first: dict[Symbol, Dim] = {self.counter: 0}  # each variable's value in the first turn
+        self.following: dict[Symbol, Dim] = {}  # and in the one after the current
+        self.limit(most)
+
+    def limit(self, most: Dim | None) -> None:
+        self._running = all_of([self.entered, most is None or self.counter < most])
+        self.s.scope.symbols.ends[self.counter] = 0, None if most is None else most - 1
+
+    def solve_body(self, state: list[AnyFact]) -> Trial:
+        inputs, carried = body_inputs(self.body, self.counter, state), {2 + i: 1 + i for i in range(len(state))}
+        sources = [None, None, *self.initial]
+        return self.s.subgraph(self.body, inputs, self._running, sources=sources, carried=carried, repeats=True)
+
+    def widen(self) -> Trial:
+        for _ in range(MAX_ROUNDS):
+            trial, self.following = self.solve_body(self.facts), {}
+            if trial.fails:
+                return trial
+            wider = [self._merge(old, new, trial) for old, new in zip(self.facts, trial.outputs[1:])]
+            if wider == self.facts:
+                return trial
+            self.facts = wider
+        self.facts, self.following = [Fact() for _ in self.facts], {}
+        return self.solve_body(self.facts)
+
+    def solve_body_in_closed_form(self) -> Trial:
+        """With each variable that grows by a fixed step as a formula in the counter."""
+        steady = {v: x for v, x in self.after(self.counter).items() if not self.is_invariant(self.following[v])}
+        return self.solve_body([with_sizes(fact, steady) for fact in self.facts])
+
+    def _merge(self, old: AnyFact, new: AnyFact, trial: Trial) -> AnyFact:
+        if isinstance(old, OptionalFact) != isinstance(new, OptionalFact) and Fact() not in (old, new):
+            old, new = (x if isinstance(x, OptionalFact) else OptionalFact(x, True) for x in (old, new))
+        self.s.same_type(old, new)
+
+        def vary(before: tuple[Dim | None, ...] | None, after: tuple[Dim | None, ...] | None, *, is_size: bool) -> Fact:
+            both = join(Fact(shape=before), Fact(shape=after), lambda a, b: self._vary(a, b, trial, is_size=is_size))
+            return both if isinstance(both, Fact) else Fact()
+
+        if old == new:
+            return old
+        if isinstance(old, SequenceFact) and isinstance(new, SequenceFact):
+            # A size that varies between turns is not one that all elements share.
+            shared = join(old, new._replace(element=trial.forget(new.element, self.first), items=None))
+            (length,) = vary((old.length,), (new.length,), is_size=True).shape or (None,)
+            return SequenceFact(shared.element if isinstance(shared, SequenceFact) else Fact(), length)
+        if not isinstance(old, Fact) or not isinstance(new, Fact):
+            return join(old, trial.forget(new, self.first))
+        shape = vary(old.shape, new.shape, is_size=True).shape
+        has_numbers = old.dtype in dtypes.INTEGERS and old.shape == new.shape
+        value = vary(old.value, new.value, is_size=False).shape if has_numbers else None
+        return Fact(old.dtype if old.dtype == new.dtype else 0, shape, value)
+
+    def _vary(self, old: Dim, new: Dim, trial: Trial, *, is_size: bool) -> Dim:
+        """A number is taken to stay at 0 or above only while each turn is seen to keep it there."""
+        s = self.s
+        is_natural = is_size or (s.decide(old >= 0) is True and trial.decide(new >= 0) is True)
+        if isinstance(old, Symbol) and old in self.first and (is_natural or old.kind is Kind.VALUE):
+            if not any(map(trial.is_local, symbols_of(new))):
+                self.following[old] = new
+            return old
+        if old not in self.first and trial.decide(eq(old, new)):
+            return old
+        cause = s.scope.symbols.cause_of(symbols_of(old) | (symbols_of(new) - self.first.keys()))
+        variable = s.symbol("state", cause, None, None, Kind.DATA if is_natural else Kind.VALUE)
+        self.first[variable] = self.first[old] if isinstance(old, Symbol) and old in self.first else old
+        return variable
+
+    def is_invariant(self, x: object) -> bool:
+        return self.first.keys().isdisjoint(symbols_of(x))
+
+    def after(self, trips: Dim) -> dict[Symbol, Dim]:
+        """The variables that are solved, after this many turns."""
+        solved = {}
+        for variable, following in self.following.items():
+            if self.is_invariant(following - variable):
+                solved[variable] = self.first[variable] + (following - variable) * trips
+            elif self.is_invariant(following):
+                solved[variable] = select(trips >= 1, following, self.first[variable])
+        return solved
+
+    def instances(self, condition: Condition, trial: Trial, trips: Dim) -> tuple[list[Truth], bool]:
+        """What a condition says in particular turns, and whether it then holds in all."""
+        if any(map(trial.is_local, condition.symbols)):
+            return [], False
+        found = [_at(condition, self.first)]
+        later = _at(condition, {v: x for v, x in self.following.items() if self.is_invariant(x)})
+        if not self.first.keys() & symbols_of(later) <= {self.counter}:
+            return found, False
+        if isinstance(trips, int) and trips <= MAX_LISTED_TURNS:
+            return [*found, *[_at(later, {self.counter: turn}) for turn in range(1, trips)]], True
+        last = _at(later, {self.counter: trips - 1})
+        found.append(last if later is condition else implies(trips >= 2, all_of([_at(later, {self.counter: 1}), last])))
+        return found, is_convex(later, self.counter, self.s.scope.constraints)
+
+
+def _at(condition: Truth, sizes: dict[Symbol, Dim]) -> Truth:
+    """Where it divides by zero, the model does."""
+    try:
+        return substitute(condition, sizes)
+    except ZeroDivisionError:
+        return False

@@ -1,0 +1,42 @@
+"""Types that hold at every size at which a model runs: outside our assumptions too, and with defaults overridden."""
+
+from __future__ import annotations
+
+from math import prod
+
+from shapecheck.solver.mode import Assuming, Mode
+from shapecheck.solver.solving import solve
+from shapecheck.symbolic import Condition, Evaluator, Truth, negate
+from shapecheck.symbolic.search import find_sizes
+from shapecheck.typed.facts import Fact
+from shapecheck.typed.model import TypedModel
+
+HUGE = 2**31  # elements; that a size fits a type is still relied on where only so large a tensor can break it
+_STEPS = Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW, Assuming.NO_OVERFLOW
+
+
+def without_assumptions(typed: TypedModel) -> TypedModel:
+    """What the caller has stated is still relied on."""
+    if not typed.conditions.assumptions and not typed.conditions.assumed:
+        return typed
+    for assuming in _STEPS:
+        general = solve(typed.source, typed.given, Mode(assuming), typed.name)
+        limits = [a.formula for a in general.conditions.assumptions if a.formula is not None]
+        if all(_is_out_of_reach(general, limit) for limit in limits):
+            return general
+    return solve(typed.source, typed.given, Mode(Assuming.NOTHING), typed.name)
+
+
+def _is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:
+    """Whether some tensor is huge at the least sizes that break the limit."""
+    shapes = {
+        fact.shape for _, graph in typed.graph.walk() for fact in set(graph.facts.values()) if isinstance(fact, Fact)
+    }
+    symbols = {x for shape in shapes for dim in shape or () for x in getattr(dim, "symbols", ())} | limit.symbols
+    held: list[Truth] = [r.formula for r in typed.conditions.requirements if r.on_inputs]
+    held += [symbol >= 1 for symbol in typed.nonzero]
+    sizes = find_sizes([*held, negate(limit)], dict.fromkeys(symbols, 1), default=1)
+    if sizes is None:
+        return False
+    size_of = Evaluator(sizes)
+    return any(prod([0 if dim is None else size_of(dim) or 0 for dim in shape]) >= HUGE for shape in shapes if shape)

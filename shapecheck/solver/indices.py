@@ -1,0 +1,142 @@
+"""That every element of a tensor lies in a range, as indices must."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from shapecheck.solver.doubts import Doubt
+from shapecheck.solver.extents import BOTH, HIGH, LOW, Extent, is_open
+from shapecheck.solver.tensors import Tensor, Unknown
+from shapecheck.symbolic import (
+    Dim,
+    Expr,
+    Symbol,
+    Truth,
+    all_of,
+    any_of,
+    eq,
+    identifier,
+    negate,
+    substitute,
+    symbols_of,
+    to_text,
+)
+from shapecheck.symbolic.expr import walk
+from shapecheck.typed import codes
+from shapecheck.typed.symbols import Cause
+
+if TYPE_CHECKING:
+    from shapecheck.solver.api import Solver
+
+
+class Bounds:
+    """The elements of `tensor`, or of one position on its last axis, are at least `least` and below `size`.
+
+    `what` completes "<operator> needs ...", with `{}` for the element and for `size`.
+    """
+
+    def __init__(self, s: Solver, tensor: Tensor, least: Dim, size: Dim, what: str, column: int | None) -> None:
+        self.s, self.tensor, self.least, self.size, self.what, self.column = s, tensor, least, size, what, column
+
+    def require(self) -> None:
+        s, tensor = self.s, self.tensor
+        value = tensor.value
+        if value is not None and self.column is not None:
+            value = value[self.column :: tensor.shape[-1]]
+        if value is not None and None not in value:
+            for element in dict.fromkeys(value):
+                self._require_ends(element, element)
+        elif tensor.span and (self.column is None or tensor.shape[-1] == 1):
+            self._require_ends(tensor.span.low, tensor.span.high)
+        elif s.decide(self._is_empty()) is not True:
+            self._require_extent(s.extent(tensor, column=self.column))
+
+    def _is_empty(self) -> Any:
+        return any_of([eq(dim, 0) for dim in self.tensor.shape])
+
+    def _require_ends(self, low: Dim, high: Dim) -> None:
+        self._require_end(high < self.size, high)
+        self._require_end(low >= self.least, low)
+
+    def _require_end(self, fits: Truth, index: object) -> None:
+        if fits is not True and self.s.scope.simplify(fits) is not True:
+            condition = any_of([self._is_empty(), fits])
+            self.s.require(condition, self.what, index, self.size, code=codes.INDEX_OUT_OF_RANGE)
+
+    def _fits(self, extent: Extent, side: int) -> Truth:
+        end = extent.ends[side]
+        return not is_open(end) and (end < self.size if side == HIGH else end >= self.least)
+
+    def _require_extent(self, extent: Extent) -> None:
+        s, symbols = self.s, self.s.scope.symbols
+        extremes = [symbol for symbol in extent.symbols if symbols.is_extreme(symbol)]
+        for side in (HIGH, LOW):
+            if extent.attained[side] and not extremes and not is_open(extent.ends[side]):
+                self._require_end(self._fits(extent, side), extent.ends[side])
+        sides = [side for side in (LOW, HIGH) if extremes or not extent.attained[side]]
+        if s.decide(fits := all_of([self._fits(extent, side) for side in sides])):
+            return
+        if (data := s.computed(self.tensor)) is not None:
+            data = data if self.column is None else data[..., self.column]
+            self._require_ends(int(data.min()), int(data.max()))
+            return
+        # Whatever the elements are, there has to be room for one.
+        room = [self.size > self.least]
+        if not extremes:
+            room += [is_open(extent.low) or extent.low < self.size, is_open(extent.high) or extent.high >= self.least]
+        for condition in room:
+            self._require_end(condition, self._name())
+        if extremes or not (s.simplify(fits) is True or self._holds_unless_empty(fits)):
+            self._doubt(extent, fits, extremes)
+
+    def _holds_unless_empty(self, fits: Truth) -> bool:
+        """The bounds of an empty tensor, such as from 0 to `count - 1`, mean nothing."""
+        known = self.s.scope.constraints.fork()
+        return not known.learn(negate(self._is_empty())) or known.entails(fits)
+
+    def _doubt(self, extent: Extent, fits: Truth, extremes: list[Symbol]) -> None:
+        s, symbols = self.s, self.s.scope.symbols
+        involved = symbols_of(fits) | symbols_of(self.size)
+        is_lost = extent.is_lost or any([symbols.origins[x].is_lost and x not in symbols.counters for x in involved])
+        cause = Cause.SIZES if is_lost else max(s.cause(self.tensor), symbols.cause_of(involved))
+        safe = s.scope.eliminator.for_all(fits) if extent.is_bounded or fits is not False else None
+        masks: tuple[str, ...] = ()
+        if safe is None and _is_summed(extent.high, extremes):
+            masks = tuple(sorted({symbols.origins[symbol].tensor for symbol in extremes}))
+            binary = {end: value for name in masks for value, end in enumerate(symbols.extremes[name])}
+            safe = s.scope.eliminator.for_all(substitute(fits, binary))
+        name, least, size = self._name(), self.least, self.size
+        if extent.attained == BOTH and (shifted := _shifted_input(s, extent)):
+            name, least, size = identifier(shifted[0]), least - shifted[1], size - shifted[1]
+        text, demand = f"{to_text(least)} <= {name} < {to_text(size)}", s.demand(self.what, (self._name(), self.size))
+        enough = any_of([self._is_empty(), fits])
+        if safe is None:
+            s.record(Doubt(demand, cause, enough, None, text))
+        else:
+            s.record(Doubt(demand, cause, enough, s.simplify(safe), text, masks=masks))
+
+    def _name(self) -> str:
+        name = identifier(self.tensor.name).strip("_") or "indices"
+        return name if self.column is None else f"{name}[..., {self.column}]"
+
+
+def _shifted_input(s: Solver, extent: Extent) -> tuple[str, int] | None:
+    """The input whose elements these are, and what is added to each."""
+    for name, (low, high) in s.scope.symbols.extremes.items():
+        if isinstance(shift := extent.high - high, int) and extent.low - low == shift:
+            return name, shift
+    return None
+
+
+def _is_summed(high: Any, extremes: list[Symbol]) -> bool:
+    """Whether an input's elements are added up along a dynamic axis, which is done to count the ones in a mask."""
+    products = [monomial for term in walk(high) if isinstance(term, Expr) for monomial in term.terms if monomial[1:]]
+    involved = [frozenset[Symbol]().union(*[atom.symbols for atom in monomial]) for monomial in products]
+    return any([not symbols.isdisjoint(extremes) and any([x.is_input for x in symbols]) for symbols in involved])
+
+
+def require_within(s: Solver, tensor: Tensor, least: Any, size: Any, what: str, column: int | None) -> None:
+    if Unknown in (type(least), type(size)) or not tensor.shape.known or Unknown in map(type, tensor.shape):
+        s.require(Unknown(), what, repr(tensor.name), size)
+    else:
+        Bounds(s, tensor, least, size, what, column).require()

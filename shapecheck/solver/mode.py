@@ -1,0 +1,28 @@
+"""How far the solver may go."""
+
+from __future__ import annotations
+
+import enum
+
+import attrs
+
+
+class Assuming(enum.Flag):
+    """What the solver may assume, and list."""
+
+    NOTHING = 0
+    NONEMPTY = enum.auto()  # an input size is not 0
+    NONZERO = enum.auto()  # nor is a computed one
+    EXACT_FLOATS = enum.auto()  # a size fits the float type that it passes through
+    NO_OVERFLOW = enum.auto()  # or the integer type
+    DEFAULTS = enum.auto()  # an input that has a default keeps it
+    NAMED_FORMULAS = enum.auto()  # a dim named `past + seq` is that
+    ALL = NONEMPTY | NONZERO | EXACT_FLOATS | NO_OVERFLOW | DEFAULTS | NAMED_FORMULAS
+
+
+@attrs.frozen
+class Mode:
+    assuming: Assuming = Assuming.ALL
+    learns: bool = True  # if not, requirements are collected but not used, so that each can be seen as it arises
+    shares_names: bool = True  # if not, a given shape replaces the declared one, whatever its dims are called
+    runs_weights: bool = False  # computes from the given values even what passes through large weights
