@@ -198,7 +198,8 @@ def extremum(s: Solver, a: Tensor, *others: Tensor) -> Extent:
 
 @extent_rule("Clip", "Relu")
 def clip(s: Solver, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Extent:
-    found, limits = s.extent(x), {"min": 0} if s.op_type == "Relu" else s.attributes
+    limits = {"min": 0} if s.op_type == "Relu" else s.attributes
+    found = Extent() if low and high and s.walk.takes_shortcut(s) else s.extent(x)
     for name, tensor in ("min", low), ("max", high):
         if tensor or name in limits:
             limit = s.extent(tensor) if tensor else Extent(limits[name], limits[name], BOTH)

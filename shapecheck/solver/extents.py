@@ -27,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., "Extent | None"])
 LOW, HIGH = 0, 1
 BOTH, NEITHER = (True, True), (False, False)
 MAX_DEPTH = 80  # nodes between an index and where its bounds come from
+_ACTIVATION_STEP = 10  # what bounds the output of a network, such as a Sigmoid, lies near its end
 MAX_END = 60  # symbols and operations; a longer bound gives way to a number
 MAX_SCANNED = 2**20  # elements of a constant whose least and greatest are looked for
 
@@ -128,7 +129,7 @@ def extent_of(s: Solver, tensor: Tensor, given: Mapping[str, Extent] | None, col
         return _of_array(data[..., column])
     maker = s.producer(tensor) if walk.depth < MAX_DEPTH else None
     if maker and (function := _rules.get((maker.operation.qualified_name, True))):
-        maker.walk = attrs.evolve(walk, depth=walk.depth + 1)
+        maker.walk = walk.deeper()
         if found := _applied(function, maker, column, *maker.inputs):
             return found
     return walk.extent(s, tensor.host, tensor.name).loosened()
@@ -147,21 +148,39 @@ def extent_of_output(s: Solver, output: Tensor) -> Extent:
 
 @attrs.frozen
 class Walk:
-    """`given` and `found` are for the tensors of `host`; every other graph remembers its own extents."""
+    """`given` and `found` are for the tensors of `host`; every other graph remembers its own extents.
+
+    With a list of `shortcuts`, a rule may give a looser extent that takes less work, and notes its output there.
+    """
 
     depth: int = 0
     host: GraphSolver | None = None
     given: Mapping[str, Extent] = attrs.Factory(dict)
     found: dict[str, Extent] = attrs.Factory(dict)
+    shortcuts: list[str] | None = None
+
+    def deeper(self, steps: int = 1) -> Walk:
+        return Walk(self.depth + steps, self.host, self.given, self.found, self.shortcuts)
+
+    def takes_shortcut(self, s: Solver) -> bool:
+        if self.shortcuts is None or s.host is not self.host:
+            return False
+        self.shortcuts.append(s.output.name)
+        return True
 
     def extent(self, s: Solver, host: GraphSolver, name: str) -> Extent:
         if host is self.host and name in self.given:
             return self.given[name]
         memo = self.found if host is self.host else host.provenance.extents
+        if not self.given and name in host.provenance.extents:
+            return host.provenance.extents[name]
         if name not in memo:
             if self.depth >= MAX_DEPTH or name not in host.ids or host.graph.faults:
                 return _unfollowed(host, name)
-            memo[name] = attrs.evolve(self, depth=self.depth + 1)._find(s, host, name)
+            is_activation = (
+                getattr(host.fact(name), "dtype", 0) in dtypes.FLOATS and host.provenance.cause(name) is Cause.RUN
+            )
+            memo[name] = self.deeper(_ACTIVATION_STEP if is_activation else 1)._find(s, host, name)
         return memo[name]
 
     def _find(self, s: Solver, host: GraphSolver, name: str) -> Extent:

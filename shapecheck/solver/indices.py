@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from shapecheck.solver.doubts import Doubt
-from shapecheck.solver.extents import BOTH, HIGH, LOW, Extent, is_open
+from shapecheck.solver.extents import BOTH, HIGH, LOW, Extent, Walk, is_open
 from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import (
     Dim,
@@ -49,7 +49,19 @@ class Bounds:
         elif tensor.span and (self.column is None or tensor.shape[-1] == 1):
             self._require_ends(tensor.span.low, tensor.span.high)
         elif s.decide(self._is_empty()) is not True:
-            self._require_extent(s.extent(tensor, column=self.column))
+            self._require_extent(self._extent())
+
+    def _extent(self) -> Extent:
+        """Mostly a Clip just before settles it, and what leads up to that need not be followed."""
+        s, hasty = self.s, Walk(host=self.s.host, shortcuts=[])
+        s.walk, usual = hasty, s.walk
+        found = s.extent(self.tensor, column=self.column)
+        s.walk = usual
+        if not hasty.shortcuts:
+            s.host.provenance.extents |= hasty.found
+        elif not s.decide(all_of([self._fits(found, side) for side in (LOW, HIGH)])):
+            return s.extent(self.tensor, column=self.column)
+        return found
 
     def _is_empty(self) -> Any:
         return any_of([eq(dim, 0) for dim in self.tensor.shape])
@@ -136,6 +148,9 @@ def _is_summed(high: Any, extremes: list[Symbol]) -> bool:
 
 
 def require_within(s: Solver, tensor: Tensor, least: Any, size: Any, what: str, column: int | None) -> None:
+    value = tensor.value
+    if value and type(size) is type(least) is int and all([type(x) is int and least <= x < size for x in value]):
+        return  # as when a size is read from a shape
     if Unknown in (type(least), type(size)) or not tensor.shape.known or Unknown in map(type, tensor.shape):
         s.require(Unknown(), what, repr(tensor.name), size)
     else:
