@@ -8,9 +8,9 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from shapecheck import check
-from shapecheck.analysis.verification import samples
-from shapecheck.analysis.verification.comparison import Comparison
 from shapecheck.analysis.verification.runtime import Refusal, Runtime
+from shapecheck.contract import samples
+from shapecheck.contract.comparison import Comparison
 from shapecheck.graph import Model
 
 AXES = {"axis", "axes", "keepdims", "transA", "transB", "group", "strides", "pads", "kernel_shape", "num_heads"}

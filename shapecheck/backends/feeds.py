@@ -1,4 +1,4 @@
-"""Inputs from files or made up, and outputs to a file.
+"""Inputs from files, and outputs to a file.
 
 In an .npz a sequence is `name/0`, `name/1`, ... and a map is `name/keys` and `name/values`. The .npy format has no
 bfloat16 or narrower types, so those are stored in the smallest standard type that holds them.
@@ -17,9 +17,7 @@ import numpy as np
 from shapecheck.backends.ir import numpy_dtype
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.kernels.arrays import is_float
-from shapecheck.symbolic import Symbol, eq, substitute
-from shapecheck.symbolic.search import find_sizes
-from shapecheck.typed.facts import Fact, MapFact, OptionalFact, SequenceFact, describe, innermost, symbols_in
+from shapecheck.typed.facts import MapFact, innermost
 
 if TYPE_CHECKING:
     from shapecheck.typed.model import TypedModel
@@ -72,45 +70,6 @@ def _load(path: str, name: str) -> dict[str, np.ndarray]:
 def _narrowed(array: np.ndarray, fact: Any) -> np.ndarray:
     dtype = numpy_dtype(innermost(fact).dtype)
     return array.astype(dtype) if dtype is not None and dtype.isbuiltin != 1 and array.dtype.kind in "fiu" else array
-
-
-def missing(typed: TypedModel, given: Mapping[str, Any]) -> list[str]:
-    return [name for name in typed.inputs if name not in given and not isinstance(typed.facts[name], OptionalFact)]
-
-
-def random(typed: TypedModel, given: Mapping[str, Any], seed: int) -> dict[str, Any]:
-    """The missing inputs, at small sizes that meet the requirements. Integers are 0 or 1, as they may be indices."""
-    facts = {name: typed.facts[name] for name in missing(typed, given)}
-    conditions: list[Any] = [requirement.formula for requirement in typed.conditions.requirements]
-    conditions += typed.conditions.assumed
-    conditions += typed.conditions.stated
-    shown = {
-        dim: size
-        for name, array in given.items()
-        for dim, size in zip(getattr(typed.facts[name], "shape", None) or (), getattr(array, "shape", ()))
-        if isinstance(dim, Symbol)
-    }
-    wishes = dict.fromkeys(symbols_in(tuple(facts.values())), 2)
-    sizes = find_sizes([*conditions, *itertools.starmap(eq, shown.items())], wishes)
-    if sizes is None and not shown:
-        raise UsageError("found no sizes that meet the model's requirements; give them with --dim")
-    generator = np.random.default_rng(seed)
-
-    def make(name: str, fact: Any) -> Any:
-        if isinstance(fact, SequenceFact):
-            return [make(name, fact.element) for _ in range(2)]
-        if not isinstance(fact, Fact) or fact.shape is None or not fact.dtype:
-            raise UsageError(f"cannot make up {name!r}, which is {describe(fact)}; give it --shape or --input")
-        known = sizes or wishes | shown  # if the given inputs break a requirement, the run will say which
-        shape = [2 if dim is None else substitute(dim, known) for dim in fact.shape]
-        array = np.empty(shape, numpy_dtype(fact.dtype))
-        if fact.value:
-            array.flat[:] = [substitute(element, known) for element in fact.value]
-        else:
-            array[...] = generator.standard_normal(shape) if is_float(array) else generator.integers(0, 2, shape)
-        return array.astype(str) if array.dtype == object else array
-
-    return {name: make(name, fact) for name, fact in facts.items()}
 
 
 def write(file: BinaryIO, outputs: Mapping[str, Any]) -> None:

@@ -28,6 +28,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from shapecheck.backends import ExecutionError, TypeMismatch, compile_program, feeds
     from shapecheck.backends.checking import described
+    from shapecheck.contract import samples
     from shapecheck.graph.writing import output_of
 
     given = feeds.read(typed, arguments.input)
@@ -37,8 +38,8 @@ def execute(arguments: argparse.Namespace) -> int:
         output.require_free(arguments.output)
     program = compile_program(typed, arguments.backend, arguments.device, checked=arguments.checked)
     if arguments.random:
-        given |= feeds.random(typed, given, arguments.seed)
-    elif missing := feeds.missing(typed, given):
+        given |= samples.completion(typed, given, arguments.seed)
+    elif missing := samples.missing(typed, given):
         raise UsageError(f"no value for {', '.join(map(repr, missing))}; give --input NAME=FILE.npy, or --random")
     try:
         outputs = program.run(given)

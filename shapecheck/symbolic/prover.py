@@ -24,7 +24,7 @@ from shapecheck.symbolic.expr import (
 from shapecheck.symbolic.floats import Floor, Number, Real, round_to_float32
 from shapecheck.symbolic.integer_sets import INTEGERS, NATURALS, IntegerSet
 from shapecheck.symbolic.intervals import EVERYTHING, Interval
-from shapecheck.symbolic.samples import sample_points
+from shapecheck.symbolic.sample_points import sample_points
 
 PROOF_STEPS = 60
 PROOF_DEPTH = 8

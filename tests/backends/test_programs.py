@@ -183,9 +183,7 @@ def test_torch_gives_tensors_for_tensors_on_its_device():
 def test_checked_mode_catches_a_tensor_of_another_type(monkeypatch):
     monkeypatch.setattr(find("", "Relu", 18), "function", find("", "Flatten", 18).function)
     program = compiled(model_of("g (float[n, 2, 3] x) => (float[n, 2, 3] y) { y = Relu(x) }"), checked=True)
-    with pytest.raises(
-        TypeMismatch, match=r"'y' is float32\[4, 6\], but was inferred as float32\[n, 2, 3\] with n = 4"
-    ):
+    with pytest.raises(TypeMismatch, match=r"'y' is float32\[4, 6\], but was inferred as float32\[n, 2, 3\]: its rank"):
         program.run({"x": real(4, 2, 3)})
 
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.analysis.verification import samples
-from shapecheck.analysis.verification.comparison import Comparison
 from shapecheck.analysis.verification.runtime import Refusal, Runtime
+from shapecheck.contract import samples
+from shapecheck.contract.comparison import Comparison
 from shapecheck.symbolic import Symbol
 
 if TYPE_CHECKING:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
 
+from shapecheck.contract.comparison import Observed, is_discrete
 from shapecheck.errors import ShapecheckError, UnreadableModel
 from shapecheck.graph import Model, dtypes
 from shapecheck.graph.external import location_of
@@ -24,14 +25,6 @@ _PROBE = "shapecheck::shape of "
 
 class Refusal(ShapecheckError):
     """ONNX Runtime does not load the model, or does not run it on these inputs."""
-
-
-class Observed(NamedTuple):
-    """A tensor of a real run. Only integers and booleans keep their `data`."""
-
-    dtype: int
-    shape: tuple[int, ...]
-    data: np.ndarray[Any, Any] | None = None
 
 
 class Runtime:
@@ -106,17 +99,13 @@ class Runtime:
             return [self._observe(item) for item in value]
         if isinstance(value, np.ndarray):
             dtype = dtypes.from_numpy(value.dtype)
-            return Observed(dtype, value.shape, value if _is_discrete(dtype) else None)
+            return Observed(dtype, value.shape, value if is_discrete(dtype) else None)
         if not isinstance(value, self._ort.OrtValue):
             return value
         if not value.has_value():
             return None
         dtype = value.element_type()
-        return Observed(dtype, tuple(value.shape()), value.numpy().copy() if _is_discrete(dtype) else None)
-
-
-def _is_discrete(dtype: int) -> bool:
-    return dtype in dtypes.INTEGERS or dtype == dtypes.BOOL
+        return Observed(dtype, tuple(value.shape()), value.numpy().copy() if is_discrete(dtype) else None)
 
 
 def _one_line(error: Exception) -> str:
