@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from shapecheck.errors import LimitExceeded, ShapecheckError, ShapeError, UnreadableModel, UsageError
 
 if TYPE_CHECKING:
-    from shapecheck.report.checking import check
+    from shapecheck.report.check import check
     from shapecheck.report.report import Report
     from shapecheck.solver import Solver, Tensor, rule
 
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 # Importing onnx takes most of a second, which `shapecheck --help` should not pay.
-_HOMES = {"check": "report.checking", "Report": "report.report"} | dict.fromkeys(["Solver", "Tensor", "rule"], "solver")
+_HOMES = {"check": "report.check", "Report": "report.report"} | dict.fromkeys(["Solver", "Tensor", "rule"], "solver")
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from shapecheck.cli import options, terminal
 from shapecheck.cli.settings import known_code
 from shapecheck.errors import UsageError
 from shapecheck.report.formats import PASSED
-from shapecheck.report.formats.layout import Page
+from shapecheck.report.formats.pages import Page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -59,7 +59,7 @@ def results(jobs: Sequence[Job], workers: int) -> Generator[Part, None, None]:
         return
     from concurrent.futures.process import BrokenProcessPool
 
-    import shapecheck.report.checking  # noqa: F401 (forked workers then share the cost of importing)
+    import shapecheck.report.check  # noqa: F401 (forked workers then share the cost of importing)
 
     done, suspects = 0, 0
     while done < len(jobs):

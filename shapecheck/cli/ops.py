@@ -61,7 +61,7 @@ def operators(patterns: list[str]) -> list[Operator]:
 
 
 def _as_text(listed: list[Operator]) -> str:
-    from shapecheck.report.formats.layout import Page, counted
+    from shapecheck.report.formats.pages import Page, counted
 
     page = Page(terminal.view())
     for domain, group in groupby(listed, lambda operator: operator.domain):

@@ -74,7 +74,7 @@ class Settings(NamedTuple):
         return merged._replace(origin=None) if flags.names_sizes else merged
 
     def check(self, model: str) -> Report:
-        from shapecheck.report.checking import check
+        from shapecheck.report.check import check
 
         load_rules(self.rules or ())
         tables = {

@@ -53,7 +53,7 @@ def _as_json(typed: TypedModel, result: Verification) -> dict[str, Any]:
 
 
 def _as_text(typed: TypedModel, result: Verification) -> str:
-    from shapecheck.report.formats.layout import Page, counted
+    from shapecheck.report.formats.pages import Page, counted
 
     page = Page(terminal.view())
     for run in result.runs:

@@ -153,7 +153,7 @@ def test_fault_in_a_rule_is_never_a_pass(command, model):
 
 
 def test_unexpected_exception_is_named_as_our_fault(command, model, monkeypatch):
-    monkeypatch.setattr("shapecheck.report.checking.check", lambda *args, **options: 1 // 0)
+    monkeypatch.setattr("shapecheck.report.check.check", lambda *args, **options: 1 // 0)
     for words in [model("good")], ["cost", "good.onnx"]:
         done = command(*words)
         assert done.status == 2 and done.err.count("\n") == 1 and "a fault in shapecheck" in done.err

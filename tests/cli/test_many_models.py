@@ -48,12 +48,12 @@ def test_finding_no_model_is_not_a_pass(command, model):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only a forked worker inherits the patch")
 def test_worker_that_dies_is_blamed_on_its_model(command, model, monkeypatch):
-    from shapecheck.report.checking import check
+    from shapecheck.report.check import check
 
     for index in range(8):
         model("good", f"{index}.onnx")
     monkeypatch.setattr(
-        "shapecheck.report.checking.check", lambda path, **options: os._exit(9) if path == "3.onnx" else check(path)
+        "shapecheck.report.check.check", lambda path, **options: os._exit(9) if path == "3.onnx" else check(path)
     )
     done = command(".", "--jobs", 2, "--format", "json")
     assert done.refused("3.onnx", "died") and [report["status"] for report in done.json] == [0, 0, 0, 2, 0, 0, 0, 0]

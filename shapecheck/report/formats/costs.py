@@ -11,7 +11,7 @@ from shapecheck.graph import Node
 from shapecheck.report.formats import View
 from shapecheck.report.formats.amounts import bytes_text, count_text
 from shapecheck.report.formats.json import SCHEMA_VERSION
-from shapecheck.report.formats.layout import Page, counted
+from shapecheck.report.formats.pages import Page, counted
 from shapecheck.symbolic import to_text
 from shapecheck.symbolic.factoring import readable
 

@@ -12,7 +12,7 @@ import attrs
 
 from shapecheck.report.formats import FAILED, INTERNAL, PASSED, UNCHECKED
 from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.layout import counted
+from shapecheck.report.formats.pages import counted
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from shapecheck.graph import dtypes
 from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View
 from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.layout import Page, counted
 from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.report.formats.pages import Page, counted
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, describe, symbols_in
 
