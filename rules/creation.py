@@ -88,6 +88,12 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
         s.require(step != 0, "a delta that is not 0")
         count = scalars.to_integer(s, (stop - first) / step, "ceil")  # in float64, whatever the tensors hold
         s.equal(s.output.shape, [Unknown() if count is None else max(count, 0)])
+    elif isinstance(step, (int, float)) and start.dtype == dtypes.FLOAT:
+        s.require(step != 0, "a delta that is not 0")
+        # float64 has the digits to divide one float32 by another without crossing an integer.
+        begin, end, pace = (None if isinstance(x, Unknown) else scalars.exact(x) for x in (first, stop, step))
+        if begin is not None and end is not None and pace is not None:
+            s.equal(s.output.shape, [maximum(floats.ceil(floats.real("/", floats.real("-", end, begin), pace)), 0)])
 
 
 def whole_number(x: Any) -> Any:

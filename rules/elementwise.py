@@ -2,50 +2,22 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck.symbolic import Expr, Term, all_of, any_of, either, eq, floats, maximum, minimum, ne, negate, select
+from shapecheck.symbolic import any_of, eq, ne
 from shapecheck_rules import scalars, spans
+from shapecheck_rules.element_formulas import Element, chosen, element
 
 SAME_SHAPE = """
     Acos Acosh Asin Asinh Atan Atanh BitwiseNot Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish IsInf IsNaN
     LeakyRelu Log Log1p Mish Reciprocal RegexFullMatch Round Selu Shrink Sigmoid Sin Sinh Softplus Softsign Sqrt Swish
     Tan Tanh ThresholdedRelu
 """
-_SIGNS = {"Add": "+", "Sum": "+", "Sub": "-", "Mul": "*", "Div": "/"}
-_ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    "Add": operator.add,
-    "Sum": operator.add,
-    "Sub": operator.sub,
-    "Mul": operator.mul,
-    "Max": maximum,
-    "Min": minimum,
-    "Equal": eq,
-    "Less": operator.lt,
-    "LessOrEqual": operator.le,
-    "Greater": operator.gt,
-    "GreaterOrEqual": operator.ge,
-    "Neg": operator.neg,
-    "Abs": lambda x: maximum(x, -x),
-    "Relu": lambda x: maximum(x, 0),
-    "Sign": lambda x: maximum(-1, minimum(x, 1)),
-}
-# Attention computes its scale with these. Other constants are folded by the kernels, which take time to import.
-_ON_CONSTANTS: dict[str, Callable[..., float]] = {"Sqrt": math.sqrt, "Pow": math.pow, "Log": math.log}
-_ON_TRUTHS: dict[str, Callable[..., Any]] = {
-    "And": lambda a, b: all_of([a, b]),
-    "Or": lambda a, b: any_of([a, b]),
-    "Xor": lambda a, b: either(a, negate(b), b),
-    "Equal": lambda a, b: either(a, b, negate(b)),
-    "Not": negate,
-}
 
 
 def carry(s: Solver, function: Callable[..., Any], *tensors: Tensor) -> None:
@@ -61,52 +33,12 @@ def carry(s: Solver, function: Callable[..., Any], *tensors: Tensor) -> None:
         s.output.value = [None if None in row else function(*row) for row in zip(*columns)]
 
 
-def _on_integers(s: Solver, *row: Any) -> Any:
-    if s.op_type == "Div":
-        return scalars.toward_zero(s, *row)
-    if s.op_type == "Mod":
-        return row[0] - row[1] * scalars.toward_zero(s, *row) if s.attributes.get("fmod") else row[0] % row[1]
-    if s.op_type == "Pow":
-        return row[0] ** row[1] if row[1] in range(5) and isinstance(row[1], int) and isinstance(row[0], Expr) else None
-    function = _ON_INTEGERS.get(s.op_type)
-    return function and (reduce(function, row) if s.op_type == "Sum" else function(*row))
-
-
-def _on_floats(s: Solver, dtype: int, *row: Any) -> Any:
-    if s.op_type in _SIGNS and len(row) == 2:
-        return scalars.float_operation(s, _SIGNS[s.op_type], row[0], row[1], dtype)
-    if s.op_type in ("Floor", "Ceil") and isinstance(row[0], Term):
-        return scalars.to_integer(s, row[0], s.op_type.lower())
-    if s.op_type == "Neg":
-        return floats.opposite(row[0])
-    if (
-        s.op_type in _ON_CONSTANTS
-        and all([isinstance(x, (int, float)) and 0 < x < 1e4 for x in row])
-        and max(row[1:], default=0) < 8
-    ):
-        return scalars.rounded_constant(_ON_CONSTANTS[s.op_type](*row), dtype)
-    # Whole numbers compare, and have extremes, as integers do.
-    whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in row]
-    if s.op_type in _ON_INTEGERS and s.op_type not in _SIGNS and all([isinstance(x, (int, Expr)) for x in whole]):
-        return _on_integers(s, *whole)
-    return None
-
-
 def compute(s: Solver, *tensors: Tensor) -> None:
     """Carry values through a node whose output shape is known."""
-    if not all([x.has_value for x in tensors]):
-        return
-    dtype, result = tensors[0].dtype, s.output.dtype
-    if dtype == dtypes.BOOL and s.op_type in _ON_TRUTHS:
-        carry(s, _ON_TRUTHS[s.op_type], *tensors)
-    elif dtype in dtypes.INTEGERS and result == dtypes.BOOL:
-        carry(s, lambda *row: _on_integers(s, *row), *tensors)
-    elif dtype in dtypes.INTEGERS:
-        carry(s, lambda *row: scalars.fit_integer(s, _on_integers(s, *row), dtype), *tensors)
-    elif dtype in dtypes.FLOATS:
-        carry(s, lambda *row: _on_floats(s, dtype, *row), *tensors)
-    if s.output.value and None in s.output.value and s.op_type not in ("Div", "Mod"):
-        s.fold()
+    if all([x.has_value for x in tensors]):
+        carry(s, partial(element, s, s.op_type, tensors[0].dtype), *tensors)
+        if s.output.value and None in s.output.value:
+            s.fold()
 
 
 @rule(*SAME_SHAPE.split(), "Abs", "Ceil", "Floor", "Neg", "Not", "Relu", "Sign")
@@ -137,8 +69,8 @@ def _require_divisor(s: Solver, divisor: Tensor) -> None:
         if (data := s.computed(divisor)) is None:
             return s.doubt(what, repr(divisor.name), of=[divisor])
         elements = (int(data.all()),)
-    for element in dict.fromkeys(elements):
-        s.require(ne(element, 0) is True or any_of([is_empty, ne(element, 0)]), what, element)
+    for number in dict.fromkeys(elements):
+        s.require(ne(number, 0) is True or any_of([is_empty, ne(number, 0)]), what, number)
 
 
 def _broadcast_operands(s: Solver, *operands: Tensor) -> None:
@@ -184,34 +116,27 @@ def bit_shift(s: Solver, x: Tensor, y: Tensor, *, direction: str) -> None:
 
 @rule("Where")
 def where(s: Solver, condition: Tensor, x: Tensor, y: Tensor) -> None:
-    def choose(truth: Any, a: Any, b: Any) -> Any:
-        if isinstance(truth, bool):
-            return a if truth else b
-        return (
-            either(truth, a, b)
-            if x.dtype == dtypes.BOOL
-            else select(truth, a, b)
-            if x.dtype in dtypes.INTEGERS
-            else None
-        )
-
     _broadcast_operands(s, condition, x, y)
-    carry(s, choose, condition, x, y)
+    carry(s, partial(chosen, x.dtype), condition, x, y)
 
 
 @rule("Clip")
 def clip(s: Solver, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> None:
     s.equal(s.output.shape, x.shape)
-    limits = [(limit, pick) for limit, pick in [(low, maximum), (high, minimum)] if limit]
-    for limit, _ in limits:
-        s.require(eq(limit.size, 1), "limits that hold one element, not {}", limit.shape)
-    if x.dtype in dtypes.INTEGERS:
+    limits = {"Max": s.attributes.get("min"), "Min": s.attributes.get("max")}
+    for choice, limit in ("Max", low), ("Min", high):
+        if limit:
+            s.require(eq(limit.size, 1), "limits that hold one element, not {}", limit.shape)
+            limits[choice] = s.scalar(limit) if x.has_value else None
 
-        def clipped(element: Any) -> Any:
-            return reduce(lambda value, step: step[1](value, s.scalar(step[0])), limits, element)
+    def clipped(value: Element) -> Element:
+        for choice, limit in limits.items():
+            if limit is not None and value is not None:
+                value = None if isinstance(limit, Unknown) else element(s, choice, x.dtype, value, limit)
+        return value
 
-        carry(s, clipped, x)
-    elif x.has_value:
+    carry(s, clipped, x)
+    if s.output.value and None in s.output.value:
         s.fold()
 
 
@@ -254,5 +179,5 @@ def _cast(s: Solver, x: Tensor, dtype: int) -> None:
     if dtype == x.dtype or (dtype == dtypes.INT64 and x.dtype == dtypes.INT32):
         s.output.value, s.output.span = x.value, x.span
     else:
-        carry(s, lambda element: scalars.convert(s, element, x.dtype, dtype), x)
+        carry(s, lambda value: scalars.convert(s, value, x.dtype, dtype), x)
         s.output.span = spans.held(s, x.span, dtype)

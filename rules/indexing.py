@@ -35,8 +35,6 @@ def _elements(s: Solver, data: Tensor, indices: Tensor, axis: int) -> None:
 def gather_elements(s: Solver, data: Tensor, indices: Tensor, *, axis: int = 0) -> None:
     s.equal(s.output.shape, indices.shape)
     _elements(s, data, indices, axis)
-    if data.has_value and indices.has_value:
-        s.fold()
 
 
 @rule("Scatter", "ScatterElements")
@@ -78,8 +76,6 @@ def gather_nd(s: Solver, data: Tensor, indices: Tensor, *, batch_dims: int = 0) 
     s.valid(0 <= batch_dims < data.rank, "batch_dims ({}) below the rank of its data, {}", batch_dims, data.rank)
     s.equal(s.output.shape, _slice_shape(s, data, indices, batch_dims))
     s.equal(data.shape[:batch_dims], indices.shape[:batch_dims], "batch sizes")
-    if data.has_value and indices.has_value:
-        s.fold()
 
 
 @rule("ScatterND")

@@ -40,10 +40,7 @@ def tile(s: Solver, x: Tensor, repeats: Tensor) -> None:
     s.same_rank(x, s.output)
     counts = sizes_from(s, repeats)
     s.equal(s.output.shape, [dim if count == 1 else dim * count for dim, count in zip(x.shape, counts)])
-    if x.has_value and s.output.is_small:
-        s.output.value = np.tile(x.array, [count if isinstance(count, int) else 0 for count in counts])
-    else:
-        s.output.span = spans.rearranged(x)
+    s.output.span = None if s.output.is_small else spans.rearranged(x)
 
 
 @rule("Tile")
@@ -134,7 +131,7 @@ def pad(
         s.equal(size, result - before - after)
         if mode != "constant" and (before, after) != (0, 0):
             _require_source(s, mode, size, before, after)
-    if x.has_value and s.output.is_small:
+    if s.attributes.get("value") and x.has_value and s.output.is_small:
         s.fold()
 
 

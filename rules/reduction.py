@@ -7,12 +7,15 @@ from itertools import accumulate
 from operator import add, mul
 from typing import Any
 
+import numpy as np
+
 from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
-from shapecheck.symbolic import Expr, all_of, maximum, minimum
+from shapecheck.symbolic import Expr, all_of
 from shapecheck_rules import scalars, spans
+from shapecheck_rules.element_formulas import Element, element
 from shapecheck_rules.reshaping import axes_of
 
-_COMBINE: dict[str, Any] = {"ReduceSum": add, "ReduceProd": mul, "ReduceMax": maximum, "ReduceMin": minimum}
+_COMBINE = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
 _OTHERS = "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceSumSquare"
 
 
@@ -42,21 +45,35 @@ def reduce_(
         s.equal(s.output.shape, reduced(s, x, listed, keepdims))
     else:
         s.equal(s.output.shape, x.shape if noop_with_empty_axes else [1] * x.rank if keepdims == 1 else [])
-    if x.has_value and x.dtype in dtypes.INTEGERS and s.op_type in _COMBINE and s.output.size == 1 and x.value:
-        s.output.value = (
-            [scalars.fit_integer(s, reduce(_COMBINE[s.op_type], x.value), x.dtype)] if None not in x.value else None
-        )
-    elif x.has_value and s.op_type in ("ReduceMax", "ReduceMin") and s.output.size == 1 and _are_sizes(x):
-        s.output.value = [_COMBINE[s.op_type](*s.values(x))]
+    if x.has_value and s.op_type in _COMBINE and s.output.is_small and listed is not None and x.value:
+        s.output.value = [_combined(s, x.dtype, row) for row in _rows(s, x, listed)]
+        if None in s.output.value:
+            s.fold()
     elif x.span and s.op_type in ("ReduceMax", "ReduceMin") and s.output.size == 1 and s.simplify(x.size >= 1) is True:
         s.output.value = [x.span.high if s.op_type == "ReduceMax" else x.span.low]
     elif x.has_value:
         s.fold()
 
 
-def _are_sizes(x: Tensor) -> bool:
-    """Whether every element is an integer formula, as after casting a shape to floats."""
-    return {isinstance(element, Expr) for element in x.value or ()} == {True}
+def _rows(s: Solver, x: Tensor, axes: list[int]) -> list[list[Element]]:
+    """The elements that go into each one of the output."""
+    if s.output.size == 1:
+        return [list(x.value or ())]
+    gone = sorted({axis % x.rank for axis in axes})
+    rows: list[list[Element]] = np.moveaxis(x.array, gone, range(-len(gone), 0)).reshape(s.output.size, -1).tolist()
+    return rows
+
+
+def _combined(s: Solver, dtype: int, row: list[Element]) -> Element:
+    """In which order floats are added or multiplied is the runtime's choice, so only whole results are sure."""
+    op_type = _COMBINE[s.op_type]
+    total = reduce(lambda a, b: None if a is None or b is None else element(s, op_type, dtype, a, b), row)
+    is_sure = dtype not in dtypes.FLOATS or op_type in ("Max", "Min") or len(row) <= 2
+    return (
+        total
+        if is_sure or (isinstance(total, Expr) and all([isinstance(scalars.exact(x), (int, Expr)) for x in row]))
+        else None
+    )
 
 
 @rule("ArgMax", "ArgMin")

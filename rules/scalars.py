@@ -10,6 +10,7 @@ import numpy as np
 
 from shapecheck.solver import Solver, dtypes
 from shapecheck.symbolic import Condition, Expr, Term, floats, ne, select
+from shapecheck.symbolic.cases import merged_cases
 
 _EXACT_UP_TO: dict[int, int] = {dtypes.FLOAT16: 2**11, dtypes.BFLOAT16: 2**8}  # each holds every integer up to there
 
@@ -19,6 +20,8 @@ def fit_integer(s: Solver, x: Any, dtype: int) -> Any:
     low, high = dtypes.integer_range(dtype)
     if isinstance(x, int):
         return x if low <= x <= high else (x - low) % (high - low + 1) + low
+    if isinstance(x, Expr) and not isinstance(x := merged_cases(x), Expr):
+        return fit_integer(s, x, dtype)
     if x is None or (dtype == dtypes.INT64 and _is_modest(x)):
         return x
     if dtype in dtypes.INDICES:
@@ -39,8 +42,12 @@ def toward_zero(s: Solver, a: Any, b: Any) -> Any:
     return by_positive if positive is True else select(positive, by_positive, select(a <= 0, a // b, -(-a // b)))
 
 
-def _exact(x: Any) -> Any:
-    return (Fraction(x) if math.isfinite(x) else None) if isinstance(x, float) else x
+def exact(x: Any) -> Any:
+    """A float as an integer or a fraction; None if it is not finite."""
+    if isinstance(x, float):
+        return None if not math.isfinite(x) else int(x) if x.is_integer() else Fraction(x)
+    is_whole = isinstance(x, floats.Real) and (ratio := floats.as_ratio(x)) and ratio[1] == 1
+    return ratio[0] if is_whole and ratio else x
 
 
 def rounded_constant(x: float, dtype: int) -> float:
@@ -53,7 +60,7 @@ def float_operation(s: Solver, operation: str, a: Any, b: Any, dtype: int) -> An
     if (operation == "/" and b == 0) or floats.is_float64(a) or floats.is_float64(b):
         return None
     if isinstance(a, Term) or isinstance(b, Term):
-        a, b = _exact(a), _exact(b)
+        a, b = exact(a), exact(b)
         return None if a is None or b is None else _round(s, floats.real(operation, a, b), dtype)
     result = a + b if operation == "+" else a - b if operation == "-" else a * b if operation == "*" else a / b
     return rounded_constant(result, dtype)
@@ -66,13 +73,18 @@ def _round(s: Solver, x: Any, dtype: int) -> Any:
         return ratio[0] if ratio and ratio[1] == 1 and s.assume_exact(ratio[0], _EXACT_UP_TO[dtype]) else None
     rounded = floats.float32(x, s.assume_exact)
     is_done = dtype == dtypes.FLOAT or rounded is x  # what float32 holds exactly, float64 does
-    return rounded if is_done else floats.float64_quotient(x)
+    return exact(rounded) if is_done else floats.float64_quotient(x)
 
 
 def to_integer(s: Solver, x: Any, mode: str) -> Any:
-    """The floor, ceil or truncation of a float."""
+    """The floor, ceil, round or trunc of a float."""
     if not isinstance(x, (Expr, floats.Real)):
-        return getattr(math, mode)(x) if math.isfinite(x) else None
+        return None if not math.isfinite(x) else round(x) if mode == "round" else getattr(math, mode)(x)
+    if mode == "round":  # halves go to the even neighbour
+        if isinstance(x, Expr) or floats.is_float64(x):
+            return x if isinstance(x, Expr) else None
+        half, quarter = floats.real("/", x, 2), Fraction(1, 4)
+        return floats.floor(floats.real("+", half, quarter)) + floats.ceil(floats.real("-", half, quarter))
     if mode == "ceil":
         return floats.ceil(x, s.assume_exact)
     below = floats.floor(x, s.assume_exact)

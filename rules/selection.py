@@ -29,8 +29,6 @@ def compress(s: Solver, x: Tensor, condition: Tensor, *, axis: int | None = None
             "kept", 0, minimum(size, length), of=condition if s.decide(size >= length) else None, by=[condition]
         )
     s.equal(s.output.shape, [*before, count, *after])
-    if x.has_value and flags is not None and x.rank == 1 and s.output.is_small:
-        s.output.value = [element for element, keep in zip(s.values(x), flags) if keep]
 
 
 @rule("Unique")

@@ -6,6 +6,7 @@ from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, codes, rule
 from shapecheck.symbolic import Condition, ceil_divide, maximum, minimum, ne, select
+from shapecheck.symbolic.arithmetic import Select
 from shapecheck_rules import spans
 
 TO_THE_END = 2**31 - 1  # exporters write the greatest int32 or int64 for an open end
@@ -59,6 +60,8 @@ def _window(s: Solver, size: Any, start: Any, end: Any, step: Any) -> tuple[Any,
     """The first index taken, and how many are."""
     if not isinstance(step, int):
         return Unknown(), Unknown()
+    if isinstance(end, Select) and step > 0:  # one of its cases is mostly a sentinel
+        return _position(s, start, size, 0, size), s.by_cases(end, lambda case: _window(s, size, start, case, step)[1])
     if step > 0:
         if start == 0 and step == 1 and isinstance(end, int) and end >= TO_THE_END:
             return 0, size

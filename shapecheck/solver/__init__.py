@@ -4,6 +4,7 @@ from shapecheck.graph import Graph, dtypes
 from shapecheck.solver.api import Solver
 from shapecheck.solver.extents import Extent, extent_rule
 from shapecheck.solver.handover import Turns
+from shapecheck.solver.moving import moves
 from shapecheck.solver.registry import rule
 from shapecheck.solver.signals import Pending
 from shapecheck.solver.subgraphs import Trial
@@ -34,6 +35,7 @@ __all__ = [
     "extent_rule",
     "join",
     "map_terms",
+    "moves",
     "rule",
     "with_sizes",
 ]

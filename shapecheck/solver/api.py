@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.solver import broadcasting, constants, extents, indices, subgraphs
+from shapecheck.solver import broadcasting, cases, constants, extents, indices, subgraphs
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.extents import Extent, Walk
 from shapecheck.solver.mode import Assuming
@@ -18,6 +18,7 @@ from shapecheck.solver.provenance import Link
 from shapecheck.solver.signals import Mismatch, Pending, Undecided
 from shapecheck.solver.tensors import Shape, Tensor, Unknown, resolve
 from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, all_of, as_term, eq
+from shapecheck.symbolic.arithmetic import Select
 from shapecheck.symbolic.floats import FLOAT32_EXACT
 from shapecheck.typed import codes, type_protos
 from shapecheck.typed.conditions import Demand
@@ -420,6 +421,10 @@ class Solver:
         if isinstance(simple, Condition):
             self.undecided.append(simple)
         return simple
+
+    def by_cases(self, choice: Select, size_for: Callable[[Dim], Any]) -> Any:
+        """A size that is worked out for each case of a conditional formula, with what is known in that case."""
+        return cases.size_by_cases(self, choice, size_for)
 
     def split_on(self, condition: Any) -> None:
         """An output's rank depends on this condition: have the rule run for each answer. Returns if that cannot be."""

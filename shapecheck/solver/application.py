@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from shapecheck.errors import LimitExceeded, ShapecheckError
-from shapecheck.solver import calls, origins
+from shapecheck.solver import calls, moving, origins
 from shapecheck.solver.api import Solver
 from shapecheck.solver.conclusions import conclude
 from shapecheck.solver.model_solver import UNKNOWN
@@ -109,6 +109,8 @@ def _visit(s: Solver, *, is_first: bool) -> tuple[int, ...]:
     if s.operation.graphs and s.index not in host.unruled:
         calls.solve_neglected_bodies(s)
     final = s.is_finished and not s.open_inputs
+    if final and (moved := moving.MOVED.get(s.op_type)):
+        moving.carry(s, moved)
     result: tuple[int, ...] = ()
     is_resolved = True
     for tensor in s.outputs:

@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING
 
 from shapecheck.solver import handover
 from shapecheck.solver.scopes import ConditionScope
+from shapecheck.solver.tensors import Unknown
 from shapecheck.symbolic import Condition, Dim, Kind, Truth, eq, maximum, minimum, negate, select, symbols_of
+from shapecheck.symbolic.arithmetic import Select
 from shapecheck.typed.facts import join
 from shapecheck.typed.symbols import Origin
 
 if TYPE_CHECKING:
+    from shapecheck.solver.api import Solver
     from shapecheck.solver.graph_solver import GraphSolver
 
 Choose = Callable[[Dim, Dim], Dim]
@@ -46,6 +49,25 @@ def chooser(scope: ConditionScope, truth: Truth, then: ConditionScope, otherwise
         return size
 
     return choose
+
+
+def size_by_cases(s: Solver, choice: Select, size_for: Callable[[Dim], Dim | Unknown]) -> Dim | Unknown:
+    """`size_for` may simplify and assume, but states no condition."""
+    truth, *values = choice.args
+    outer, found = s.scope, []
+    for guard, value in zip((truth, negate(truth)), values):
+        if scope := outer.branch(guard):
+            s.scope = scope
+            try:
+                found.append((scope, size_for(scope.simplify(value))))
+            finally:
+                s.scope = outer
+            handover.pass_assumptions(scope, outer, guard)
+    (then, a), (otherwise, b) = found[0], found[-1]
+    if isinstance(a, Unknown) or isinstance(b, Unknown):
+        return Unknown()
+    a, b = then.constraints.compact(a), otherwise.constraints.compact(b)
+    return a if a == b else chooser(outer, truth, then, otherwise, Origin(s.output.name, None, s.place))(a, b)
 
 
 def split(host: GraphSolver, index: int, condition: Condition) -> None:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapecheck.symbolic.arithmetic import common_factor, exact_quotient
+from shapecheck.symbolic.arithmetic import common_factor, exact_quotient, maximum, minimum
 from shapecheck.symbolic.expr import Argument, Atom, Dim, Expr, Operand, Term, compound, terms_of
 
 FLOAT32_EXACT = 2**24  # every integer up to here is a float32
@@ -34,6 +34,8 @@ _OPERATIONS: dict[str, Callable[..., Operand]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": Fraction,
+    "min": min,
+    "max": max,
     "float32": round_to_float32,
     "float64": lambda x: Fraction(float(x)),  # no formula may spell this; see `float64_quotient`
 }
@@ -61,6 +63,9 @@ class Floor(Atom):
 
 def real(operation: str, *operands: Number) -> Number:
     """The exact result of an operation."""
+    if operation in ("min", "max") and all([isinstance(operand, (int, Expr)) for operand in operands]):
+        extreme: Dim = (minimum if operation == "min" else maximum)(*operands)
+        return extreme
     if any([isinstance(operand, Term) for operand in operands]):
         return compound(Real, operation, *operands)
     result: Number = _OPERATIONS[operation](*operands)
@@ -74,7 +79,7 @@ def as_ratio(x: Number) -> tuple[Dim, Dim] | None:
     if not isinstance(x, Real):
         return x, 1
     operation, *operands = x.args
-    if operation in _ROUNDINGS or not (left := as_ratio(operands[0])) or not (right := as_ratio(operands[1])):
+    if operation not in "+-*/" or not (left := as_ratio(operands[0])) or not (right := as_ratio(operands[1])):
         return None
     (a, b), (c, d) = left, right
     if operation in "+-":

@@ -10,11 +10,11 @@ import threading
 import unicodedata
 from collections.abc import Callable
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import TypeVar
 
 from shapecheck.symbolic import floats
-from shapecheck.symbolic.arithmetic import maximum, minimum, select
+from shapecheck.symbolic.arithmetic import select
 from shapecheck.symbolic.conditions import Condition, Truth, all_of, any_of, eq, ne, negate
 from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, FormulaTooLarge, Symbol, Term, terms_of
 
@@ -154,7 +154,7 @@ class _Parser:
             case ast.IfExp(test=test, body=body, orelse=orelse):
                 return select(self.truth(test), self.integer(body), self.integer(orelse))
             case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as args, keywords=[]):
-                return (minimum if name == "min" else maximum)(*map(self.integer, args))
+                return reduce(partial(floats.real, name), map(self.number, args))
             case ast.Call(func=ast.Name(id="floor" | "ceil" as name), args=[arg], keywords=[]):
                 return (floats.floor if name == "floor" else floats.ceil)(self.number(arg))
             case ast.Call(func=ast.Name(id="float32"), args=[arg], keywords=[]):

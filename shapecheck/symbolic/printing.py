@@ -66,7 +66,7 @@ class Printer:
         return self.call(type(x).__name__.lower(), *sorted(x.args, key=lambda arg: isinstance(arg, int)))
 
     def real(self, operation: str, *operands: floats.Number) -> Text:
-        if len(operands) == 1:
+        if operation.isalnum():
             return self.call(operation, *operands)
         level = SUM if operation in "+-" else PRODUCT
         left, right = self.text(operands[0]).within(level), self.text(operands[1]).within(ATOM)

@@ -106,6 +106,9 @@ class Prover:
             return (low, high) if low < inf and high > -inf else EVERYTHING
         if operation == "float64":  # rounding keeps it between the integers around it
             return intervals.floor(a)[0], -intervals.floor((-a[1], -a[0]))[0]
+        if operation in ("min", "max"):
+            pick = min if operation == "min" else max
+            return pick(a[0], b[0]), pick(a[1], b[1])
         if operation in "+-":
             return intervals.add(a, b if operation == "+" else (-b[1], -b[0]))
         return (intervals.multiply if operation == "*" else intervals.divide)(a, b)

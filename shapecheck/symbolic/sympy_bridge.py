@@ -26,6 +26,7 @@ from shapecheck.symbolic.sympy_functions import Float32, FloorDiv, Mod
 OPERATIONS: dict[str, Callable[..., sympy.Basic]] = {
     **{name: getattr(sympy, name) for name in ("Min", "Max", "And", "Or", "Not", "Eq")},
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
+    **{"min": sympy.Min, "max": sympy.Max},
     "FloorDiv": FloorDiv,
     "Select": lambda condition, then, otherwise: sympy.Piecewise((then, condition), (otherwise, True)),
     "Floor": sympy.floor,
