@@ -2,72 +2,44 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import attrs
 from onnx import ValueInfoProto
 
+from shapecheck.solver.claims import Clash, Gravity, Judge, Labels
 from shapecheck.solver.graph_solver import GraphSolver
-from shapecheck.symbolic import Condition, Expr, FormulaError, Kind, Symbol, eq, negate, parse_formula, substitute
-from shapecheck.symbolic.arithmetic import Select
-from shapecheck.symbolic.expr import Dim
-from shapecheck.symbolic.search import find_sizes
+from shapecheck.symbolic import Dim, Kind, Symbol
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Operand, Place
-from shapecheck.typed.facts import (
-    AnyFact,
-    Fact,
-    OptionalFact,
-    describe,
-    dim_text,
-    fill,
-    innermost,
-    schema_type,
-    symbols_in,
-    type_only,
-)
+from shapecheck.typed.facts import AnyFact, Fact, describe, dim_text, fill, innermost
 from shapecheck.typed.symbols import Cause, Origin
 from shapecheck.typed.type_protos import read_type
 
-_MACHINE_MADE = re.compile(r"^unk__|_dim_\d+$|^u\d+$|\W")
+_CODES = {
+    Gravity.FALSE: codes.FALSE_DECLARATION,
+    Gravity.NARROW: codes.NARROW_DECLARATION,
+    Gravity.HARMLESS_FALSE: codes.HARMLESS_DECLARATION,
+    Gravity.HARMLESS_NARROW: codes.NARROW_DECLARATION,
+}
 
 
-def _unconditional(claim: Dim) -> Dim | None:
-    """We write a size that holds only under assumptions as `size if assumed else -1`, which claims nothing outside."""
-    if isinstance(claim, Select) and isinstance(claim.args[2], int) and claim.args[2] < 0:
-        return claim.args[1]
-    return None if isinstance(claim, int) and claim < 0 else claim
+@attrs.frozen
+class _Finding:
+    clash: Clash
+    host: GraphSolver
+    judge: Judge
+    value: ValueInfoProto
 
 
 class Declarations:
-    def __init__(self, host: GraphSolver, pins: dict[Symbol, Any]) -> None:
-        self.host, self.pins = host, pins
+    def __init__(self, host: GraphSolver, pins: Mapping[Symbol, Dim]) -> None:
+        self.host, self.labels = host, Labels(host.shared.symbols, pins)
         self.values: list[ValueInfoProto] = [*host.graph.proto.value_info[:], *host.graph.proto.output[:]]
         self.filled: set[str] = set()  # tensors whose type rests on their declaration
-        self.names: dict[Symbol, str] = {}  # what the model calls a data-dependent size
-        self._claims: dict[str, Any] = {}
-        self._made_up: dict[str, Any] = {}
         self._by_name: dict[str, ValueInfoProto] = {}
         self._gaps: set[str] = set()  # tensors left unresolved for want of a rule
-
-    def _claim(self, label: str) -> Any:
-        """The size that a dim_param stands for; the text itself where it is a made-up name."""
-        if label not in self._claims:
-            symbol = self.host.shared.symbols.find(label)
-            try:
-                if symbol is None and not label.isidentifier():
-                    self._claims[label] = _unconditional(substitute(parse_formula(label, self._input_size), self.pins))
-                else:
-                    self._claims[label] = self.pins.get(symbol, symbol) if symbol and symbol.is_input else label
-            except (FormulaError, ZeroDivisionError):
-                self._claims[label] = label
-        return self._claims[label]
-
-    def _input_size(self, name: str) -> Symbol:
-        symbol = self.host.shared.symbols.find(name)
-        if symbol is None or not symbol.is_input:
-            raise FormulaError(name)
-        return symbol
 
     def fill_gaps(self, host: GraphSolver, index: int, result: tuple[int, ...]) -> tuple[int, ...]:
         """Carry on past an unknown operator with the declared types of what it, and the nodes after it, compute."""
@@ -80,7 +52,7 @@ class Declarations:
         for position, name in enumerate(outputs):
             if name in self._by_name and not shared.resolved[numbers[position]]:
                 inferred = shared.facts[numbers[position]]
-                fact = fill(inferred, read_type(self._by_name[name].type, self._claim))
+                fact = fill(inferred, read_type(self._by_name[name].type, self.labels.meaning))
                 if fact != inferred:
                     self.filled.add(name)
                     numbers[position] = shared.intern(self._with_symbols(fact, name, host.place(index)))
@@ -100,91 +72,53 @@ class Declarations:
         return fact._replace(shape=fact.shape and tuple(dims))
 
     def check(self) -> list[Diagnostic]:
-        """One diagnostic for each false claim, but none for those that only repeat an earlier one."""
-        host, ids = self.host, self.host.ids
-        verdicts: dict[Any, Any] = {}
-        found: dict[Any, list[Any]] = {}
+        """One diagnostic for each way in which claims fail, and one for all those that no runtime acts on."""
+        groups: dict[Clash | None, list[_Finding]] = {}
+        for finding in self._findings(self.host, Judge(self.host.scope, self.labels)):
+            is_harmless = finding.clash.gravity >= Gravity.HARMLESS_FALSE
+            groups.setdefault(None if is_harmless else finding.clash, []).append(finding)
+        return [self._diagnostic(group) for group in groups.values()]
+
+    def _findings(self, host: GraphSolver, judge: Judge) -> Iterator[_Finding]:
+        ids, facts, interface = host.ids, host.shared.facts, set(host.graph.outputs)
+        verdicts: dict[object, Clash | None] = {}
         for value in self.values:
-            number = ids.get(value.name)
-            if number:
-                key = number, value.type.SerializeToString()
-                verdict = verdicts.get(key)
-                if verdict is None:
-                    claim = read_type(value.type, self._claim)
-                    verdict = verdicts[key] = (
-                        claim,
-                        self._compare(host.scope.simplify_fact(host.shared.facts[number]), claim),
-                    )
-                claim, clash = verdict
-                if clash and value.name not in host.graph.inputs:
-                    found.setdefault(clash, []).append((host.graph.producers.get(value.name, -1), value.name, claim))
-        return [
-            self._diagnostic(code, why, sorted(cases, key=lambda case: case[0])) for (code, why), cases in found.items()
-        ]
+            name = value.name
+            if number := ids.get(name):
+                key = number, value.type.SerializeToString(), name in interface
+                if key not in verdicts:
+                    fact = host.scope.simplify_fact(facts[number])
+                    verdicts[key] = judge.compare(fact, read_type(value.type, str), on_interface=key[2])
+                if (clash := verdicts[key]) and name not in host.graph.inputs:
+                    if name not in interface and _is_one_constant(host, value):
+                        clash = clash._replace(gravity=Gravity.HARMLESS_FALSE)
+                    yield _Finding(clash, host, judge, value)
 
-    def _compare(self, fact: AnyFact, claim: AnyFact) -> tuple[codes.Code, str] | None:
-        if type_only(fact) == claim:
-            return None
-        if isinstance(claim, OptionalFact) and not isinstance(fact, OptionalFact):
-            claim = claim.element
-        if len({schema_type(claim), schema_type(fact)} - {None}) > 1:
-            return codes.FALSE_DECLARATION, "its element type is {1}, not {0}".format(
-                *(describe(f).split("[")[0] for f in (claim, fact))
-            )
-        if not isinstance(fact, Fact) or not isinstance(claim, Fact) or fact.shape is None or claim.shape is None:
-            return None
-        if len(fact.shape) != len(claim.shape):
-            return codes.FALSE_DECLARATION, f"its rank is {len(fact.shape)}, not {len(claim.shape)}"
-        clashes = [
-            c
-            for pair in zip(fact.shape, claim.shape)
-            if None not in pair and pair[0] != pair[1] and (c := self._compare_dim(*pair))
-        ]
-        return min(clashes, key=lambda clash: clash[0] != codes.FALSE_DECLARATION, default=None)
-
-    def _compare_dim(self, size: Any, claim: Any) -> tuple[codes.Code, str] | None:
-        scope = self.host.scope
-        if isinstance(claim, str):
-            if isinstance(size, Symbol) and not size.is_input and not _MACHINE_MADE.search(claim):
-                self.names.setdefault(size, claim)
-            first = self._made_up.setdefault(claim, size)
-            if (
-                first == size
-                or any(not s.is_input for s in symbols_in((first, size)))
-                or scope.constraints.decide(eq(first, size))
-            ):
-                return None
-            return codes.NARROW_DECLARATION, f"{claim!r} names both {dim_text(first)} and {self._text(size)}"
-        same = scope.simplify(eq(size, claim))
-        if same is True:
-            return None
-        nonempty = scope.nonempty()
-        if nonempty.refutes(same):
-            return codes.FALSE_DECLARATION, f"the size is {self._text(size)}, never {dim_text(claim)}"
-        if nonempty.entails(same):
-            return None
-        if isinstance(claim, Expr) and not isinstance(claim, Symbol) and isinstance(same, Condition):
-            holding = [*scope.requirements, *scope.assumptions, *scope.definitions]
-            if find_sizes([*holding, negate(same)]) is None:  # two formulas may agree although we cannot prove it
-                return None
-        return (
-            codes.NARROW_DECLARATION,
-            f"the size is {self._text(size)}, which is {dim_text(claim)} only at some sizes",
-        )
-
-    def _text(self, size: Any) -> str:
-        return dim_text(self.host.scope.constraints.compact(size))
-
-    def _diagnostic(self, code: codes.Code, reason: str, cases: list[tuple[int, str, AnyFact]]) -> Diagnostic:
-        index, name, claim = cases[0]
-        declared = describe(claim, lambda dim: dim if isinstance(dim, str) else dim_text(dim))
+    def _diagnostic(self, group: list[_Finding]) -> Diagnostic:
+        first = min(group, key=lambda f: (f.clash.gravity, f.host.graph.producers.get(f.value.name, -1)))
+        host, name = first.host, first.value.name
+        claim = read_type(first.value.type, self.labels.meaning)
         operands = (
-            Operand("declared", name, declared),
-            Operand("inferred", name, describe(self.host.current(name), self._text)),
+            Operand("declared", name, describe(claim, lambda dim: dim if isinstance(dim, str) else dim_text(dim))),
+            Operand("inferred", name, describe(host.current(name), first.judge.text)),
         )
-        others = len({case[1] for case in cases}) - 1
-        notes = [f"{others} later {'tensor is' if others == 1 else 'tensors are'} declared likewise"] * bool(others)
+        others = len({(finding.host.graph, finding.value.name) for finding in group}) - 1
+        are = "tensor is" if others == 1 else "tensors are"
+        is_alike = all([finding.clash == first.clash for finding in group])
+        how = f"later {are} declared likewise" if is_alike else f"more {are} declared wrongly, and as harmlessly"
+        notes = [f"{others} {how}"] * bool(others)
         notes.append("`shapecheck MODEL -o OUT` writes the model with the inferred types")
-        place = self.host.place(index) if index >= 0 else None
-        message = f"{name!r} is not what the model declares: {reason}"
-        return Diagnostic(code, message, place, operands, tuple(notes), name)
+        index = host.graph.producers.get(name)
+        place = None if index is None else host.place(index)
+        message = f"{name!r} is not what the model declares: {first.clash.reason}"
+        return Diagnostic(_CODES[first.clash.gravity], message, place, operands, tuple(notes), name)
+
+
+def _is_one_constant(host: GraphSolver, value: ValueInfoProto) -> bool:
+    """Whether a constant of one element is declared at another rank. Runtimes go by the constant itself."""
+    node = host.graph.producer(value.name)
+    is_constant = node.operation.qualified_name == "Constant" if node else host.weight(value.name) is not None
+    fact, declared = host.fact(value.name), read_type(value.type, str)
+    if not is_constant or not isinstance(fact, Fact) or not isinstance(declared, Fact):
+        return False
+    return fact.dtype == declared.dtype and {*(fact.shape or ()), *(declared.shape or ())} == {1}

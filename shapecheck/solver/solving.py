@@ -52,7 +52,7 @@ def solve(model: Model, given: Given, mode: Mode = _USUAL, name: str = "<model>"
     if attempt.could_do_better:
         attempt = _Attempt(model, given, mode, hindsight := attempt.hindsight())
     # A data-dependent size takes the name that the model declares for it, which may be many nodes later.
-    declared = attempt.declarations.names.items()
+    declared = attempt.declarations.labels.names.items()
     if names := {symbol.serial: label for symbol, label in declared if not attempt.inputs.symbols.find(label)}:
         attempt = _Attempt(model, given, mode, attrs.evolve(hindsight, names=names))
     return attempt.typed_model(name)

@@ -125,7 +125,8 @@ MISSING_OPSET = Code(
     "error",
     Stage.LOAD,
     "The model's opsets do not include this operator",
-    "Import the operator's domain, at a version in which the operator exists.",
+    "Import the operator's domain, at a version in which the operator exists and is not deprecated. A function has "
+    "imports of its own, which must give each operator the same definition as the model's.",
 )
 CYCLE = Code(
     "cycle",
@@ -146,7 +147,15 @@ DUPLICATE_TENSOR = Code(
     "error",
     Stage.LOAD,
     "A tensor is defined twice",
-    "Every tensor has one definition. Rename one of the two.",
+    "Every tensor has one definition, and a subgraph may not reuse a name that it can see outside. Rename one of them.",
+)
+MALFORMED_MODEL = Code(
+    "malformed-model",
+    "error",
+    Stage.LOAD,
+    "The model breaks a rule of the ONNX format",
+    "Such as two nodes or functions of one name, an unknown IR version or element type, or a default that contradicts "
+    "its input. onnx.checker or the specification forbids it; where ONNX Runtime runs it anyway, the message says so.",
 )
 RECURSIVE_FUNCTION = Code(
     "recursive-function",
@@ -202,8 +211,9 @@ FALSE_DECLARATION = Code(
     "error",
     Stage.DECLARATION,
     "A declared type holds at no size",
-    "An output or value_info entry contradicts what the graph computes, usually after an edit. Runtimes and "
-    "optimizers trust such entries. `-o OUT` writes the model with the inferred types.",
+    "An output, a value_info entry or a subgraph's input contradicts what the graph computes, in some turn if it is "
+    "in a loop; usually after an edit or a conversion to float16. Runtimes refuse such entries or trust them. `-o OUT` "
+    "writes the model with the inferred types.",
 )
 INTERNAL_ERROR = Code(
     "internal-error",
@@ -219,6 +229,14 @@ NARROW_DECLARATION = Code(
     "A declared type holds only at some sizes",
     "Exporters often freeze a dim at the traced size, or give unrelated sizes one made-up name. `-o OUT` writes "
     "the model with the inferred types.",
+)
+HARMLESS_DECLARATION = Code(
+    "harmless-declaration",
+    "warning",
+    Stage.DECLARATION,
+    "Declared types are wrong where no runtime acts on them",
+    "Such as a wrong formula in an inner dim name, or a `[1]` constant declared as a scalar. One warning stands for "
+    "all of them. `-o OUT` writes the model with the inferred types.",
 )
 FROZEN_AXIS = Code(
     "frozen-axis",

@@ -49,11 +49,7 @@ class Outcome:
 
     def level(self, diagnostic: Diagnostic) -> str:
         """Its severity, or "repaired"."""
-        return (
-            "repaired"
-            if self.written and diagnostic.code in (codes.FALSE_DECLARATION, codes.NARROW_DECLARATION)
-            else diagnostic.severity
-        )
+        return "repaired" if self.written and diagnostic.code.stage is codes.Stage.DECLARATION else diagnostic.severity
 
     def ci_level(self, diagnostic: Diagnostic) -> str | None:
         """An "error" if it fails the check, else a "warning"; None if it is repaired."""
