@@ -1,0 +1,148 @@
+"""Holds shapecheck against ONNX Runtime on many random programs, and prints the counts.
+
+python tests/programs/campaign.py --seeds 0..50000 --jobs 2
+python tests/programs/campaign.py --seeds 17..17 --minimise
+"""
+
+import argparse
+import multiprocessing
+import re
+import resource
+import signal
+import sys
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+import attrs
+import onnx
+import rewrite_oracles
+import verdict_oracle
+from generator import program
+from minimise import minimised
+from trials import NotLoaded, Trials
+from verdict_oracle import INTERNAL_ERROR, Fault, VerdictOracle
+
+import shapecheck
+
+PROPERTIES = ("verdicts", "writing", "order")
+KINDS = (
+    verdict_oracle.FALSE_PROOF,
+    verdict_oracle.FALSE_ACCEPTANCE,
+    verdict_oracle.FALSE_REFUSAL,
+    verdict_oracle.WRONG_TYPE,
+    INTERNAL_ERROR,
+    rewrite_oracles.CHANGED_BY_WRITING,
+    rewrite_oracles.CHANGED_BY_ORDER,
+)
+BATCH = 250
+MOST_SECONDS, MOST_BYTES = 60, 4 * 2**30  # of one program; past them, its worker is ended
+
+
+@attrs.define
+class Tally:
+    counts: Counter = attrs.Factory(Counter)
+    faults: list = attrs.Factory(list)  # of (seed, fault), one for each kind and question
+    slowest: tuple = (0.0, None)  # the seconds of a check, and its seed
+    died: list = attrs.Factory(list)
+
+    def add(self, other):
+        self.counts += other.counts
+        self.faults += other.faults
+        self.died += other.died
+        self.slowest = max(self.slowest, other.slowest, key=lambda pair: pair[0])
+
+
+def examine(model, properties=PROPERTIES, *, is_thorough=False):
+    """The faults and the counts. Raises NotLoaded if ONNX Runtime refuses the model."""
+    oracle, faults = VerdictOracle(trials := Trials(model), is_thorough=is_thorough), []
+    try:
+        faults += oracle.examine() if "verdicts" in properties else []
+        faults += rewrite_oracles.faults_of_writing(trials) if "writing" in properties else []
+        faults += rewrite_oracles.faults_of_order(trials) if "order" in properties else []
+    except NotLoaded:
+        raise
+    except Exception as error:
+        faults.append(Fault(INTERNAL_ERROR, type(error).__name__, traceback.format_exc(-3)))
+    return list({(fault.kind, fault.question): fault for fault in reversed(faults)}.values()), oracle
+
+
+def tally_of(seeds, properties, is_thorough=False):
+    tally = Tally()
+    for seed in seeds:
+        try:
+            faults, oracle = examine(program(seed), properties, is_thorough=is_thorough)
+        except NotLoaded:
+            tally.counts["programs that the runtime does not load"] += 1
+            continue
+        counts = oracle.counts + Counter(["programs", *{fault.kind for fault in faults}])
+        tally.add(Tally(counts, [(seed, fault) for fault in faults], (oracle.seconds, seed)))
+    return tally
+
+
+def _work(seeds, options):
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    tally = Tally()
+    for seed in seeds:
+        signal.alarm(MOST_SECONDS)
+        tally.add(tally_of([seed], options.properties, options.thorough))
+    return tally
+
+
+def _apart(seeds, options):
+    """In a process of its own. If that dies, each half is tried again, down to the program that kills it."""
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as worker:
+            return worker.submit(_work, seeds, options).result()
+    except BrokenProcessPool:
+        if len(seeds) == 1:
+            return Tally(died=list(seeds))
+    tally = _apart(seeds[: len(seeds) // 2], options)
+    tally.add(_apart(seeds[len(seeds) // 2 :], options))
+    return tally
+
+
+def show_minimised(seed, fault, options):
+    def like(model):
+        try:
+            faults, _ = examine(model, options.properties, is_thorough=True)
+        except NotLoaded:
+            return None
+        return next((x for x in faults if (x.kind, x.question) == (fault.kind, fault.question)), None)
+
+    model = minimised(program(seed), like)
+    text = onnx.printer.to_text(model)
+    print(f"\nseed {seed}: {like(model)}\n{re.sub(r'(?s)^<.*?>', '', text).strip()}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seeds", default="0..999", help="FIRST..LAST, or several with commas between them")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--properties", nargs="+", choices=PROPERTIES, default=["verdicts"])
+    parser.add_argument("--thorough", action="store_true", help="put every question at every size")
+    parser.add_argument("--minimise", action="store_true", help="print the least model that shows each fault")
+    options = parser.parse_args()
+    spans = [[int(end) for end in span.split("..")] for span in options.seeds.split(",")]
+    seeds = [seed for span in spans for seed in range(span[0], span[-1] + 1)]
+    shapecheck.check(program(0))  # each worker starts with the rules loaded
+    start, tally = time.monotonic(), Tally()
+    with ThreadPoolExecutor(options.jobs) as threads:
+        batches = [seeds[first : first + BATCH] for first in range(0, len(seeds), BATCH)]
+        for part in threads.map(lambda batch: _apart(batch, options), batches):
+            tally.add(part)
+            for seed, fault in dict(part.faults).items():
+                show_minimised(seed, fault, options) if options.minimise else print(f"seed {seed}: {fault}", flush=True)
+    counts = tally.counts
+    for name in [*sorted(counts.keys() - set(KINDS)), *KINDS]:
+        print(f"{counts[name]:>10,}  {name}")
+    print(f"{counts['true ranges proved'] / max(counts['true ranges'], 1):>10.1%}  of the true ranges are proved")
+    print(f"{tally.slowest[0]:>9.2f}s  the slowest check, of seed {tally.slowest[1]}")
+    print(f"{time.monotonic() - start:>9.0f}s  in all; seeds that ended their worker: {tally.died or 'none'}")
+    return int(bool(tally.faults or tally.died))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
