@@ -82,9 +82,16 @@ def _beyond(listed: list[Condition], held: list[Truth]) -> list[Condition]:
     """What these conditions add to those that are held already."""
     if not listed:
         return []
-    holding = Constraints(held)
-    simpler = [holding.compact(holding.simplify(condition)) for condition in listed]
-    return [c for c, _ in reduce_conditions([(c, None) for c in simpler if isinstance(c, Condition)], held)]
+    holding, simpler = Constraints(held), list[Condition]()
+    so_far = holding.fork()
+    for condition in listed:
+        # Most follow from the first few by their bounds alone, which is far cheaper than solving them.
+        is_implied = isinstance(condition, conditions.NonNegative) and so_far.prover.bounds(condition.args[0])[0] >= 0
+        if not is_implied and isinstance(simple := holding.compact(holding.simplify(condition)), Condition):
+            simpler.append(simple)
+            if len(simple.symbols) == 1 and not so_far.learn(simple):
+                so_far = holding.fork()
+    return [condition for condition, _ in reduce_conditions([(c, None) for c in simpler], held)]
 
 
 def _limits_through_other_sizes(requirements: list[Requirement], given: list[Truth]) -> list[Requirement]:

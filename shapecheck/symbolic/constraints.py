@@ -140,7 +140,7 @@ class Constraints:
         if isinstance(x, Extremum):
             kept = list(x.args)
             for arg in x.args:
-                if any(other is not arg and self.prover.nonnegative((other - arg) * x.sign) for other in kept):
+                if any(other is not arg and self._is_at_least(*(other, arg)[:: x.sign]) for other in kept):
                     kept.remove(arg)
             if len(kept) < len(x.args):
                 return x.rebuild(kept)
@@ -153,6 +153,11 @@ class Constraints:
                     return self.simplify(times * division.args[0] + rest)
         low, high = self.prover.bounds(x)
         return low if low == high and isinstance(low, int) else x
+
+    def _is_at_least(self, a: Dim, b: Dim) -> bool:
+        if isinstance(a, Symbol) and isinstance(b, Symbol) and not self.prover.limits:  # then bounds say all
+            return self.prover.bounds(a)[0] >= self.prover.bounds(b)[1]
+        return self.prover.nonnegative(a - b)
 
     def _compare(self, condition: Condition) -> Truth:
         if isinstance(condition, (And, Or)):

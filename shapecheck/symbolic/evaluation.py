@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+import operator
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import overload
 
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
 from shapecheck.symbolic.conditions import Condition, Junction, Or
 from shapecheck.symbolic.expr import Dim, Expr, Operand, Symbol, Term
+from shapecheck.symbolic.floats import Floor, Real, nearest_float32
+
+_FLOAT64_EXACT = 2**53
+_IN_FLOATS: dict[str, Callable[[float, float], float]] = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_IN_FLOATS |= {"/": operator.truediv, "min": min, "max": max}
 
 
 class Evaluator:
@@ -52,6 +59,8 @@ class Evaluator:
         if isinstance(x, FloorDiv):
             top, divisor = self(x.args[0]), self(x.args[1])
             return top // divisor if top is not None and divisor else None
+        if isinstance(x, Floor) and (quick := self._in_floats(x.args[0])) is not None:
+            return math.floor(quick)
         args: list[Operand] = [self(arg) for arg in x.args]
         if None in args:
             return None
@@ -60,6 +69,25 @@ class Evaluator:
         except ZeroDivisionError:
             return None
         return None if isinstance(value, float) else value  # too large for a float32
+
+    def _in_floats(self, x: Operand) -> float | None:
+        """A float32 computation as the hardware does it, which is many times faster than in fractions."""
+        if type(x) is Fraction:
+            number = x.numerator / x.denominator
+            return number if number.as_integer_ratio() == (x.numerator, x.denominator) else None
+        if not isinstance(x, Real):
+            whole = self(x)
+            return float(whole) if whole is not None and abs(whole) < _FLOAT64_EXACT else None
+        inner = x.args[1] if x.args[0] == "float32" else x
+        if isinstance(inner, Real) and inner.args[0] in (_IN_FLOATS if inner is not x else ("min", "max")):
+            a, b = self._in_floats(inner.args[1]), self._in_floats(inner.args[2])
+            result = (
+                None if a is None or b is None or (not b and inner.args[0] == "/") else _IN_FLOATS[inner.args[0]](a, b)
+            )
+        else:
+            result = None if inner is x else self._in_floats(inner)
+        rounded = result if result is None or inner is x else nearest_float32(result)
+        return rounded if rounded is not None and math.isfinite(rounded) else None
 
     def _polynomial(self, x: Expr) -> int | None:
         total, values = 0, self._values

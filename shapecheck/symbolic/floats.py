@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 from collections.abc import Callable
 from fractions import Fraction
 from typing import TypeAlias
-
-import numpy as np
 
 from shapecheck.symbolic.arithmetic import common_factor, exact_quotient, maximum, minimum
 from shapecheck.symbolic.expr import Argument, Atom, Dim, Expr, Operand, Term, compound, terms_of
@@ -16,7 +15,7 @@ from shapecheck.symbolic.expr import Argument, Atom, Dim, Expr, Operand, Term, c
 FLOAT32_EXACT = 2**24  # every integer up to here is a float32
 SMALL_FACTOR = 4096  # a larger factor would leave too few sizes under FLOAT32_EXACT
 _FINEST, _COARSEST = 2**149, 2**104  # a float32 is an integer under 2**24, scaled down or up by at most these
-_BEYOND = 1e39  # too large for a float32, though not for a float
+_FLOAT32 = struct.Struct("<f")
 
 Number: TypeAlias = "Dim | Fraction | Real"
 AssumeExact: TypeAlias = Callable[[Dim], bool]
@@ -24,9 +23,16 @@ AssumeExact: TypeAlias = Callable[[Dim], bool]
 
 def round_to_float32(x: Fraction | float | str) -> Fraction | float:
     """The nearest float32, exactly; an infinite float if there is none."""
-    with np.errstate(over="ignore"):
-        rounded = float(np.float32(float(x if isinstance(x, str) else min(max(x, -_BEYOND), _BEYOND))))
+    rounded = nearest_float32(x)
     return Fraction(rounded) if math.isfinite(rounded) else rounded
+
+
+def nearest_float32(x: Fraction | float | str) -> float:
+    try:
+        rounded: float = _FLOAT32.unpack(_FLOAT32.pack(float(x)))[0]
+    except OverflowError:
+        return -math.inf if Fraction(x) < 0 else math.inf
+    return rounded
 
 
 _OPERATIONS: dict[str, Callable[..., Operand]] = {

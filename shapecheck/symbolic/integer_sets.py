@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeAlias
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
 from shapecheck.symbolic.conditions import And, Junction, NonNegative, NonZero, Truth, all_of, any_of, eq, ne, negate
 from shapecheck.symbolic.evaluation import Evaluator
-from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, Kind, Symbol, substitute, walk
+from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, Kind, Symbol, Term, substitute, walk
+from shapecheck.symbolic.floats import Floor, Number, Real
 
 MAX_PERIOD = 2**14
 MAX_CASES = 8  # minima, maxima and selections in one comparison; each doubles the work
@@ -194,7 +195,8 @@ def solutions(condition: Truth) -> IntegerSet:
     cases = list(dict.fromkeys([term for term in walk(condition) if isinstance(term, (Extremum, Select))]))
     if len(cases) > MAX_CASES:
         raise Unsolvable
-    if not cases and (rising := _rising(condition.args[0])) and condition.args[0].degree > 1:
+    is_curved = not cases and (condition.args[0].degree > 1 or Floor in map(type, walk(condition)))
+    if is_curved and (rising := _rising(condition.args[0])):
         return _solve_monotone(condition.args[0] * rising, rising if isinstance(condition, NonNegative) else 0)
     if not cases:
         return _solve_periodic(condition.args[0], isinstance(condition, NonNegative))
@@ -218,7 +220,18 @@ def _rising(x: Dim) -> int:
         if isinstance(atom, FloorDiv):
             top, divisor = atom.args
             return isinstance(divisor, int) and isinstance(top, Expr) and _rising(top) > 0 and top.constant >= 0
+        if isinstance(atom, Floor):
+            return is_scaled_size(atom.args[0])
         return isinstance(atom, Symbol) and atom.kind is not Kind.VALUE
+
+    def is_scaled_size(number: Number) -> bool:
+        """Rounding never swaps two numbers."""
+        if not isinstance(number, Real):
+            return isinstance(number, Expr) and _rising(number) > 0 and number.constant >= 0
+        operation, *operands = number.args
+        sized = [operand for operand in operands if isinstance(operand, Term) or operand <= 0]
+        is_kept = operation in ("float32", "*", "+") or (operation == "/" and sized == operands[:1])
+        return is_kept and len(sized) == 1 and is_scaled_size(sized[0])
 
     signs = (
         {c > 0 for m, c in x.terms.items() if m} if isinstance(x, Expr) and all(map(is_growing_size, x.atoms)) else ()
@@ -232,7 +245,8 @@ def _solve_monotone(x: Expr, side: int) -> IntegerSet:
 
     def first_to_reach(goal: int) -> int:
         def reaches(size: int) -> bool:
-            return (Evaluator({symbol: size})(x) or 0) >= goal
+            value = Evaluator({symbol: size})(x)
+            return value is None or value >= goal  # None is past the greatest float32
 
         low, high = 0, 1
         while not reaches(high):  # it is a sum of products that each grow without bound

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import TypeVar, cast
 
 from shapecheck.symbolic import floats
@@ -14,6 +15,7 @@ from shapecheck.symbolic.expr import Symbol, walk
 from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
 
 Source = TypeVar("Source")
+MAX_PRUNED_SIZE = 800  # their sizes times their counts of symbols, together
 MAX_PRUNED = 24  # conditions that are tested against each other; the cost grows with their square
 
 
@@ -87,7 +89,9 @@ def _zero_divisors(condition: Truth) -> Iterator[Truth]:
 
 def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> list[tuple[Condition, Source]]:
     """Drop the alternatives, then the conditions, that the others make needless."""
-    kept = dict([item for item in conditions if all([symbol.is_input for symbol in item[0].symbols])][:MAX_PRUNED])
+    on_inputs = [item for item in conditions if all([symbol.is_input for symbol in item[0].symbols])][:MAX_PRUNED]
+    totals = accumulate([condition.size * len(condition.symbols) for condition, _ in on_inputs])
+    kept = dict([item for item, total in zip(on_inputs, totals) if total <= MAX_PRUNED_SIZE])
     others = [item for item in conditions if item[0] not in kept]
 
     def without(condition: Condition) -> Constraints:

@@ -2,9 +2,10 @@
 
 import pytest
 
-from shapecheck.symbolic import Evaluator, Symbol, substitute
+from shapecheck.symbolic import Evaluator, Symbol, parse_formula, substitute
 from shapecheck.symbolic import parse_condition as condition
 from shapecheck.symbolic import parse_formula as formula
+from shapecheck.symbolic.integer_sets import solutions
 from shapecheck.symbolic.search import find_sizes
 
 k, m, n = map(Symbol, "kmn")
@@ -52,3 +53,14 @@ def test_a_float32_that_overflows_has_no_value():
 def test_sizes_are_found_where_only_the_guard_holds():
     assert find_sizes([condition("n == 0 or m // n > 9"), condition("m <= 5")]) == {m: 2, n: 0}
     assert find_sizes([condition("(m // n if k > n else 1) == 1"), condition("n == 0"), condition("k >= 1")]) is None
+
+
+def test_a_chain_of_float_scalings_is_solved_for_its_size():
+    text = "n"
+    for _ in range(12):
+        text = f"floor(float32({text} * float32(0.9)))"
+    size = parse_formula(text)
+    (n,) = size.symbols
+    least = next(value for value in range(1000) if substitute(size, {n: value}) >= 3)
+    assert solutions(size >= 3).low == least
+    assert [Evaluator({n: value})(size) for value in range(200)] == [substitute(size, {n: v}) for v in range(200)]
