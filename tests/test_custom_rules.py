@@ -2,6 +2,7 @@ import json
 
 import onnx
 import pytest
+import sympy
 from text_models import codes, conditions, parse
 
 import shapecheck
@@ -115,3 +116,32 @@ def test_ops_lists_the_registry(capsys):
     assert (listed["ai.onnx", "Gelu"]["since"], listed["ai.onnx", "Gelu"]["runs"]) == (20, "kernel")
     assert listed["com.microsoft", "BeamSearch"]["runs"] is None
     assert main(["ops", "NoSuch*"]) == 2
+
+
+def test_a_rule_may_state_sizes_and_conditions_in_sympy():
+    @shapecheck.rule("Halve", domain="com.acme")
+    def halve(s: Solver, x: Tensor):
+        (n,) = map(sympy.sympify, s.rank(x, 1))
+        s.require(sympy.Eq(sympy.Mod(n, 2), 0), "an even size")
+        return [sympy.floor(n / 2), sympy.Min(n, 8)]
+
+    report = check(parse("(float[n] x) => (float[] y) { y = com.acme.Halve (x) }"))
+    assert [r.condition for r in report.requirements] == ["n % 2 == 0"]
+    assert [str(dim) for dim in report.typed.facts["y"].shape] == ["n // 2", "min(n, 8)"]
+    assert not check(parse("(float[3] x) => (float[] y) { y = com.acme.Halve (x) }")).ok
+
+
+def test_a_rule_cannot_drop_a_condition_on_what_it_does_not_know():
+    @shapecheck.rule("Gate", domain="com.acme")
+    def gate(s: Solver, x: Tensor, level: Tensor):
+        s.same_dtype(x, s.output)
+        s.require(s.scalar(level) >= 1, "a level of 1 or more")
+        return x.shape
+
+    on_data = check(parse("(float[n] x, float l) => (float[] y) { y = com.acme.Gate (x, l) }"))
+    assert ([p.condition for p in on_data.provisos], on_data.unchecked) == (["a level of 1 or more"], [])
+    lost = parse(
+        "(float[n] x) => (float[] y) { s = Size (x) f = Cast <to = 1> (s) l = Log (f) y = com.acme.Gate (x, l) }"
+    )
+    assert (len(check(lost).unchecked), check(lost).provisos) == (1, [])
+    assert check(lost, supports={"n": "3..40"}).ok and not check(lost, supports={"n": "2..40"}).ok

@@ -9,8 +9,10 @@ import numpy as np
 import onnx
 from onnx.backend.base import Backend, BackendRep
 
-import shapecheck
-from shapecheck.backends.program import Program
+from shapecheck.backends.program import Program, compile_program
+from shapecheck.contract.verdicts import check_model
+from shapecheck.graph import Model
+from shapecheck.typed.given import Given
 
 
 class Prepared(BackendRep):
@@ -31,7 +33,12 @@ class NumpyBackend(Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> Prepared:
         return Prepared(
-            shapecheck.check(model).compile(cls.name, device=device.lower(), checked=kwargs.get("checked", False))
+            compile_program(
+                check_model(Model(model), Given()),
+                cls.name,
+                device=device.lower(),
+                checked=kwargs.get("checked", False),
+            )
         )
 
     @classmethod

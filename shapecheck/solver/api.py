@@ -9,11 +9,11 @@ import numpy as np
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.solver import broadcasting, cases, constants, extents, indices, subgraphs
+from shapecheck.solver import broadcasting, cases, causes, constants, extents, indices, subgraphs
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.extents import Extent, Walk
 from shapecheck.solver.mode import Assuming
-from shapecheck.solver.model_solver import ABSENT, MAX_SPLITS
+from shapecheck.solver.model_solver import ABSENT
 from shapecheck.solver.provenance import Link
 from shapecheck.solver.signals import Mismatch, Pending, Undecided
 from shapecheck.solver.tensors import Shape, Tensor, Unknown, resolve
@@ -23,7 +23,7 @@ from shapecheck.symbolic.floats import FLOAT32_EXACT
 from shapecheck.typed import codes, type_protos
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic, Phrase, Place
-from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Fact, describe, fill, is_plain, schema_type, symbols_in
+from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Fact, describe, fill, is_plain, schema_type
 from shapecheck.typed.symbols import Cause, Origin
 
 if TYPE_CHECKING:
@@ -33,9 +33,10 @@ if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
 
 _SHAPES = (Shape, list, tuple)
-_OWN = frozenset({int, bool, Unknown})  # with terms, all that a size or condition is unless it comes from sympy
+_OWN = frozenset(
+    {int, bool, float, type(None), Unknown}
+)  # with terms, all that a size or condition is unless it comes from sympy
 _STEPS_TO_ENTER = 4  # what entering a subgraph costs, in nodes
-_CHEAP_STEPS = 8  # a case's nodes are mostly looked up, and mostly never reached
 
 
 class Solver:
@@ -49,10 +50,10 @@ class Solver:
     has_lost = False  # whether knowing more of the symbols might give a better result
     walk = Walk()
     _symbol_count = 0
-    _asked: tuple[Tensor, ...] = ()  # inputs whose elements the rule wanted
+    asked: tuple[Tensor, ...] = ()  # inputs whose elements the rule wanted
 
     def __init__(self, host: GraphSolver, index: int, *, may_split: bool = False) -> None:
-        self.host, self.index, self.scope, self._may_split = host, index, host.scope, may_split
+        self.host, self.index, self.scope, self.may_split = host, index, host.scope, may_split
         operation, input_names, output_names = host.graph.steps[index]
         self.operation: Operation = operation
         self.op_type, self.attributes = operation.op_type, operation.attributes
@@ -104,7 +105,7 @@ class Solver:
         """Fail if the condition is false; keep it if it cannot be decided."""
         if condition is True:
             return
-        condition = self._own(condition)
+        condition = self.as_term(condition)
         if isinstance(condition, Condition):
             if self.scope.simplify(condition) is True and self.scope.is_firm(condition):
                 return
@@ -129,9 +130,9 @@ class Solver:
         It is about the elements `of` these tensors, or else of those that the rule has asked for.
         """
         if not self.open_inputs:  # else the node is on record as unfinished
-            self._asked += tuple(of)
+            self.asked += tuple(of)
             demand = self.demand(what, args)
-            cause = self._cause_of_asked() if cause is None else cause
+            cause = causes.of_what_is_lacking(self) if cause is None else cause
             self.record(Doubt(demand, cause, text=str(demand.phrase).removeprefix("needs ")))
 
     def record(self, doubt: Doubt) -> None:
@@ -142,7 +143,7 @@ class Solver:
     def demand(self, what: str, args: tuple[object, ...]) -> Demand:
         return Demand(self.place, Phrase("needs " + what, args))
 
-    def _own(self, x: Any) -> Any:
+    def as_term(self, x: Any) -> Any:
         """A size or condition in our terms, if the rule has stated it in sympy."""
         return x if type(x) in _OWN or isinstance(x, Term) else as_term(x, self._symbol_named)
 
@@ -164,7 +165,7 @@ class Solver:
             if type(a) is Unknown and a.is_blank and a.target is None and (type(b) is int or isinstance(b, Expr)):
                 a.target = b
             else:
-                self._equal_sizes(self._own(resolve(a)), self._own(resolve(b)), what, code)
+                self._equal_sizes(self.as_term(resolve(a)), self.as_term(resolve(b)), what, code)
 
     def _equal_sizes(self, a: Any, b: Any, what: str, code: str) -> None:
         if a is b:
@@ -295,7 +296,7 @@ class Solver:
 
     def values(self, tensor: Tensor) -> list[Any]:
         """A small tensor's elements, each a number, a formula or unknown; waits until their count is known."""
-        self._asked += (tensor,)
+        self.asked += (tensor,)
         value = tensor.value
         if value is None or None in value:
             if not isinstance(count := tensor.size, int):
@@ -313,13 +314,13 @@ class Solver:
             self.require(eq(tensor.size, 1), "{} to hold one element, not {}", repr(tensor.name), tensor.shape)
             if tensor.size == 1:
                 return self.values(tensor)[0]
-        self._asked += (tensor,)
+        self.asked += (tensor,)
         return Unknown(is_blank=False)
 
     def ints(self, tensor: Tensor) -> list[int] | None:
         """The elements, if all are known integers."""
         if not tensor.shape.known or not isinstance(tensor.size, int):
-            self._asked += (tensor,)
+            self.asked += (tensor,)
             return None
         found = self.values(tensor)
         return found if all([isinstance(element, int) for element in found]) else None
@@ -354,45 +355,12 @@ class Solver:
 
     def cause(self, tensor: Tensor) -> Cause:
         """What decides a tensor's elements."""
-        if (value := tensor.value) is not None and None not in value:
-            return self.scope.symbols.cause_of(symbols_in(value))
-        self.is_pure = False
-        return tensor.host.provenance.cause(tensor.name) if tensor.host else Cause.SIZES
-
-    def cause_of_inputs(self) -> Cause:
-        return max([self.cause(tensor) for tensor in (*self.inputs, *self.captures) if tensor], default=Cause.SIZES)
-
-    def cause_of_output(self, output: Tensor) -> Cause:
-        self.is_pure = False
-        return self.host.provenance.cause(output.name)
-
-    def _cause_of_asked(self) -> Cause:
-        """Of what the rule lacked. If we lost track of any part of that, the data is not to blame."""
-        origins = self.scope.symbols.origins
-
-        def is_lacking(tensor: Tensor) -> bool:
-            value = tensor.value
-            return (
-                value is None
-                or None in value
-                or any([origins[x].is_lost or origins[x].cause for x in symbols_in(value)])
-            )
-
-        causes = [self.cause(tensor) for tensor in self._asked if is_lacking(tensor)]
-        if not causes:  # then it is a formula that we lack, for sizes that the data may decide
-            shapes = [tensor.snapshot(None) for tensor in self.inputs if tensor]
-            causes = [self.scope.symbols.cause_of(symbols_in(tuple(shapes)))]
-            causes += [self.host.provenance.cause_of_shapes(x.name) for x in self.inputs if x and x.container]
-            return max(causes)
-        return Cause.SIZES if Cause.SIZES in causes else max(causes)
+        return causes.of_elements(self, tensor)
 
     def extent(self, tensor: Tensor, given: Mapping[str, Extent] | None = None, *, column: int | None = None) -> Extent:
         """Bounds on its elements, or on those at one position of its last axis, if other tensors are as `given`."""
         self.is_pure = False
         return extents.extent_of(self, tensor, given, column)
-
-    def extent_of_output(self, output: Tensor) -> Extent:
-        return extents.extent_of_output(self, output)
 
     def producer(self, tensor: Tensor) -> Solver | None:
         """The view of the node that makes a tensor, if that is in this graph."""
@@ -410,14 +378,14 @@ class Solver:
 
     def decide(self, condition: Any) -> bool | None:
         """True, False, or None for "cannot tell"."""
-        simple = self.scope.simplify(self._own(condition))
+        simple = self.scope.simplify(self.as_term(condition))
         if isinstance(simple, Condition):
             self.undecided.append(simple)
         return simple if isinstance(simple, bool) else None
 
     def simplify(self, x: Any) -> Any:
         """A size or condition in its simplest form, if need be by assuming that input sizes are not 0."""
-        simple = self.scope.settle(self._own(resolve(x)))
+        simple = self.scope.settle(self.as_term(resolve(x)))
         if isinstance(simple, Condition):
             self.undecided.append(simple)
         return simple
@@ -428,20 +396,12 @@ class Solver:
 
     def split_on(self, condition: Any) -> None:
         """An output's rank depends on this condition: have the rule run for each answer. Returns if that cannot be."""
-        host, shared = self.host, self.host.shared
-        if not (isinstance(condition, Condition) and self._may_split and shared.mode.learns):
-            return
-        is_new = (self.index, condition) not in host.split_on and shared.splits < MAX_SPLITS
-        if is_new and shared.afford((len(host.graph.steps) - self.index) // _CHEAP_STEPS):
+        if isinstance(condition, Condition) and self.may_split and cases.can_split(self.host, self.index, condition):
             raise Undecided(condition)
 
     def split_as(self, inner: GraphSolver) -> None:
         """A body's results may have no rank because of a condition that this graph's later nodes decide."""
-        condition, origins = inner.ranks_depend_on, self.scope.symbols.origins
-        if condition is not None and any([getattr(inner.fact(x), "shape", ()) is None for x in inner.graph.outputs]):
-            places = [origins[symbol].place for symbol in condition.symbols]
-            if not any([place and place.nodes[: len(inner.path)] == inner.path for place in places]):
-                self.split_on(condition)
+        self.split_on(cases.open_question(inner))
 
     def assume_nonzero(self, size: Dim) -> bool:
         """List the assumption that a size is not 0. False if it is, or if that may not be assumed."""
@@ -470,13 +430,13 @@ class Solver:
         With `of`, it is decided by that tensor's data alone, and such nodes on the same data share the symbol.
         """
         deciders = [of] if of else by
-        cause = max(map(self.cause, deciders)) if deciders else self.cause_of_inputs()
+        cause = max(map(self.cause, deciders)) if deciders else causes.of_inputs(self)
         key = (self.operation, self.host.provenance.source_of(of.name), hint) if of else None
         return self.symbol(hint, cause, low, high, kind, key)
 
     def unknown_size(self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA) -> Symbol:
         """A new symbol for what the rule would know if it had a formula for each element that it has asked for."""
-        return self.symbol(hint, self._cause_of_asked(), low, high, kind)
+        return self.symbol(hint, causes.of_what_is_lacking(self), low, high, kind)
 
     def symbol(
         self, hint: str, cause: Cause, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA, key: object = None
@@ -488,7 +448,7 @@ class Solver:
             symbol = self.host.fresh[key] = symbols.fresh(hint, kind, Origin(self.output.name, None, self.place, cause))
         self.is_pure = False
         self.has_lost |= cause is Cause.SIZES
-        low, high = symbols.ends[symbol] = _stated(self._own(low)), _stated(self._own(high))
+        low, high = symbols.ends[symbol] = _stated(self.as_term(low)), _stated(self.as_term(high))
         is_implied = low is None or (low == 0 and kind is Kind.DATA)
         self.scope.define(all_of([is_implied or symbol >= low, high is None or symbol <= high]))
         return symbol

@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from shapecheck.solver import handover
+from shapecheck.solver.model_solver import MAX_SPLITS
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.tensors import Unknown
 from shapecheck.symbolic import Condition, Dim, Kind, Truth, eq, maximum, minimum, negate, select, symbols_of
@@ -20,6 +21,8 @@ from shapecheck.typed.symbols import Origin
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
     from shapecheck.solver.graph_solver import GraphSolver
+
+_CHEAP_STEPS = 8  # a case's nodes are mostly looked up, and mostly never reached
 
 Choose = Callable[[Dim, Dim], Dim]
 
@@ -68,6 +71,21 @@ def size_by_cases(s: Solver, choice: Select, size_for: Callable[[Dim], Dim | Unk
         return Unknown()
     a, b = then.constraints.compact(a), otherwise.constraints.compact(b)
     return a if a == b else chooser(outer, truth, then, otherwise, Origin(s.output.name, None, s.place))(a, b)
+
+
+def can_split(host: GraphSolver, index: int, condition: Condition) -> bool:
+    shared = host.shared
+    is_allowed = shared.mode.learns and (index, condition) not in host.split_on and shared.splits < MAX_SPLITS
+    return is_allowed and shared.afford((len(host.graph.steps) - index) // _CHEAP_STEPS)
+
+
+def open_question(body: GraphSolver) -> Condition | None:
+    """The condition for want of which a body's results have no rank, if it means something outside."""
+    condition, origins = body.ranks_depend_on, body.scope.symbols.origins
+    if condition is None or not any([getattr(body.fact(name), "shape", ()) is None for name in body.graph.outputs]):
+        return None
+    places = [origins[symbol].place for symbol in condition.symbols]
+    return None if any([place and place.nodes[: len(body.path)] == body.path for place in places]) else condition
 
 
 def split(host: GraphSolver, index: int, condition: Condition) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shapecheck.graph import dtypes
-from shapecheck.solver import constants
+from shapecheck.solver import constants, extents
 from shapecheck.solver.api import Solver
 from shapecheck.solver.mode import Assuming
 from shapecheck.solver.tensors import Tensor, Unknown
@@ -38,7 +38,7 @@ def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
             dims[axis] = _size(s, dim, axis, final)
     value, span = tensor.value, tensor.span
     if value and not is_plain(value):
-        value = tuple([_simple(s, element) if isinstance(element, Term) else element for element in value])
+        value = tuple([_simple(s, s.as_term(element)) for element in value])
     if span and (span := map_terms(span, lambda x: _simple(s, x))) and span.step is not None and tensor.is_small:
         first = span.low if span.step >= 0 else span.high
         value, span = value or tuple([first + span.step * position for position in range(tensor.size)]), None
@@ -49,10 +49,10 @@ def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
 
 def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Any, ...]) -> tuple[Any, ...]:
     """The elements if they can be computed; else a symbol for each, within the bounds that its node gives."""
-    cause = s.cause_of_output(tensor)
+    cause, s.is_pure = s.host.provenance.cause(tensor.name), False
     if s.host.provenance.is_affordable(cause) and not s.operation.graphs and constants.fold(s) and tensor.value:
         return tensor.value
-    extent = s.extent_of_output(tensor)
+    extent = extents.extent_of_output(s, tensor)
     symbols = s.scope.symbols
     if extent.is_point and isinstance(extent.low, (int, Expr)):
         is_plain_data = not any(map(symbols.is_extreme, getattr(extent.low, "symbols", ())))
@@ -69,7 +69,7 @@ def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Any, ...]) -> tuple[
 
 
 def _size(s: Solver, dim: Any, axis: int, final: bool) -> Dim | None:
-    if isinstance(dim, Expr):
+    if isinstance(dim, Expr) or isinstance(dim := s.as_term(dim), Expr):
         dim = s.scope.settle(dim)
         if isinstance(dim, Expr):
             # Without the assumption that floats are exact, each Resize would nest the roundings one deeper.
@@ -94,6 +94,6 @@ def _abbreviation(s: Solver, size: Expr) -> Dim:
     return known[size]
 
 
-def _simple(s: Solver, x: Term) -> Any:
+def _simple(s: Solver, x: Any) -> Any:
     simple = s.scope.simplify(x)
     return None if isinstance(simple, Term) and simple.size > MAX_FORMULA else simple
