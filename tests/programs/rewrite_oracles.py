@@ -38,9 +38,9 @@ def faults_of_writing(trials):
         for trial in running:
             expected = [trial.tensors[name] for name in report.outputs]
             # The runtime's optimizations have faults of their own, which show on the original too.
-            if (difference := _difference(rewritten, trial, expected)) and not _difference(original, trial, expected):
-                if not trials.departs(trial):
-                    yield Fault(CHANGED_BY_WRITING, question, f"{difference} at {trial}")
+            difference = _difference(rewritten, trial, expected)
+            if difference and not _difference(original, trial, expected) and not trials.departs(trial):
+                yield Fault(CHANGED_BY_WRITING, question, f"{difference} at {trial}")
 
 
 def _difference(runtime, trial, expected):
