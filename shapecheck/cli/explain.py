@@ -15,7 +15,7 @@ from shapecheck.report.formats.pages import Page
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MODEL TENSOR [options]\n       %(prog)s [CODE]"
     parser.add_argument("model", nargs="?", metavar="MODEL | CODE", help="with neither, list the codes")
-    parser.add_argument("tensor", nargs="?", metavar="TENSOR", help="a tensor of the model's main graph")
+    parser.add_argument("tensor", nargs="?", metavar="TENSOR", help="its own name, or a full one: 'loop > body > sum'")
     options.add_sizes(parser)
     options.add_setup(parser)
 

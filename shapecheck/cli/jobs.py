@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple
+
+import attrs
 
 from shapecheck.cli.settings import Settings
 from shapecheck.cli.terminal import cause_of
@@ -17,7 +18,8 @@ from shapecheck.report.formats.outcome import Outcome, matching
 _BATCHES_PER_WORKER = 16  # small models cost less than a message between processes
 
 
-class Job(NamedTuple):
+@attrs.frozen
+class Job:
     model: str
     settings: Settings
     format: str
@@ -38,7 +40,7 @@ class Job(NamedTuple):
         report = self.settings.check(self.model)
         typed = report.typed
         for pattern in self.view.filters * (not self.view.several):
-            if not matching(typed.facts, [pattern]):
+            if not matching(typed, [pattern]):
                 raise unknown_name("tensor like", pattern, typed.facts)
         if self.output and typed.runs:
             report.save(self.output)

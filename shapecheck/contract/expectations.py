@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shapecheck.errors import UsageError
 from shapecheck.graph import dtypes
@@ -14,10 +14,12 @@ from shapecheck.typed.diagnostics import Diagnostic, Operand
 from shapecheck.typed.facts import AnyFact, Fact, describe, dim_text
 
 if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
+    from shapecheck.typed.model import Located, TypedModel
+
+_ADVICE = "if the change is intended, update the expectation; `shapecheck explain MODEL TENSOR` traces it"
 
 
-def _read(typed: TypedModel, name: str, expected: Any) -> Fact:
+def _read(typed: TypedModel, name: str, expected: object) -> Fact:
     """`batch,384:float32`; `?` is any size and `...` any shape."""
     dtype = 0
     if isinstance(expected, str):
@@ -36,7 +38,7 @@ def _read(typed: TypedModel, name: str, expected: Any) -> Fact:
         raise UsageError(f"the type expected of {name!r} divides by zero") from None
 
 
-def _differences(found: AnyFact, expected: Fact, known: Constraints) -> Iterator[str]:
+def _differences(found: AnyFact, expected: Fact, known: list[Constraints]) -> Iterator[str]:
     if not isinstance(found, Fact):
         yield "it is not a tensor"
         return
@@ -48,17 +50,26 @@ def _differences(found: AnyFact, expected: Fact, known: Constraints) -> Iterator
         yield f"its rank is {'unknown' if found.shape is None else len(found.shape)}, not {len(expected.shape)}"
         return
     for axis, (size, wanted) in enumerate(zip(found.shape, expected.shape)):
-        if wanted is not None and (size is None or not known.entails(eq(size, wanted))):
+        if wanted is not None and (size is None or not any(k.entails(eq(size, wanted)) for k in known)):
             yield f"axis {axis} is {dim_text(size)}, not {dim_text(wanted)}"
 
 
-def check_expectations(typed: TypedModel, expect: Mapping[str, Any]) -> Iterator[Diagnostic]:
+def _known_at(typed: TypedModel, tensor: Located) -> list[Constraints]:
+    """What the whole model needs, given that the tensor's body is entered; and what that body needs."""
     known = typed.nonempty()
-    for name, text in expect.items():
-        tensor = typed.locate(name)
-        expected = _read(typed, name, text)
-        if typed.runs and (differences := list(_differences(typed.facts[name], expected, known))):
-            operands = Operand("expected", name, describe(expected)), Operand("inferred", name, str(typed.types[name]))
-            notes = ("if the change is intended, update the expectation; `shapecheck explain MODEL TENSOR` traces it",)
-            message = f"{name!r} is not of the expected type: {'; '.join(differences)}"
-            yield Diagnostic(codes.UNEXPECTED_TYPE, message, tensor.place, operands, notes, name)
+    if not tensor.path:
+        return [known]
+    is_entered = all([known.learn(node.bodies[key].guard) for node, key in tensor.path])
+    return [known] * is_entered + [tensor.graph.known()]
+
+
+def check_expectations(typed: TypedModel, expect: Mapping[str, object]) -> Iterator[Diagnostic]:
+    """A name that several bodies use holds each of those tensors to the type."""
+    for given, text in expect.items():
+        tensors, expected = typed.find(given), _read(typed, given, text)
+        for name, tensor in tensors.items() if typed.runs else ():
+            if differences := list(_differences(tensor.fact, expected, _known_at(typed, tensor))):
+                inferred = Operand("inferred", tensor.name, str(tensor.graph.type_of(tensor.name)))
+                operands = Operand("expected", tensor.name, describe(expected)), inferred
+                message = f"{name!r} is not of the expected type: {'; '.join(differences)}"
+                yield Diagnostic(codes.UNEXPECTED_TYPE, message, tensor.place, operands, (_ADVICE,), name)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property
 
 import attrs
 
-from shapecheck.errors import unknown_name
+from shapecheck.errors import UsageError, unknown_name
 from shapecheck.graph import Model
+from shapecheck.graph.operations import text
 from shapecheck.graph.weights import Array
 from shapecheck.symbolic import Constraints, Dim, Symbol
 from shapecheck.typed.codes import Stage
@@ -21,6 +22,13 @@ from shapecheck.typed.graphs import Path, TypedGraph
 from shapecheck.typed.lazy import ByName
 from shapecheck.typed.symbols import Symbols
 from shapecheck.typed.types import Type
+
+MAX_LISTED = 10_000  # inner tensors, past which a body that like calls share is listed at the first call alone
+
+
+def path_text(path: Path) -> str:
+    """Such as `loop > body`."""
+    return " > ".join([f"{node.name} > {key}" for node, key in path])
 
 
 @attrs.frozen
@@ -34,7 +42,11 @@ class Located:
     @property
     def full_name(self) -> str:
         """Such as `loop > body > sum`."""
-        return " > ".join([*[f"{node.name} > {key}" for node, key in self.path], self.name])
+        return f"{path_text(self.path)} > {text(self.name)}" if self.path else self.name
+
+    @property
+    def fact(self) -> AnyFact:
+        return self.graph.facts[self.name]
 
     @property
     def place(self) -> Place | None:
@@ -86,38 +98,80 @@ class TypedModel:
     # Every tensor, at any depth. An inner one goes by its own name if no other has it, else by its full name.
 
     @cached_property
+    def bodies(self) -> list[tuple[Path, TypedGraph]]:
+        """The branches, bodies and calls that can run, each before those inside it."""
+        is_whole = self.count(lambda graph: len(graph.facts)) - len(self.graph.facts) <= MAX_LISTED
+        seen: set[TypedGraph] = set()
+
+        def inside(path: Path, graph: TypedGraph) -> Iterator[tuple[Path, TypedGraph]]:
+            for node, key, body in graph.bodies:
+                if is_whole or body not in seen:
+                    seen.add(body)
+                    yield (deeper := (*path, (node, key))), body
+                    yield from inside(deeper, body)
+
+        return list(inside((), self.graph))
+
+    def count(self, own: Callable[[TypedGraph], int]) -> int:
+        """The sum over the main graph and all that can run inside it, a function's body at each call."""
+
+        @cache
+        def total(graph: TypedGraph) -> int:
+            return own(graph) + sum([total(body) for _, _, body in graph.bodies])
+
+        return total(self.graph)
+
+    @cached_property
     def inner(self) -> Mapping[str, Located]:
-        """The tensors of the branches, bodies and calls that can run."""
-        found = [
-            Located(name, graph, path)
-            for path, graph in self.graph.walk()
-            if path
-            for name in dict.fromkeys([*graph.inputs, *graph.constants, *graph.computed])
-            if name in graph.facts
-        ]
-        uses = Counter([tensor.name for tensor in found])
+        """The inputs, weights and computed tensors of the `bodies`."""
+        uses: Counter[str] = Counter(self.graph.facts.keys() if self.bodies else ())
+        own_names = cache(_own_names)
+        for _, graph in self.bodies:
+            uses.update(own_names(graph))
         named: dict[str, Located] = {}
-        for tensor in found:
-            name = tensor.name if uses[tensor.name] == 1 and tensor.name not in self.graph.facts else tensor.full_name
-            while name in named or name in self.graph.facts:  # nodes may share a name
-                uses[name] += 1
-                name = f"{tensor.full_name} ({uses[name] + 1})"
-            named[name] = tensor
+        for path, graph in self.bodies:
+            prefix = path_text(path)
+            for own in own_names(graph):
+                name = full = own if uses[own] == 1 else f"{prefix} > {text(own)}"
+                while name in named or name in self.graph.facts:  # nodes may share a name
+                    uses[full] += 1
+                    name = f"{full} ({uses[full] + 1})"
+                named[name] = Located(own, graph, path)
         return named
 
-    def locate(self, name: str) -> Located:
-        """Raises UsageError if there is no such tensor."""
+    def find(self, name: str) -> Mapping[str, Located]:
+        """The tensor with this name or full name, or else all inner ones that are called so. UsageError if none."""
         if name in self.graph.facts:
-            return Located(name, self.graph)
-        if name not in self.inner:
-            raise unknown_name("tensor", name, [*self.outputs, *self.facts])
-        return self.inner[name]
+            return {name: Located(name, self.graph)}
+        if tensor := self.inner.get(name) or _follow(self.graph, (), name):
+            return {name: tensor}
+        if namesakes := {full: tensor for full, tensor in self.inner.items() if tensor.name == name}:
+            return namesakes
+        raise unknown_name("tensor", name, [*self.outputs, *self.facts])
+
+    def locate(self, name: str) -> Located:
+        """Raises UsageError unless just one tensor goes by this name."""
+        found = self.find(name)
+        if len(found) > 1:
+            raise UsageError(f"{len(found):,} tensors are called {name!r}: write one such as {next(iter(found))!r}")
+        return next(iter(found.values()))
+
+    def graph_at(self, place: Place) -> TypedGraph | None:
+        """The graph that holds a node, whether or not it can run."""
+        graph = self.graph
+        for holder, node in zip(place.nodes, place.nodes[1:]):
+            found = [body for body in graph.nodes[holder.index].bodies.values() if body.source is node.graph]
+            if not found:
+                return None
+            graph = found[0]
+        return graph
 
     @cached_property
     def facts(self) -> Mapping[str, AnyFact]:
         if not self.graph.bodies:
             return self.graph.facts
-        return ByName(self._names, lambda name: (tensor := self.locate(name)).graph.facts[tensor.name])
+        outer, inner = self.graph.facts, self.inner
+        return ByName(dict.fromkeys([*outer, *inner]), lambda name: inner[name].fact if name in inner else outer[name])
 
     @cached_property
     def types(self) -> Mapping[str, Type]:
@@ -126,15 +180,28 @@ class TypedModel:
     @cached_property
     def computed(self) -> list[str]:
         """The outputs of all nodes: the main graph's, then those inside."""
-        inside = [name for name, tensor in self.inner.items() if tensor.name in tensor.graph.producers]
-        return [*self.graph.computed, *inside]
+        return self._listed(lambda graph: graph.computed)
 
     @cached_property
     def unresolved(self) -> list[str]:
-        lost = {graph: frozenset(graph.unresolved) for path, graph in self.graph.walk() if path and graph.unresolved}
-        inside = [name for name, x in self.inner.items() if x.name in lost.get(x.graph, ())] if lost else []
-        return [*self.graph.unresolved, *inside]
+        return self._listed(lambda graph: graph.unresolved)
 
-    @cached_property
-    def _names(self) -> dict[str, None]:
-        return dict.fromkeys([*self.graph.facts, *self.inner])
+    def _listed(self, own: Callable[[TypedGraph], tuple[str, ...]]) -> list[str]:
+        wanted = {graph: frozenset(own(graph)) for _, graph in self.bodies if own(graph)}
+        inside = [name for name, x in self.inner.items() if x.name in wanted.get(x.graph, ())] if wanted else []
+        return [*own(self.graph), *inside]
+
+
+def _own_names(graph: TypedGraph) -> list[str]:
+    return [name for name in dict.fromkeys([*graph.inputs, *graph.constants, *graph.computed]) if name in graph.facts]
+
+
+def _follow(graph: TypedGraph, path: Path, rest: str) -> Located | None:
+    """The tensor whose full name goes on like this after the path."""
+    if path and rest in graph.facts:
+        return Located(rest, graph, path)
+    for node, key, body in graph.bodies:
+        step = f"{path_text(((node, key),))} > "
+        if rest.startswith(step) and (tensor := _follow(body, (*path, (node, key)), rest.removeprefix(step))):
+            return tensor
+    return None

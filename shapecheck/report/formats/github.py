@@ -26,7 +26,7 @@ def render(outcome: Outcome, view: View) -> str:
         command(outcome.ci_level(diagnostic) or "notice", diagnostic.code, text.whole_message(diagnostic))
         for diagnostic in outcome.diagnostics
     ]
-    page = Page(View(several=True))
+    page = Page(View(several=True, brief=True))
     text.add_verdict(page, outcome)
     return "".join(commands) + str(page)
 

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
 from shapecheck.graph.operations import text
 from shapecheck.report.formats import PASSED, Part, View
 from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.symbolic import Dim
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, SequenceFact
+from shapecheck.typed.graphs import Path
 from shapecheck.typed.types import Type
 
 if TYPE_CHECKING:
     from shapecheck.typed.model import TypedModel
 
 SCHEMA_VERSION = 1
+
+Object: TypeAlias = dict[str, object]
 
 
 def render(outcome: Outcome, view: View) -> str:
@@ -29,12 +34,12 @@ def document(parts: Iterable[Part], view: View) -> Iterator[str]:
     return (part.body for part in parts)
 
 
-def dumps(content: Any) -> str:
+def dumps(content: Object) -> str:
     """One line of ASCII. `#` is escaped because CI runners obey `##[command]` anywhere in a log."""
     return json.dumps(content, default=text).replace("##", r"#\u0023") + "\n"
 
 
-def to_json(outcome: Outcome, view: View) -> dict[str, Any]:
+def to_json(outcome: Outcome, view: View) -> Object:
     typed = outcome.typed
     return {
         "schema_version": SCHEMA_VERSION,
@@ -62,32 +67,47 @@ def to_json(outcome: Outcome, view: View) -> dict[str, Any]:
     }
 
 
-def _tensors(typed: TypedModel, view: View) -> dict[str, Any]:
-    names = [*typed.inputs, *typed.facts]
+def _tensors(typed: TypedModel, view: View) -> Object:
+    @cache
+    def described(fact: AnyFact) -> Object:
+        return _type(Type(fact), typed)
+
+    @cache
+    def steps(path: Path) -> list[Object]:
+        return [{"node": node.name, "graph": key} for node, key in path]
+
+    main, inner = typed.graph, typed.inner
+    names = [*typed.inputs, *main.facts, *inner]
     if view.filters:
-        names = [*typed.inputs, *matching(typed.facts, view.filters), *filter(typed.facts.get, typed.outputs)]
-    declared = typed.graph.declared
-    known: dict[AnyFact, dict[str, Any]] = {}
-    tensors = {}
+        names = [*typed.inputs, *matching(typed, view.filters), *filter(main.facts.get, typed.outputs)]
+    tensors: Object = {}
     for name in names:
-        if (fact := typed.facts[name]) not in known:
-            known[fact] = _type(Type(fact), typed)
-        tensors[text(name)] = known[fact] | {"declared": True} if name in declared else known[fact]
+        if tensor := inner.get(name):
+            own, graph = tensor.name, tensor.graph
+            entry = described(tensor.fact) | {"inside": {"name": own, "path": steps(tensor.path)}}
+        else:
+            own, graph, entry = name, main, described(main.facts[name])
+        tensors[text(name)] = entry | {"declared": True} if own in graph.declared else entry
     return tensors
 
 
-def _type(found: Type, typed: TypedModel) -> dict[str, Any]:
-    def size(dim: Any) -> int | str | None:
+def _type(found: Type, typed: TypedModel) -> Object:
+    def size(dim: Dim | None) -> int | str | None:
         return dim if dim is None or isinstance(dim, int) else typed.graph.spell(dim)
 
     fact = found.fact
     if isinstance(fact, Fact):
         return {"dtype": found.dtype, "shape": fact.shape and [size(dim) for dim in fact.shape]}
-    container = {"dtype": found.dtype, "shape": None, "kind": found.kind, "element": _type(Type(fact.element), typed)}
+    container: Object = {
+        "dtype": found.dtype,
+        "shape": None,
+        "kind": found.kind,
+        "element": _type(Type(fact.element), typed),
+    }
     return container | {"length": size(fact.length)} if isinstance(fact, SequenceFact) else container
 
 
-def _diagnostic(diagnostic: Diagnostic, repaired: bool) -> dict[str, Any]:
+def _diagnostic(diagnostic: Diagnostic, repaired: bool) -> Object:
     place = diagnostic.place
     return {
         "code": diagnostic.code,

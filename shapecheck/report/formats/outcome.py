@@ -78,7 +78,6 @@ class Outcome:
         if self.typed is None:
             return self.cause or ""
         levels = [self.level(diagnostic) for diagnostic in self.diagnostics]
-        total = len(self.typed.computed)
         parts = [counted(levels.count("error"), "error")] * ("error" in levels)
         if "warning" in levels:
             parts.append(counted(levels.count("warning"), "warning") + " (strict)" * self.strict)
@@ -87,12 +86,19 @@ class Outcome:
         if ignored := len(self.typed.diagnostics) - len(levels):
             parts.append(f"{ignored:,} ignored")
         if self.status == PASSED:
-            parts.insert(0, f"{total - len(self.typed.unresolved):,} of {counted(total, 'tensor')} resolved")
+            total = self.typed.count(lambda graph: len(graph.computed))
+            unresolved = self.typed.count(lambda graph: len(graph.unresolved))
+            parts.insert(0, f"{total - unresolved:,} of {counted(total, 'tensor')} resolved")
         if self.output:
             parts.append(f"wrote {self.output}" if self.written else f"{self.output} not written")
         return ", ".join(parts)
 
 
-def matching(names: Collection[str], filters: Collection[str]) -> list[str]:
-    """A filter is a glob, or a name as it stands: names often hold brackets."""
-    return [name for name in names if name in filters or any(fnmatchcase(printable(name), f) for f in filters)]
+def matching(typed: TypedModel, filters: Collection[str]) -> list[str]:
+    """A filter is a glob, or a name as it stands: names often hold brackets. It may be an own or a full name."""
+
+    def matches(*names: str) -> bool:
+        return any(name in filters or any(fnmatchcase(printable(name), f) for f in filters) for name in names)
+
+    inner = [name for name, tensor in typed.inner.items() if matches(name, tensor.name, tensor.full_name)]
+    return [*filter(matches, typed.graph.facts), *inner]

@@ -16,6 +16,8 @@ _LABEL = 10  # columns before a section's rows
 _WIDEST_COLUMN = 60
 _WIDEST_TABLE = 120  # where lines are not wrapped
 
+Rows = list[tuple[str, str]]  # each a name and its description
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

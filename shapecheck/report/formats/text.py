@@ -5,29 +5,24 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, islice
-from typing import TYPE_CHECKING
+from itertools import groupby
 
+from shapecheck.analysis.meanings import meaning
 from shapecheck.graph import dtypes
-from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View
+from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View, conditions
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.outcome import Outcome, matching
-from shapecheck.report.formats.pages import Page, counted
+from shapecheck.report.formats.pages import Page, Rows, counted
+from shapecheck.symbolic import to_text
 from shapecheck.typed.diagnostics import Diagnostic
-from shapecheck.typed.facts import AnyFact, Fact, describe, symbols_in
-
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
+from shapecheck.typed.facts import NOTHING, AnyFact, Fact, describe, symbols_in
+from shapecheck.typed.graphs import TypedGraph
+from shapecheck.typed.model import Located, TypedModel, path_text
 
 SMALL_GRAPH = 20  # nodes, up to which every computed tensor is listed unasked
 _ROWS_UNGROUPED = 16
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,9})(.*)")
 _VALUES_SHOWN = 8
-_DOUBTS_SHOWN = 4
-_FORMULA_SHOWN = 100
-_ASSUMPTIONS_SHOWN = 8
-
-Rows = list[tuple[str, str]]
 
 
 def render(outcome: Outcome, view: View) -> str:
@@ -53,7 +48,8 @@ def render(outcome: Outcome, view: View) -> str:
 
 def add_verdict(page: Page, outcome: Outcome) -> None:
     named = f"{outcome.model}: " * (page.view.several or bool(outcome.diagnostics) or outcome.status != PASSED)
-    page.paragraph(f"{outcome.verdict}:", f" {named}{outcome.summary}", "error" if outcome.status else "ok")
+    proof = f"; {conditions.proof(typed)}" if page.view.brief and (typed := outcome.typed) and typed.supported else ""
+    page.paragraph(f"{outcome.verdict}:", f" {named}{outcome.summary}{proof}", "error" if outcome.status else "ok")
 
 
 def document(parts: Iterable[Part], view: View) -> Iterator[str]:
@@ -102,41 +98,49 @@ def whole_message(diagnostic: Diagnostic) -> str:
     return str(page).rstrip("\n")
 
 
-def sections_of(typed: TypedModel, view: View, *, with_inner: bool = True) -> dict[str, Rows]:
-    """The interface, the tensors that `view` asks for, and the conditions."""
-    interface = {*typed.inputs, *typed.outputs}
-    weights: list[str] = []
-    inner: list[str] = []
+def sections_of(typed: TypedModel, view: View, *, as_summary: bool = False) -> dict[str, Rows]:
+    """The interface, the tensors that `view` asks for, and the conditions. A summary has every condition."""
+    interface, main = {*typed.inputs, *typed.outputs}, typed.graph
+    shown: list[str] = []
     if view.filters:
-        weights, inner = (matching(n, view.filters) for n in (typed.source.graph.initializers, typed.computed))
-    elif with_inner and (view.all_tensors or _is_small(typed)):
-        weights, inner = list(typed.source.graph.initializers) * view.all_tensors, typed.computed
+        shown = matching(typed, view.filters)
+    elif view.all_tensors:
+        shown = list(typed.facts)
+    elif not as_summary and typed.count(lambda graph: len(graph.nodes)) <= SMALL_GRAPH:
+        shown = typed.computed
     texts = TypeTexts(typed)
     inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (typed.inputs, typed.outputs))
     if not view.all_tensors and not view.filters:
         inputs, outputs = _grouped(inputs), _grouped(outputs)
+    outer = [name for name in shown if name in main.facts and name not in interface]
+    inner = [typed.inner[name] for name in shown if name not in main.facts]
+    whole = view.all_tensors or as_summary
     return {
         "inputs": inputs,
-        "weights": [(name, texts.with_value(name)) for name in weights if name not in interface],
-        "tensors": [(name, texts.with_value(name)) for name in inner if name not in interface],
+        "weights": [(name, texts.with_value(name)) for name in outer if name in main.constants],
+        "tensors": [(name, texts.with_value(name)) for name in outer if name not in main.constants],
         "outputs": outputs,
-        "where": _data_sizes(typed, [*inner, *typed.outputs]),
+        "inside": _inside(inner, texts),
+        "where": _data_sizes(typed, [*outer, *typed.outputs], inner),
         "unknown": _unresolved(typed),
         "requires": [(requirement.condition, requirement.reason) for requirement in typed.conditions.requirements],
-        "provided": _provisos(typed, view),
-        "unchecked": _unchecked(typed, view),
-        "supports": [(f"{name} = {low}..{high}", "proved") for name, (low, high) in typed.supported.items()],
-        "assumes": _assumptions(typed, view),
+        "provided": conditions.provisos(typed, whole=whole),
+        "unchecked": conditions.unchecked(typed, whole=whole),
+        "supports": conditions.supports(typed),
+        "assumes": conditions.assumptions(typed, whole=whole),
     }
 
 
-def _is_small(typed: TypedModel) -> bool:
-    return all(
-        [
-            total <= SMALL_GRAPH
-            for total in islice(accumulate(len(graph.nodes) for _, graph in typed.graph.walk()), SMALL_GRAPH + 1)
-        ]
-    )
+def _inside(tensors: list[Located], texts: TypeTexts) -> Rows:
+    """Each body's path, and under it its tensors by their own names."""
+    rows: Rows = []
+    for (path, graph), group in groupby(tensors, lambda tensor: (tensor.path, tensor.graph)):
+        entered = "" if isinstance(graph.guard, bool) else f", where {conditions.clipped(to_text(graph.guard))}"
+        rows.append((path_text(path) + entered, ""))
+        for tensor in group:
+            role = "  (weight)" if tensor.name in graph.constants else "  (input)" * (tensor.name in graph.inputs)
+            rows.append((f"  {printable(tensor.name)}", "".join(texts.parts(graph, tensor.name)) + role))
+    return rows
 
 
 def _grouped(rows: Rows) -> Rows:
@@ -163,60 +167,22 @@ def _as_range(numbers: list[str]) -> list[str]:
     return [f"{{{first}..{numbers[-1]}{f'..{step}' * (step > 1)}}}"]
 
 
-def _data_sizes(typed: TypedModel, tensors: list[str]) -> Rows:
-    """The symbols in these tensors' shapes that no input's shape fixes."""
-    facts = {typed.facts.get(name) for name in tensors}
-    symbols = symbols_in(tuple([fact.shape if isinstance(fact, Fact) else fact for fact in facts]))
-    rows = []
-    for symbol in sorted(symbols, key=lambda symbol: symbol.serial):
-        origin = typed.symbols.origins[symbol]
-        if origin.is_lost:
-            rows.append((symbol.name, f"follows from the input sizes at {origin.place}, but no formula says how"))
-        elif origin.place:
-            rows.append((symbol.name, f"is known only once {origin.place} has run"))
-        elif not symbol.is_input:
-            rows.append((symbol.name, f"is a value in {origin.tensor!r}"))
-    return rows
-
-
-def _provisos(typed: TypedModel, view: View) -> Rows:
-    """Those that limit the sizes come first, and one that is also a requirement is not repeated."""
-    required = {requirement.condition for requirement in typed.conditions.requirements}
-    listed = [p for p in typed.conditions.provisos if p.safe or p.condition not in required]
-    rows = [
-        (_clipped(p.condition), f"for all data where {_clipped(p.safe)}; {p.reason}" if p.safe else p.reason)
-        for p in sorted(listed, key=lambda proviso: proviso.safe is None)
-    ]
-    return _first_few(rows, view)
-
-
-def _unchecked(typed: TypedModel, view: View) -> Rows:
-    """After an error, it goes without saying."""
-    return _first_few([(item.reason, "") for item in typed.conditions.unchecked if typed.runs], view)
-
-
-def _clipped(formula: str) -> str:
-    return formula if len(formula) <= _FORMULA_SHOWN else f"{formula[:_FORMULA_SHOWN]}..."
-
-
-def _first_few(rows: Rows, view: View) -> Rows:
-    if view.all_tensors or len(rows) <= _DOUBTS_SHOWN + 1:
-        return rows
-    return [*rows[:_DOUBTS_SHOWN], (f"and {len(rows) - _DOUBTS_SHOWN:,} more (--all lists them)", "")]
+def _data_sizes(typed: TypedModel, outer: list[str], inner: list[Located]) -> Rows:
+    """The symbols in these tensors' shapes, and in the values that bodies are given, that no input's shape fixes."""
+    facts = {*map(typed.graph.facts.get, outer), *[tensor.fact for tensor in inner]}
+    given = [tensor.fact for tensor in inner if tensor.name in tensor.graph.inputs]
+    symbols = symbols_in((*[fact.shape if isinstance(fact, Fact) else fact for fact in facts], *given))
+    ordered = sorted([symbol for symbol in symbols if not symbol.is_input], key=lambda symbol: symbol.serial)
+    return [(symbol.name, meaning(typed, symbol)) for symbol in ordered]
 
 
 def _unresolved(typed: TypedModel) -> Rows:
     """After an error, it goes without saying."""
-    names = typed.unresolved if typed.runs else []
-    others = f"and {len(names) - 1:,} more; " * (len(names) > 1)
-    return [(name, f"{others}`shapecheck explain MODEL TENSOR` says why") for name in names[:1]]
-
-
-def _assumptions(typed: TypedModel, view: View) -> Rows:
-    conditions = [assumption.condition for assumption in typed.conditions.assumptions]
-    if len(conditions) > _ASSUMPTIONS_SHOWN and not view.all_tensors:
-        conditions[_ASSUMPTIONS_SHOWN:] = [f"and {len(conditions) - _ASSUMPTIONS_SHOWN} more (--all lists them)"]
-    return [(", ".join(conditions), "")] if conditions else []
+    count = typed.count(lambda graph: len(graph.unresolved)) if typed.runs else 0
+    if not count:
+        return []
+    others = f"and {count - 1:,} more; " * (count > 1)
+    return [((typed.graph.unresolved or typed.unresolved)[0], f"{others}`shapecheck explain MODEL TENSOR` says why")]
 
 
 class TypeTexts:
@@ -227,16 +193,18 @@ class TypeTexts:
         self._known: dict[AnyFact, tuple[str, str]] = {}
 
     def plain(self, name: str) -> str:
-        return self._parts(name)[0]
+        """Of a tensor of the main graph, as is `with_value`."""
+        return self.parts(self._typed.graph, name)[0]
 
     def with_value(self, name: str) -> str:
-        return "".join(self._parts(name))
+        return "".join(self.parts(self._typed.graph, name))
 
-    def _parts(self, name: str) -> tuple[str, str]:
-        fact = self._typed.facts.get(name, Fact())
+    def parts(self, graph: TypedGraph, name: str) -> tuple[str, str]:
+        """The type, and any value."""
+        fact = graph.facts.get(name, NOTHING)
         if (parts := self._known.get(fact)) is None:
-            parts = self._known[fact] = describe(fact, self._typed.graph.spell), self._value(fact)
-        return (f"{parts[0]}  (declared)", parts[1]) if name in self._typed.graph.declared else parts
+            parts = self._known[fact] = describe(fact, graph.spell), self._value(fact)
+        return (f"{parts[0]}  (declared)", parts[1]) if name in graph.declared else parts
 
     def _value(self, fact: AnyFact) -> str:
         """Short integer tensors are the ones that shapes are computed with."""

@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 from shapecheck import __version__
@@ -21,11 +20,10 @@ from shapecheck.report.formats.html.drawing import drawing
 from shapecheck.report.formats.html.markup import data_block, serialise, tag
 from shapecheck.report.formats.html.plot import plot
 from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.report.formats.pages import Rows
 from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
-
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
+from shapecheck.typed.model import Located, TypedModel, path_text
 
 _MAX_DRAWINGS = 100
 _STYLES = ("ok", "error", "error")  # by status
@@ -85,12 +83,12 @@ def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _labelled(sections: dict[str, text.Rows]) -> Iterator[tuple[str, str, str]]:
+def _labelled(sections: dict[str, Rows]) -> Iterator[tuple[str, str, str]]:
     return ((label * (not i), *row) for label, rows in sections.items() for i, row in enumerate(rows))
 
 
 def _interface(typed: TypedModel) -> Element:
-    sections = text.sections_of(typed, View(), with_inner=False)
+    sections = text.sections_of(typed, View(), as_summary=True)
     rows = [
         tag("tr" + ".first" * bool(label), tag("th", label), *_cells(name, description))
         for label, name, description in _labelled(sections)
@@ -133,21 +131,27 @@ def _cost(typed: TypedModel) -> list[Element]:
         return [tag("p.muted", f"Not counted: {error}")]
     rows = [tag("tr", tag("th", label), tag("td", amount)) for label, amount in costs.totals(cost)]
     profile = cost.profile()
-    return [tag("table.facts", *rows), *([plot(typed.source.graph, profile)] if any(profile) else [])]
+    return [tag("table.facts", *rows), *([plot(typed.graph, profile)] if any(profile) else [])]
+
+
+def _row(name: str, tensor: Located, texts: text.TypeTexts) -> list[str]:
+    """A name, a type, an operator and a node."""
+    graph, where = tensor.graph, [path_text(tensor.path)] * bool(tensor.path)
+    if tensor.name in graph.producers:
+        node = graph.nodes[graph.producers[tensor.name]]
+        maker = node.operation.op_type, " > ".join([*where, node.name])
+    else:
+        maker = "weight" if tensor.name in graph.constants else "input", "".join(where)
+    return [printable(cell) for cell in (name, "".join(texts.parts(graph, tensor.name)), *maker)]
 
 
 def _tensors(typed: TypedModel, view: View) -> list[Element]:
-    """The script draws only the rows in sight. A row is a name, a type, an operator and a node."""
-    graph, texts = typed.source.graph, text.TypeTexts(typed)
-    makers = dict.fromkeys(graph.initializers, ("weight", "")) | dict.fromkeys(typed.inputs, ("input", ""))
-    for node in graph.nodes:
-        makers.update(dict.fromkeys(filter(None, node.outputs), (node.operation.op_type, node.name)))
-    for name, tensor in typed.inner.items():
-        makers[name] = (place.node.operation.op_type, str(place)) if (place := tensor.place) else ("input", "")
-    names = list(dict.fromkeys([*typed.inputs, *typed.computed, *graph.initializers]))
+    """The script draws only the rows in sight."""
+    texts, main = text.TypeTexts(typed), typed.graph
+    names = [*typed.inputs, *main.computed, *typed.facts]
     if view.filters:
-        names = matching(names, view.filters)
-    rows = [[printable(cell) for cell in (name, texts.with_value(name), *makers[name])] for name in names]
+        names = matching(typed, view.filters)
+    rows = [_row(name, typed.locate(name), texts) for name in dict.fromkeys(names)]
     search = tag("input", type="search", placeholder="Search by name, type or operator", aria_label="Search tensors")
     headings = [tag("span", label, role="columnheader") for label in ("Tensor", "Type", "Operator", "Node")]
     window = tag("div.window", tag("div.track", tag("div.rows", role="rowgroup")), tabindex=0)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
-from shapecheck.graph import Node
+import attrs
+
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.html.markup import tag
 from shapecheck.typed.diagnostics import Diagnostic, Place
 
 if TYPE_CHECKING:
+    from shapecheck.typed.graphs import TypedGraph
     from shapecheck.typed.model import TypedModel
 
 _MAX_EDGES = 5  # on each side
@@ -21,7 +23,8 @@ _BOX = 2 * _LINE + _PADDING
 _ROW = 156  # from the middle of one row of boxes to the next
 
 
-class Edge(NamedTuple):
+@attrs.frozen
+class Edge:
     """`box` is the kind and name of what lies at its far end."""
 
     box: tuple[str, str]
@@ -29,9 +32,11 @@ class Edge(NamedTuple):
     clashes: bool
 
 
-def drawing(typed: TypedModel, diagnostic: Diagnostic, place: Place) -> Element:
-    node = place.node
-    edges = _Edges(typed, diagnostic, place)
+def drawing(typed: TypedModel, diagnostic: Diagnostic, place: Place) -> Element | None:
+    node, graph = place.node, typed.graph_at(place)
+    if graph is None:
+        return None
+    edges = _Edges(graph, diagnostic, node.index)
     rows = [_fewer(list(edges.incoming())), _fewer(list(edges.outgoing()))]
     focus = node.operation.op_type, node.name
     widths = [[_width(*edge.box, *edge.label) + _GAP for edge in row] for row in rows]
@@ -52,32 +57,39 @@ def drawing(typed: TypedModel, diagnostic: Diagnostic, place: Place) -> Element:
 
 
 class _Edges:
-    def __init__(self, typed: TypedModel, diagnostic: Diagnostic, place: Place) -> None:
-        self._node, self._graph = place.node, place.node.graph
-        self._types = typed.types if self._graph is typed.source.graph else {}
-        self._operands = diagnostic.operands
+    def __init__(self, graph: TypedGraph, diagnostic: Diagnostic, index: int) -> None:
+        self._graph, self._index, self._operands = graph, index, diagnostic.operands
         traced = {operand.tensor for operand in diagnostic.operands if operand.origin}
         self._clashing = traced or {operand.tensor for operand in diagnostic.operands} or {diagnostic.tensor or ""}
 
-    def _edge(self, tensor: str, far_end: Node | str) -> Edge:
-        box = (far_end, tensor) if isinstance(far_end, str) else (far_end.operation.op_type, far_end.name)
+    def _edge(self, tensor: str, box: tuple[str, str]) -> Edge:
         operands = [operand for operand in self._operands if operand.tensor == tensor]
         if len({operand.type for operand in operands}) > 1:
             types = [f"{operand.role} {operand.type}" for operand in operands[:2]]
+        elif operands:
+            types = [operands[0].type]
         else:
-            types = [operands[0].type if operands else str(self._types.get(tensor, "?"))]
+            types = [str(self._graph.type_of(tensor)) if tensor in self._graph.facts else "?"]
         return Edge(box, (tensor, *types), tensor in self._clashing)
 
+    def _box(self, vertex: int | str) -> tuple[str, str]:
+        about = self._graph.network.nodes[vertex]
+        return (
+            (about.get("kind", "undefined"), vertex)
+            if not isinstance(vertex, int)
+            else (about["op_type"], about["name"])
+        )
+
     def incoming(self) -> Iterator[Edge]:
-        for tensor in filter(None, self._node.inputs):
-            source = "weight" if tensor in self._graph.initializers else "input"
-            yield self._edge(tensor, self._graph.producer(tensor) or source)
+        for tensor in filter(None, self._graph.nodes[self._index].inputs):
+            yield self._edge(tensor, self._box(self._graph.vertex(tensor)))
 
     def outgoing(self) -> Iterator[Edge]:
-        for tensor in filter(None, self._node.outputs):
-            readers = [self._graph.node(index) for index in dict.fromkeys(self._graph.consumers.get(tensor, ()))]
-            ends: list[Node | str] = ["output", *readers] if tensor in self._graph.outputs else [*readers]
-            yield from (self._edge(tensor, end) for end in ends or ["unused"])
+        edges = self._graph.network.out_edges(self._index, keys=True)
+        for tensor in filter(None, self._graph.nodes[self._index].outputs):
+            boxes = [("output", tensor)] * (tensor in self._graph.outputs)
+            boxes += [self._box(reader) for _, reader, name in edges if name == tensor]
+            yield from (self._edge(tensor, box) for box in boxes or [("unused", tensor)])
 
 
 def _fewer(edges: list[Edge]) -> list[Edge]:

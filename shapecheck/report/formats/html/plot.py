@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from xml.etree.ElementTree import Element
 
-from shapecheck.graph import Graph
 from shapecheck.report.formats.amounts import bytes_text
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.html.markup import data_block, tag
+from shapecheck.typed.graphs import TypedGraph
 
 _WIDTH, _HEIGHT = 1000, 240
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 990, 14, 210
@@ -21,7 +21,7 @@ def _grid(peak: int) -> list[int]:
     return list(range(0, max(peak, 1) + step, step))
 
 
-def plot(graph: Graph, profile: list[int]) -> Element:
+def plot(graph: TypedGraph, profile: list[int]) -> Element:
     count = min(len(profile), _COLUMNS)
     spans = [range(len(profile) * i // count, len(profile) * (i + 1) // count) for i in range(count)]
     highest = [max(span, key=profile.__getitem__) for span in spans]
@@ -34,7 +34,7 @@ def plot(graph: Graph, profile: list[int]) -> Element:
         return round(_BOTTOM - (_BOTTOM - _TOP) * (size / grid[-1]), 1)
 
     outline = "".join(f"V{y(profile[index])}H{x((column + 1) / count)}" for column, index in enumerate(highest))
-    captions = [f"{bytes_text(profile[i])} at node {i + 1:,}, {printable(graph.node(i).name)}" for i in highest]
+    captions = [f"{bytes_text(profile[i])} at node {i + 1:,}, {printable(graph.nodes[i].name)}" for i in highest]
     peak = max(range(count), key=lambda column: profile[highest[column]])
     chart = tag(
         "svg",
