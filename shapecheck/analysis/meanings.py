@@ -16,6 +16,12 @@ def counter_of(body: TypedGraph) -> Symbol | None:
     return value if isinstance(value, Symbol) else None
 
 
+def is_counter(typed: TypedModel, symbol: Symbol) -> bool:
+    place = typed.symbols.origins[symbol].place
+    body = _loop_body(typed, place) if place else None
+    return body is not None and symbol is counter_of(body)
+
+
 def meaning(typed: TypedModel, symbol: Symbol) -> str:
     origin = typed.symbols.origins[symbol]
     tensor, axis, place = origin.tensor, origin.axis, origin.place
@@ -24,11 +30,10 @@ def meaning(typed: TypedModel, symbol: Symbol) -> str:
     if place is None:
         is_one_of_several = axis is not None and len(getattr(typed.graph.facts.get(tensor), "value", None) or ()) > 1
         return f"is element {axis} of the input {tensor!r}" if is_one_of_several else f"is a value in {tensor!r}"
-    if body := _loop_body(typed, place):
-        if symbol is counter_of(body):
-            return f"counts the turns of {place}, from 0"
-        if symbol in symbols_in(tuple(map(body.facts.get, body.inputs))):
-            return f"changes from turn to turn of {place}"
+    if is_counter(typed, symbol):
+        return f"counts the turns of {place}, from 0"
+    if (body := _loop_body(typed, place)) and symbol in symbols_in(tuple(map(body.facts.get, body.inputs))):
+        return f"changes from turn to turn of {place}"
     if origin.is_lost:
         return f"follows from the input sizes at {place}, but no formula says how"
     return f"is known only once {place} has run"

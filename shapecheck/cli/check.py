@@ -59,7 +59,7 @@ def execute(arguments: argparse.Namespace) -> int:
     load_rules(work[0].settings.rules or ())  # a faulty file is then reported once, not for each model
     statuses = [formats.PASSED]
 
-    def noted(parts: Iterable[Part]) -> Iterator[Part]:
+    def noted(parts: Iterable[Part[object]]) -> Iterator[Part[object]]:
         for part in parts:
             statuses.append(part.status)
             if part.failure:
@@ -97,7 +97,7 @@ def _view(arguments: argparse.Namespace, *, several: bool) -> View:
     )
 
 
-def _with_progress(parts: Iterable[Part], total: int) -> Iterator[Part]:
+def _with_progress(parts: Iterable[Part[object]], total: int) -> Iterator[Part[object]]:
     """The bar steps aside while the caller prints each part."""
     from tqdm import tqdm
 

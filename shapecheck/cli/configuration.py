@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from shapecheck.cli.settings import Settings, ignorable, suggestion
 from shapecheck.errors import UsageError
@@ -14,35 +13,35 @@ from shapecheck.errors import UsageError
 FILE_NAMES = ("shapecheck.toml", "pyproject.toml")
 
 
-def _is_size(value: Any) -> bool:
+def _is_size(value: object) -> bool:
     return type(value) in (int, str)
 
 
-def _is_list(value: Any, holds: Callable[[Any], bool]) -> bool:
+def _is_list(value: object, holds: Callable[[object], bool]) -> bool:
     return isinstance(value, list) and all(map(holds, value))
 
 
-def _is_texts(value: Any) -> bool:
+def _is_texts(value: object) -> bool:
     return _is_list(value, lambda item: isinstance(item, str))
 
 
-def _is_element(value: Any) -> bool:
+def _is_element(value: object) -> bool:
     return isinstance(value, (str, int, float))
 
 
-def _is_range(value: Any) -> bool:
-    return isinstance(value, str) or (_is_list(value, lambda item: type(item) is int) and len(value) == 2)
+def _is_range(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and list(map(type, value)) == [int, int])
 
 
 # Each key's test and an example. In a table, they apply to each entry.
-_TABLES: dict[str, tuple[Callable[[Any], bool], str]] = {
+_TABLES: dict[str, tuple[Callable[[object], bool], str]] = {
     "shapes": (lambda value: isinstance(value, str) or _is_list(value, _is_size), '"1,3,H,W" or [1, 3, "H", "W"]'),
     "dims": (_is_size, '4 or "2 * batch"'),
     "values": (lambda value: _is_element(value) or _is_list(value, _is_element), "16000, true or [1, 3]"),
     "supports": (_is_range, '"1..512" or [1, 512]'),
     "expect": (lambda value: isinstance(value, str), '"batch,384:float32"'),
 }
-_VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
+_VALUES: dict[str, tuple[Callable[[object], bool], str]] = {
     "assume": (_is_texts, '["seq <= 512"]'),
     "ignore": (_is_texts, '["unknown-operator"]'),
     "strict": (lambda value: isinstance(value, bool), "true or false"),
@@ -56,7 +55,7 @@ _TOP_KEYS = (*_SHARED_KEYS, "exclude", "rules", "models")
 _MODEL_KEYS = (*_SHARED_KEYS, "optional")
 
 
-def _read_table(table: Any, keys: Sequence[str]) -> Settings:
+def _read_table(table: object, keys: Sequence[str]) -> Settings:
     if not isinstance(table, dict):
         raise UsageError(f"expected a table of settings, not {table!r}")
     for key, value in table.items():
@@ -98,9 +97,10 @@ def _glob(pattern: str) -> tuple[str, ...]:
 class Configuration:
     """One file. Only one that the user named is `trusted` to list rules, which are code."""
 
-    def __init__(self, path: Path, table: Any, *, trusted: bool) -> None:
+    def __init__(self, path: Path, table: object, *, trusted: bool) -> None:
         self.path = path
         self._common = _read_table(table, _TOP_KEYS)
+        assert isinstance(table, dict)  # it has just been read as one
         if "rules" in table:
             if not trusted:
                 raise UsageError("`rules` runs code, so it is obeyed only in a file that is named with --config")
@@ -157,7 +157,7 @@ def read_configuration(path: Path, *, trusted: bool) -> Configuration | None:
     import tomllib
 
     try:
-        table: Any = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         tools = table.get("tool")
         tools = tools if isinstance(tools, dict) else {}
         if path.name == "pyproject.toml" or (list(table) == ["tool"] and "shapecheck" in tools):

@@ -40,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
         fit = fitting.largest_fit(cost, arguments.solve, budget)
     elif budget is not None:
         fit = fitting.Fit(None, fitting.needed_bytes(cost))
-    fits = fit is None or fit.needed <= (budget or 0)
+    fits = fit is None or (fit.needed <= (budget or 0) and (arguments.solve is None or fit.size is not None))
     if arguments.format == "json":
         answer = fit and {
             "memory": budget,
@@ -65,6 +65,8 @@ def _answer(fit: Fit, symbol: str | None, budget: int) -> str:
     needs = f"weights and activations take {bytes_text(fit.needed)} of {bytes_text(budget)}"
     if symbol is None:
         return needs
+    if fit.size is None and fit.needed <= budget:
+        return f"the model accepts no {symbol} at which weights and activations take at most {bytes_text(budget)}"
     if fit.size is None:
         return f"at the smallest {symbol}, {needs}"
     if fit.is_unbounded:

@@ -26,14 +26,14 @@ class Job:
     view: View
     output: str | None = None
 
-    def do(self) -> Part:
+    def do(self) -> Part[object]:
         """Whatever goes wrong with one model is its result, and does not stop the others."""
         try:
             return self._part(self._outcome())
         except Exception as error:
             return self.failed(cause_of(error))
 
-    def failed(self, cause: str) -> Part:
+    def failed(self, cause: str) -> Part[object]:
         return self._part(Outcome(self.model, None, cause))
 
     def _outcome(self) -> Outcome:
@@ -46,7 +46,7 @@ class Job:
             report.save(self.output)
         return Outcome(self.model, typed, None, self.settings.ignore or (), bool(self.settings.strict), self.output)
 
-    def _part(self, outcome: Outcome) -> Part:
+    def _part(self, outcome: Outcome) -> Part[object]:
         return Part(self.model, outcome.status, outcome.failure, formats.load(self.format).render(outcome, self.view))
 
 
@@ -54,7 +54,7 @@ def default_workers() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def results(jobs: Sequence[Job], workers: int) -> Generator[Part, None, None]:
+def results(jobs: Sequence[Job], workers: int) -> Generator[Part[object], None, None]:
     """In the order of the jobs."""
     if min(workers, len(jobs)) == 1:
         yield from map(Job.do, jobs)
@@ -83,7 +83,7 @@ def _batch_size(count: int, workers: int) -> int:
     return max(1, min(16, count // (workers * _BATCHES_PER_WORKER)))
 
 
-def _in_pool(jobs: Sequence[Job], workers: int) -> Iterator[Part]:
+def _in_pool(jobs: Sequence[Job], workers: int) -> Iterator[Part[object]]:
     import multiprocessing
     import signal
     from concurrent.futures import ProcessPoolExecutor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from shapecheck.cli import terminal
 from shapecheck.cli.settings import Settings, ignorable, suggestion
@@ -38,11 +38,12 @@ class Parser(argparse.ArgumentParser):
 class Assign(argparse.Action):
     """Collects a repeated `NAME=VALUE` flag into a dict. It is split at the last `=`, since names may hold one."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        options.setdefault("default", {})
-        super().__init__(*args, **options)
+    def __init__(self, option_strings: list[str], dest: str, metavar: str, help: str) -> None:
+        super().__init__(option_strings, dest, default={}, metavar=metavar, help=help)
 
-    def __call__(self, parser: Any, namespace: argparse.Namespace, text: Any, flag: str | None = None) -> None:
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, text: object, flag: str | None = None
+    ) -> None:
         name, _, value = text.rpartition("=") if isinstance(text, str) else ("", "", "")
         if not name:
             raise UsageError(f"{flag} takes {self.metavar}, not {text!r}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapecheck.errors import UsageError
 from shapecheck.report.formats import INTERNAL
@@ -38,13 +38,13 @@ def ignorable(code: str) -> str:
 
 
 class Settings(NamedTuple):
-    """None means not set, so that an earlier layer shows through."""
+    """None means not set, so that an earlier layer shows through. No attrs class, since `--help` imports it."""
 
-    shapes: Mapping[str, Any] = {}
-    dims: Mapping[str, Any] = {}
-    values: Mapping[str, Any] = {}
-    supports: Mapping[str, Any] = {}
-    expect: Mapping[str, Any] = {}
+    shapes: Mapping[str, Iterable[object] | str] = {}
+    dims: Mapping[str, object] = {}
+    values: Mapping[str, object] = {}
+    supports: Mapping[str, object] = {}
+    expect: Mapping[str, object] = {}
     assume: list[str] | None = None
     ignore: list[str] | None = None
     rules: list[str] | None = None
@@ -62,11 +62,11 @@ class Settings(NamedTuple):
             dims={name: size for name, size in self.dims.items() if name not in later.supports},
             supports={name: limits for name, limits in self.supports.items() if name not in later.dims},
         )
-        merged: list[Any] = [
+        merged = [
             {**old, **new} if isinstance(old, Mapping) and isinstance(new, Mapping) else old if new is None else new
             for old, new in zip(kept, later)
         ]
-        return Settings(*merged)
+        return Settings._make(merged)
 
     def under_flags(self, flags: Settings) -> Settings:
         """A shape on the command line asks about other sizes than those configured."""
@@ -77,15 +77,16 @@ class Settings(NamedTuple):
         from shapecheck.report.check import check
 
         load_rules(self.rules or ())
-        tables = {
-            "shapes": self.shapes,
-            "dims": self.dims,
-            "values": self.values,
-            "supports": self.supports,
-            "expect": self.expect,
-        }
         try:
-            report = check(model, assume=self.assume or (), **tables)
+            report = check(
+                model,
+                shapes=self.shapes,
+                dims=self.dims,
+                assume=self.assume or (),
+                values=self.values,
+                supports=self.supports,
+                expect=self.expect,
+            )
         except UsageError as error:
             if self.origin is None:
                 raise

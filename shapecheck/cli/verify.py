@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shapecheck.cli import options, terminal
 from shapecheck.errors import ShapecheckError
@@ -38,7 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
     return PASSED if result.ok else FAILED
 
 
-def _as_json(typed: TypedModel, result: Verification) -> dict[str, Any]:
+def _as_json(typed: TypedModel, result: Verification) -> dict[str, object]:
     from shapecheck.report.formats.json import SCHEMA_VERSION
 
     return {

@@ -6,7 +6,6 @@ import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import attrs
 
@@ -34,12 +33,12 @@ def _collector_paused() -> Iterator[None]:
 def check(
     model: ModelSource,
     *,
-    shapes: Mapping[str, Iterable[Any] | str] | None = None,
-    dims: Mapping[str, Any] | None = None,
-    assume: Iterable[Any] | str = (),
-    values: Mapping[str, Any] | None = None,
-    supports: Mapping[str, Any] | None = None,
-    expect: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Iterable[object] | str] | None = None,
+    dims: Mapping[str, object] | None = None,
+    assume: Iterable[object] | str = (),
+    values: Mapping[str, object] | None = None,
+    supports: Mapping[str, object] | None = None,
+    expect: Mapping[str, object] | None = None,
 ) -> Report:
     """Infer and check the type of every tensor of a model, given as a path, bytes or a ModelProto.
 

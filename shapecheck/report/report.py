@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -125,7 +125,7 @@ class Report:
 
         return compile_preflight(self.typed)
 
-    def compile(self, backend: str = "numpy", **options: Any) -> Program:
+    def compile(self, backend: str = "numpy", **options: object) -> Program:
         """A program that runs the model on "numpy" or "torch"."""
         from shapecheck.backends import compile_program
 

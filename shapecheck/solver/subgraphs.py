@@ -62,7 +62,8 @@ class Trial:
             inner.links[name] = Link(
                 (*outside, *fed_back), bool(outside) and not repeats and position < len(sources) - sliced
             )
-        known = {tensor.name: tensor.fact for tensor in s.captures if tensor}
+        own = set(graph.captures)  # the node also has those of its other branch
+        known = {tensor.name: tensor.fact for tensor in s.captures if tensor and tensor.name in own}
         for value, fact in zip(graph.proto.input, inputs):
             known[value.name] = fill(fact, without_shapes(read_type(value.type)))
         inner.solve(known)

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from math import inf
-from typing import Any, NamedTuple
+
+import attrs
 
 from shapecheck.analysis.cost import Cost
-from shapecheck.errors import LimitExceeded, UsageError, unknown_name
-from shapecheck.symbolic import Constraints, Symbol, Truth, eq
+from shapecheck.contract.ranges import MAX_WORK, prove
+from shapecheck.errors import LimitExceeded, ShapecheckError, UsageError, unknown_name
+from shapecheck.symbolic import Condition, Constraints, Dim, Symbol, Truth, eq, negate
+from shapecheck.symbolic.arithmetic import Select
+from shapecheck.symbolic.expr import walk
+from shapecheck.typed import codes
 from shapecheck.typed.facts import symbols_in
+from shapecheck.typed.model import TypedModel
 
 _MAX_SIZE = 2**62
 _MAX_RANGES = 5000
+_MAX_FLAGS = 6  # conditions in a formula that are taken case by case
+_MIN_PROOFS, _WORK_PER_GRAPH = 50, 200
 
 
-class Fit(NamedTuple):
+@attrs.frozen
+class Fit:
     """`size` is None if none fits. `is_largest_accepted` says that the model, not the memory, sets the limit."""
 
     size: int | None
@@ -32,24 +41,38 @@ def _given(cost: Cost, *conditions: Truth) -> Constraints | None:
 
 
 def needed_bytes(cost: Cost, known: Constraints | None = None) -> int:
-    """Weights and peak activations, with each size that depends on the data at its bound."""
-    known = (known or cost.known).fork()
-    peaks = [formula for formula, _ in cost.peaks]
-    free = sorted(symbols_in(tuple(map(known.simplify, peaks))), key=lambda symbol: symbol.serial)
-    if unpinned := [symbol.label for symbol in free if symbol.is_input]:
+    """Weights and peak activations, with each size that depends on the data at its bound, and each flag at its worst."""
+    known = known or cost.known
+    peaks = [known.simplify(formula) for formula, _ in cost.peaks]
+    if unpinned := [symbol.label for symbol in _symbols(peaks) if symbol.is_input]:
         raise UsageError(f"memory depends on {', '.join(unpinned)} too: add --dim {unpinned[0]}=SIZE")
-    for symbol in free:
-        if (most := known.bounds(symbol)[1]) == inf:
-            raise UsageError(f"memory depends on {symbol.label}, which the data decides and nothing bounds")
-        trial = known.fork()
-        if trial.learn(eq(symbol, most)):
+    return cost.weight_bytes + _most(peaks, known.fork(), _MAX_FLAGS)
+
+
+def _symbols(formulas: list[Dim]) -> list[Symbol]:
+    return sorted(symbols_in(tuple(formulas)), key=lambda symbol: symbol.serial)
+
+
+def _most(peaks: list[Dim], known: Constraints, flags_left: int) -> int:
+    peaks = [known.simplify(peak) for peak in peaks]
+    choices = (x.args[0] for peak in peaks for x in walk(peak) if isinstance(x, Select))
+    if flags_left and (choice := next(choices, None)) is not None:
+        cases = [case for truth in (choice, negate(choice)) if (case := known.fork()).learn(truth)]
+        return max([_most(peaks, case, flags_left - 1) for case in cases], default=0)
+    for symbol in _symbols(peaks):
+        trial, most = known.fork(), known.bounds(symbol)[1]
+        if most < inf and trial.learn(eq(symbol, most)):
             known = trial
-    return cost.weight_bytes + max(known.bounds(formula)[1] for formula in peaks)
+    if (most := max([known.bounds(peak)[1] for peak in peaks])) == inf:
+        label = next(x for x in _symbols(peaks) if known.bounds(x)[1] == inf or known.bounds(x)[0] == -inf).label
+        raise UsageError(f"memory depends on {label}, which the data decides and nothing bounds")
+    return int(most)
 
 
-def _least_bytes(cost: Cost, known: Constraints) -> Any:
+def _least_bytes(cost: Cost, known: Constraints) -> float:
     """A lower bound that holds even where memory does not grow with the size."""
-    return cost.weight_bytes + max(known.bounds(formula)[0] for formula, _ in cost.peaks)
+    least: float = max(known.bounds(formula)[0] for formula, _ in cost.peaks)
+    return cost.weight_bytes + least
 
 
 def _symbol(cost: Cost, name: str) -> Symbol:
@@ -62,27 +85,54 @@ def _symbol(cost: Cost, name: str) -> Symbol:
     return symbol
 
 
+def _safe_sizes(cost: Cost) -> list[Truth]:
+    return [p.safe_formula for p in cost.typed.conditions.provisos if isinstance(p.safe_formula, Condition)]
+
+
+class _Acceptance:
+    """Whether `--supports` proves single sizes. Where something is unchecked, each costs a solve."""
+
+    def __init__(self, typed: TypedModel, symbol: Symbol) -> None:
+        self._typed, self._symbol = typed, symbol
+        self._proofs_left = max(MAX_WORK // typed.count(lambda graph: len(graph.nodes) + _WORK_PER_GRAPH), _MIN_PROOFS)
+
+    def holds(self, size: int) -> bool:
+        name = self._symbol.label
+        if not self._proofs_left:
+            raise LimitExceeded(
+                f"the model refuses every {name} that was tried, down to {size + 1}: bound it with --assume"
+            )
+        self._proofs_left -= 1
+        faults = prove(self._typed, {self._symbol: (size, size)})
+        if faults and all([fault.code == codes.UNPROVEN_RANGE for fault in faults]):
+            raise ShapecheckError(f"memory allows {name} = {size}, but we {faults[0].message}")
+        return not faults
+
+
 def largest_fit(cost: Cost, name: str, budget: int) -> Fit:
-    """Among the sizes that the model accepts, by halving ranges from the top."""
-    symbol = _symbol(cost, name)
-    smallest, largest = cost.known.bounds(symbol)
-    has_data = not all(s.is_input for s in symbols_in(tuple([peak for peak, _ in cost.peaks])))
+    """Among the sizes that `--supports` would prove, by halving ranges from the top."""
+    symbol, safe = _symbol(cost, name), _safe_sizes(cost)
+    if (accepted := _given(cost, *safe)) is None:
+        raise ShapecheckError(f"at no {name} does all data meet the model's provisos")
+    smallest, largest = accepted.bounds(symbol)
+    acceptance = _Acceptance(cost.typed, symbol)
+    has_data = not all(s.is_input for s in _symbols([peak for peak, _ in cost.peaks]))
     at_smallest = needed_bytes(cost, _given(cost, eq(symbol, smallest)))
     # Where memory is linear in the size, remainders included, this alone finds the answer.
-    within = _given(cost, *[peak <= budget - cost.weight_bytes for peak, _ in cost.peaks if not has_data])
+    within = _given(cost, *safe, *[peak <= budget - cost.weight_bytes for peak, _ in cost.peaks if not has_data])
     ranges = [(smallest, min(within.bounds(symbol)[1], _MAX_SIZE))] if within else []
     for _ in range(_MAX_RANGES):
         if not ranges:
             return Fit(None, at_smallest)
         low, high = ranges.pop()
-        known = _given(cost, symbol >= low, symbol <= high)
+        known = _given(cost, *safe, symbol >= low, symbol <= high)
         if known is None or _least_bytes(cost, known) > budget:
             continue
         if low == high or has_data:  # the bounds of data-dependent sizes grow with the inputs
             at_low = _given(cost, eq(symbol, max(low, known.bounds(symbol)[0])))
             if at_low and (needed := needed_bytes(cost, at_low)) > budget:
                 continue
-            if at_low and low == high:
+            if at_low and low == high and acceptance.holds(low):
                 return Fit(low, needed, low == min(largest, _MAX_SIZE))
         if low < high:
             ranges += [(low, (low + high) // 2), ((low + high) // 2 + 1, high)]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from math import prod
-from typing import Any
+from collections.abc import Callable, Sequence
 
+import attrs
+
+from shapecheck.analysis.cost.formulas import product
 from shapecheck.graph import Operation
-from shapecheck.symbolic import maximum
-from shapecheck.typed.facts import AnyFact
+from shapecheck.symbolic import Dim, maximum
+from shapecheck.typed.facts import AnyFact, Fact
 
 # An operator with such a name multiplies, so one without a formula here is reported as not counted.
 _MULTIPLIES = re.compile(r"MatMul|Gemm|Conv|Attention|Einsum|LSTM|GRU|RNN|MoE|DFT|STFT|Det$|Inverse|SVM|CDist")
@@ -19,101 +20,104 @@ class Uncountable(Exception):
     """The message says why."""
 
 
+@attrs.frozen
 class Call:
     """One node's shapes. An optional input that is left out is None."""
 
-    def __init__(self, attributes: Mapping[str, Any], inputs: Sequence[AnyFact | None], output: AnyFact) -> None:
-        self.attributes, self.inputs, self._output = attributes, inputs, output
+    operation: Operation
+    inputs: Sequence[AnyFact | None]
+    result: AnyFact
 
     def has(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] is not None
 
-    def __getitem__(self, position: int) -> tuple[Any, ...]:
+    def __getitem__(self, position: int) -> tuple[Dim, ...]:
         return _known_shape(self.inputs[position] if self.has(position) else None)
 
     @property
-    def output(self) -> tuple[Any, ...]:
-        return _known_shape(self._output)
+    def output(self) -> tuple[Dim, ...]:
+        return _known_shape(self.result)
 
 
-def _known_shape(fact: AnyFact | None) -> tuple[Any, ...]:
-    shape = getattr(fact, "shape", None)
-    if shape is None or None in shape:
+def _known_shape(fact: AnyFact | None) -> tuple[Dim, ...]:
+    if not isinstance(fact, Fact) or fact.shape is None or None in fact.shape:
         raise Uncountable("a shape is unknown")
-    return shape
+    return tuple([size for size in fact.shape if size is not None])
 
 
-def _matmul(call: Call) -> Any:
-    return prod(call.output) * call[0][-1]
+def _matmul(call: Call) -> Dim:
+    return product(call.output) * call[0][-1]
 
 
-def _gemm(call: Call) -> Any:
-    return prod(call[0]) * call.output[-1]
+def _gemm(call: Call) -> Dim:
+    return product(call[0]) * call.output[-1]
 
 
-def _fused_matmul(call: Call) -> Any:
-    if not call.attributes.get("transA") or len(call[0]) == 1:
+def _fused_matmul(call: Call) -> Dim:
+    if not call.operation.attributes.get("transA") or len(call[0]) == 1:
         return _matmul(call)
-    return prod(call.output) * call[0][0 if call.attributes.get("transBatchA") else -2]
+    return product(call.output) * call[0][0 if call.operation.attributes.get("transBatchA") else -2]
 
 
-def _convolution(weights: int) -> Callable[[Call], Any]:
-    return lambda call: prod(call.output) * prod(call[weights][1:])
+def _convolution(weights: int) -> Callable[[Call], Dim]:
+    return lambda call: product(call.output) * product(call[weights][1:])
 
 
-def _transposed_convolution(call: Call) -> Any:
-    return prod(call[0]) * prod(call[1][1:])
+def _transposed_convolution(call: Call) -> Dim:
+    return product(call[0]) * product(call[1][1:])
 
 
-def _recurrence(call: Call) -> Any:
+def _recurrence(call: Call) -> Dim:
     """Each step of each sequence meets every weight once."""
-    return prod(call[0][:2]) * (prod(call[1]) + prod(call[2]))
+    return product(call[0][:2]) * (product(call[1]) + product(call[2]))
 
 
-def _linear_model(call: Call) -> Any:
-    return prod(call[0][:-1]) * len(call.attributes.get("coefficients", ()))
+def _linear_model(call: Call) -> Dim:
+    return product(call[0][:-1]) * len(call.operation.attributes.get("coefficients", ()))
 
 
-def _einsum(call: Call) -> Any:
+def _einsum(call: Call) -> Dim:
     """Operands are contracted from left to right. An axis that only one of a pair has is summed beforehand."""
-    left, arrow, right = call.attributes["equation"].replace(" ", "").partition("->")
-    operands: list[dict[Any, Any]] = []
+    left, arrow, right = call.operation.attributes["equation"].replace(" ", "").partition("->")
+    operands: list[dict[str | int, Dim]] = []
     for position, term in enumerate(left.split(",")):
         before, _, after = term.partition("...")
         batch = range(len(before) + len(after) - len(call[position]), 0)
-        operands.append(dict(zip([*before, *batch, *after], call[position])))
-    kept = set(right if arrow else [label for label in left if left.count(label) == 1])
-    total, held = 0, operands[0]
+        labels: list[str | int] = [*before, *batch, *after]
+        operands.append(dict(zip(labels, call[position])))
+    kept: set[str | int] = set(right if arrow else [label for label in left if left.count(label) == 1])
+    total: Dim = 0
+    held = operands[0]
     for position, other in enumerate(operands[1:], 2):
         sizes = held | other | {label: maximum(held[label], other[label]) for label in held.keys() & other.keys()}
         needed = kept.union(*operands[position:], [label for label in sizes if isinstance(label, int)])
         summed = (held.keys() & other.keys()) - needed
         held = {label: size for label, size in sizes.items() if label in needed}
         if summed:
-            total += prod(held.values()) * prod([sizes[label] for label in summed])
+            total += product(held.values()) * product([sizes[label] for label in summed])
     return total
 
 
-def _attention(past: int) -> Callable[[Call], Any]:
+def _attention(past: int) -> Callable[[Call], Dim]:
     """Every query meets every key, whatever the mask."""
 
-    def count(call: Call) -> Any:
+    def count(call: Call) -> Dim:
         keys = call[1] if call.has(1) and call[1] else call[0]
         length = keys[2 if len(keys) == 4 else 1] + (call[past][2] if call.has(past) else 0)
         is_packed = keys is call[0] and not call.has(2)
-        return length * (prod(call.output) + prod(call.output if is_packed else call[0]))
+        return length * (product(call.output) + product(call.output if is_packed else call[0]))
 
     return count
 
 
-def _projected_attention(call: Call) -> Any:
+def _projected_attention(call: Call) -> Dim:
     (batch, tokens, _), value_size = call[0], call.output[-1]
     length = tokens + (call[4][3] if call.has(4) else 0)
     query_size = (call[1][1] - value_size) // 2
-    return batch * tokens * (prod(call[1]) + length * (query_size + value_size))
+    return batch * tokens * (product(call[1]) + length * (query_size + value_size))
 
 
-def _in(domain: str, names: str, count: Callable[[Call], Any]) -> dict[tuple[str, str], Callable[[Call], Any]]:
+def _in(domain: str, names: str, count: Callable[[Call], Dim]) -> dict[tuple[str, str], Callable[[Call], Dim]]:
     return {(domain, name): count for name in names.split()}
 
 
@@ -144,9 +148,9 @@ def multiplies(operation: Operation) -> bool:
     return (operation.domain, operation.op_type) in _COUNTS or bool(_MULTIPLIES.search(operation.op_type))
 
 
-def multiply_adds(operation: Operation, inputs: Sequence[AnyFact | None], output: AnyFact) -> Any:
+def multiply_adds(operation: Operation, inputs: Sequence[AnyFact | None], output: AnyFact) -> Dim:
     """Of an operation that `multiplies`."""
     count = _COUNTS.get((operation.domain, operation.op_type))
     if count is None:
         raise Uncountable(f"there is no formula for {operation.qualified_name}")
-    return count(Call(operation.attributes, inputs, output))
+    return count(Call(operation, inputs, output))

@@ -1,91 +1,149 @@
-"""Multiply-adds and live memory at each node of a graph, through its function calls and branches."""
+"""Multiply-adds and live memory at each node of a graph, through its calls, branches and loops."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from math import prod
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
+from typing import TypeAlias
+
+import attrs
 
 from shapecheck.analysis.cost import products
-from shapecheck.analysis.cost.formulas import greatest
-from shapecheck.graph import Node, dtypes
-from shapecheck.symbolic import Condition, maximum, select
+from shapecheck.analysis.cost.formulas import add_up, greatest, product
+from shapecheck.analysis.cost.turns import Runs, truth_of, turns_of
+from shapecheck.analysis.meanings import is_counter
+from shapecheck.graph import Node, Operation, dtypes
+from shapecheck.symbolic import Dim, Kind, Symbol, Truth, maximum, negate, select, symbols_of, to_text
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, is_resolved, map_terms, type_only
 from shapecheck.typed.graphs import CALLED, TypedGraph, TypedNode, Verdict
+from shapecheck.typed.model import TypedModel
 
 _VIEWS = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})  # share their input's memory
+_REPEATING = frozenset({"Loop", "Scan", "SequenceMap"})
 
-Gaps = dict[str, list[Place]]  # what was not counted, and where
+Remarks: TypeAlias = dict[str, list[Place]]  # each with the nodes that it is about
+Change: TypeAlias = Callable[[Dim], Dim]
 
 
-def byte_size(fact: AnyFact) -> Any:
+def byte_size(fact: AnyFact) -> Dim | None:
     """None if unknown."""
     if isinstance(fact, OptionalFact):
         return byte_size(fact.element)
     if isinstance(fact, SequenceFact):
         sizes = list(map(byte_size, fact.items or [fact.element]))
         copies = 1 if fact.items else fact.length
-        return 0 if copies == 0 else None if copies is None or None in sizes else copies * sum(sizes)
+        if copies == 0:
+            return 0
+        return None if copies is None or None in sizes else copies * add_up([size or 0 for size in sizes])
     if not isinstance(fact, Fact) or not is_resolved(fact) or fact.dtype == dtypes.STRING:
         return None
-    return dtypes.byte_size(fact.dtype, prod(fact.shape or ()))
+    size: Dim = dtypes.byte_size(fact.dtype, product([dim or 0 for dim in fact.shape or ()]))
+    return size
+
+
+@attrs.define
+class Counting:
+    """What the tallies of one model share. `turns` are the symbols made for loops whose turns nothing bounds."""
+
+    typed: TypedModel
+    turns: dict[Symbol, Node] = attrs.Factory(dict)
+    _tallies: dict[tuple[TypedGraph, frozenset[str]], Tally] = attrs.Factory(dict)
+
+    def tally(self, body: TypedGraph, varying: Iterable[str]) -> Tally:
+        """Like calls share one."""
+        key = body, frozenset(varying)
+        if key not in self._tallies:
+            self._tallies[key] = Tally(self, *key)
+        return self._tallies[key]
+
+    def unknown_turns(self, node: Node) -> Symbol:
+        symbols, number = self.typed.symbols, len(self.turns) + 1
+        name = "turns" if number == 1 else f"turns_{number}"
+        while symbols.find(name):
+            name += "_"
+        symbol = Symbol(name, Kind.DATA, serial=len(symbols.origins) + number)
+        self.turns[symbol] = node
+        return symbol
+
+
+@attrs.frozen
+class Inner:
+    """The tally of a body, and how its multiply-adds and its bytes count outside."""
+
+    tally: Tally
+    work: Change
+    memory: Change
 
 
 class Tally:
-    """`multiply_adds`, and the bytes `made` and `live`, have an entry for each step.
+    """`multiply_adds`, and the bytes `made` and `live`, have an entry for each node. `inner` goes by node too.
 
     `varying` are the tensors that are no constants. One is live from its node to its last reader, or if `held` always.
+    `uncounted` says what the amounts leave out, and `bounded` where they are upper bounds.
     """
 
-    def __init__(
-        self, graph: TypedGraph, varying: set[str], gaps: Gaps, held: Sequence[str] = (), path: tuple[Node, ...] = ()
-    ) -> None:
-        self._graph, self._varying, self._gaps, self._path = graph, varying, gaps, path
+    def __init__(self, counting: Counting, graph: TypedGraph, varying: Iterable[str], held: Sequence[str] = ()) -> None:
+        self.graph, self._counting, self._varying = graph, counting, set(varying)
         self._known = graph.known()
-        self._sizes: dict[AnyFact, Any] = {}
-        self._products: dict[Any, Any] = {}
-        self._multiplies = {op: products.multiplies(op) for op in {node.operation for node in graph.nodes}}
-        self.multiply_adds: list[Any] = []
-        self.made: list[Any] = []
-        self.live: list[Any] = []
-        self.held = sum([self._size(name, None) for name in held])
+        self._sizes: dict[AnyFact, Dim | None] = {}
+        self._products: dict[tuple[Operation | AnyFact | None, ...], Dim] = {}
+        self._multiplies = cache(products.multiplies)
+        self.uncounted: Remarks = {}
+        self.bounded: Remarks = {}
+        self.inner: dict[int, list[Inner]] = {}
+        self.multiply_adds: list[Dim] = []
+        self.made: list[Dim] = []
+        self.live: list[Dim] = []
+        self.held = add_up([self._size(name, None) for name in held])
         self._walk()
 
+    @cached_property
+    def work(self) -> Dim:
+        return add_up(self.multiply_adds)
+
+    @cached_property
+    def peak(self) -> Dim:
+        return self._greatest([0, *self.live])
+
     def _fact(self, name: str) -> AnyFact:
-        return map_terms(type_only(self._graph.facts[name]), self._known.simplify)
+        fact: AnyFact = map_terms(type_only(self.graph.facts[name]), self._known.simplify)
+        return fact
 
-    def _miss(self, what: str, index: int | None) -> None:
-        own = () if index is None else (self._graph.nodes[index].source,)
-        self._gaps.setdefault(what, []).append(Place((*self._path, *own)))
+    def _miss(self, what: str, node: TypedNode | None) -> None:
+        self.uncounted.setdefault(what, []).append(Place((node.source,) if node else ()))
 
-    def _size(self, name: str, index: int | None) -> Any:
+    def _bound(self, how: str, node: TypedNode) -> None:
+        self.bounded.setdefault(how, []).append(Place((node.source,)))
+
+    def _size(self, name: str, node: TypedNode | None) -> Dim:
         """The few numbers that shapes are computed with are left out."""
-        fact = self._graph.facts[name]
+        fact = self.graph.facts[name]
         if fact not in self._sizes:
             self._sizes[fact] = 0 if getattr(fact, "value", None) is not None else byte_size(self._fact(name))
         if self._sizes[fact] is None:
-            self._miss("memory of tensors whose size is unknown", index)
+            self._miss("memory of tensors whose size is unknown", node)
         return self._sizes[fact] or 0
 
     def _buffers(self) -> tuple[list[list[str]], list[list[str]]]:
-        """For each step, the tensors whose memory it takes, and those whose memory is free after it."""
-        graph, varying = self._graph.source, self._varying
-        taken: list[list[str]] = [[] for _ in graph.steps]
-        freed: list[list[str]] = [[] for _ in graph.steps]
+        """For each node, the tensors whose memory it takes, and those whose memory is free after it."""
+        graph, varying = self.graph, self._varying
+        taken: list[list[str]] = [[] for _ in graph.nodes]
+        freed: list[list[str]] = [[] for _ in graph.nodes]
         owner: dict[str, str] = {}
         last: dict[str, int] = {}
-        for index, (operation, inputs, outputs) in enumerate(graph.steps):
-            last.update({owner[name]: index for name in inputs if name in owner})
-            if operation.op_type == "Constant" or (any(inputs) and varying.isdisjoint(inputs)):
+        for index, node in enumerate(graph.nodes):
+            operation, reads = node.operation, node.reads
+            last.update({owner[name]: index for name in reads if name in owner})
+            if operation.op_type == "Constant" or (reads and varying.isdisjoint(reads)):
                 continue
-            varying.update(made := list(filter(None, outputs)))
-            if operation.op_type not in _VIEWS or operation.domain:
+            varying.update(made := list(filter(None, node.outputs)))
+            if operation.qualified_name not in _VIEWS:
                 taken[index] = made
                 for name in made:
                     owner[name], last[name] = name, index
-            elif inputs and inputs[0] in owner:
-                owner.update(dict.fromkeys(made, owner[inputs[0]]))
+            elif reads and reads[0] in owner:
+                owner.update(dict.fromkeys(made, owner[reads[0]]))
         kept = {owner.get(name) for name in graph.outputs}
         for name, index in last.items():
             if name not in kept:
@@ -94,29 +152,34 @@ class Tally:
 
     def _walk(self) -> None:
         current = self.held
-        sizes: dict[str, Any] = {}
-        for index, (taken, freed) in enumerate(zip(*self._buffers())):
-            node, before, count, inner = self._graph.nodes[index], current, 0, None
-            operation = node.operation
-            sizes.update({name: self._size(name, index) for name in taken})
-            self.made.append(sum([sizes[name] for name in taken]))
-            current += self.made[-1]
+        sizes: dict[str, Dim] = {}
+        for index, (node, taken, freed) in enumerate(zip(self.graph.nodes, *self._buffers())):
+            operation, before = node.operation, current
+            count: Dim = 0
+            sizes.update({name: self._size(name, node) for name in taken})
+            self.made.append(add_up([sizes[name] for name in taken]))
+            live = current = current + self.made[-1]
             if node.verdict is Verdict.FAILED:
-                self._miss("nodes with an error", index)
-            elif operation.graphs or node.bodies:
-                count, inner = self._nested(index, node)
+                self._miss("nodes with an error", node)
+            elif node.is_call or (node.bodies and operation.qualified_name == "If"):
+                count, inside = self._call(index, node) if node.is_call else self._branches(index, node)
+                live = self._greatest([current, before + inside])
+            elif node.bodies and operation.qualified_name in _REPEATING:
+                count, inside = self._turns(index, node)
+                live = current + inside  # its outputs stand for the state, and for the items gathered so far
+            elif operation.graphs:
+                self._miss(f"the body of {operation.qualified_name}", node)
             elif node.verdict is Verdict.NO_RULE:
-                self._miss(f"multiply-adds of {operation.qualified_name}, which has no rule", index)
-            elif self._multiplies[operation]:
-                count = self._count(index)
+                self._miss(f"multiply-adds of {operation.qualified_name}, which has no rule", node)
+            elif self._multiplies(operation):
+                count = self._count(node)
             self.multiply_adds.append(count)
-            self.live.append(current if inner is None else self._greatest([current, before + inner]))
+            self.live.append(live)
             for name in freed:
                 current -= sizes[name]
 
-    def _count(self, index: int) -> Any:
-        node, facts = self._graph.nodes[index], self._graph.facts
-        result = node.outputs[0] if node.outputs else ""
+    def _count(self, node: TypedNode) -> Dim:
+        facts, result = self.graph.facts, node.outputs[0] if node.outputs else ""
         key = node.operation, *map(facts.get, node.inputs), facts.get(result)
         if key not in self._products:
             operands = [self._fact(name) if name in facts else None for name in node.inputs]
@@ -125,34 +188,77 @@ class Tally:
                     node.operation, operands, self._fact(result) if result else Fact()
                 )
             except products.Uncountable as reason:
-                self._miss(f"multiply-adds where {reason}", index)
+                self._miss(f"multiply-adds where {reason}", node)
                 return 0
         return self._products[key]
 
-    def _nested(self, index: int, node: TypedNode) -> tuple[Any, Any]:
-        """The multiply-adds and peak memory inside a node. Where the data picks a branch, those of the dearer one."""
-        if node.is_call:
-            body = node.bodies[CALLED]
-            return self._enter(node, body, dict(zip(body.inputs, node.inputs)))
-        if node.operation.qualified_name != "If":
-            self._miss(f"the body of {node.operation.qualified_name}", index)
-            return 0, None
-        truth: Any = (getattr(self._graph.facts[node.inputs[0]], "value", None) or [None])[0]
-        is_decided = isinstance(truth, bool) or (
-            isinstance(truth, Condition) and all(s.is_input for s in truth.symbols)
-        )
-        captures = {name: name for name in node.operation.captures}
-        then, otherwise = (self._enter(node, node.bodies[name], captures) for name in ("then_branch", "else_branch"))
-        count, peak = (select(truth, a, b) if is_decided else self._greatest([a, b]) for a, b in zip(then, otherwise))
+    # Each of these gives the multiply-adds and the peak memory inside a node.
+
+    def _call(self, index: int, node: TypedNode) -> tuple[Dim, Dim]:
+        body = node.bodies[CALLED]
+        varying = [formal for formal, given in zip(body.inputs, node.inputs) if given in self._varying]
+        return self._enter(index, node, body, varying, lambda amount: amount, lambda amount: amount)
+
+    def _branches(self, index: int, node: TypedNode) -> tuple[Dim, Dim]:
+        """A conditional formula where the sizes or a small input decide, and otherwise those of the dearer branch."""
+        typed, truth = self._counting.typed, truth_of(self.graph.facts.get(node.inputs[0]))
+        running = {key: body for key, body in node.bodies.items() if body.completes}
+        if len(running) < 2:
+            truth = "then_branch" in running
+        elif not all([typed.symbols.origins[x].place is None or is_counter(typed, x) for x in symbols_of(truth)]):
+            truth = None
+        found: list[tuple[Dim, Dim]] = []
+        for key, body in [(key, running.get(key)) for key in ("then_branch", "else_branch")]:
+            if body is None:
+                found.append((0, 0))
+                continue
+            runs = Runs(typed, node, body, 1, None)
+            found.append(self._enter(index, node, body, [], runs.most, runs.most))
+            self._note(runs, node)
+            if truth is not None:
+                self.inner[index][-1] = _only_where(
+                    truth if key == "then_branch" else negate(truth), self.inner[index][-1]
+                )
+        if truth is None and found[0] != found[1]:
+            self._bound("the dearer branch, where the data decides", node)
+        count, peak = (self._greatest([a, b]) if truth is None else select(truth, a, b) for a, b in zip(*found))
         return count, peak
 
-    def _enter(self, node: TypedNode, body: TypedGraph, outer: Mapping[str, str]) -> tuple[Any, Any]:
-        """`outer` gives, for each name that the body takes from outside, the tensor here."""
+    def _turns(self, index: int, node: TypedNode) -> tuple[Dim, Dim]:
+        typed, body = self._counting.typed, node.bodies["body"]
         if not body.completes:
             return 0, 0
-        varying = {name for name, source in outer.items() if source in self._varying}
-        tally = Tally(body, varying, self._gaps, path=(*self._path, node.source))
-        return sum(tally.multiply_adds), self._greatest([0, *tally.live])
+        turns = turns_of(typed, self.graph, node, body)
+        count = self._counting.unknown_turns(node.source) if turns.count is None else self._known.simplify(turns.count)
+        if turns.count is not None and not turns.is_exact:
+            self._bound(f"all {to_text(count)} turns that it may take", node)
+        runs = Runs(typed, node, body, count, turns.counter)
+        found = self._enter(index, node, body, body.inputs, runs.total, runs.most)
+        self._note(runs, node)
+        return found
 
-    def _greatest(self, formulas: list[Any]) -> Any:
+    def _note(self, runs: Runs, node: TypedNode) -> None:
+        if not runs.is_exact:
+            self._bound("sizes inside at their greatest", node)
+        for symbol in sorted(runs.unbounded, key=lambda symbol: symbol.serial):
+            self._bound(f"{symbol.name} at its greatest in any turn", node)
+
+    def _enter(
+        self, index: int, node: TypedNode, body: TypedGraph, varying: Iterable[str], work: Change, memory: Change
+    ) -> tuple[Dim, Dim]:
+        """`varying` are those of the body's inputs that are no constants."""
+        if not body.completes:
+            return 0, 0
+        tally = self._counting.tally(body, [*varying, *self._varying.intersection(body.captures)])
+        self.inner.setdefault(index, []).append(Inner(tally, work, memory))
+        for ours, theirs in (self.uncounted, tally.uncounted), (self.bounded, tally.bounded):
+            for remark, places in theirs.items():
+                ours.setdefault(remark, []).extend([Place((node.source, *place.nodes)) for place in places])
+        return work(tally.work), memory(tally.peak)
+
+    def _greatest(self, formulas: list[Dim]) -> Dim:
         return maximum(*greatest(formulas, self._known))
+
+
+def _only_where(truth: Truth, inner: Inner) -> Inner:
+    return Inner(inner.tally, lambda x: select(truth, inner.work(x), 0), lambda x: select(truth, inner.memory(x), 0))

@@ -1,12 +1,14 @@
-"""How many parameters a model stores, and in how many bytes."""
+"""How many parameters a model stores, and in how many bytes.
+
+This is read from the file's graphs: the subgraphs of an operator such as BeamSearch hold weights, but have no types.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
-from typing import Any
 
-from onnx import SparseTensorProto
+from onnx import SparseTensorProto, TensorProto
 
 from shapecheck.graph import Graph, Model, dtypes
 from shapecheck.graph.weights import Weight
@@ -31,8 +33,8 @@ def _stored(graph: Graph) -> Iterator[tuple[str, Weight]]:
     yield from graph.initializers.items()
     for operation, _, outputs in graph.steps:
         if operation.op_type == "Constant" and outputs:
-            tensor: Any = operation.attributes.get("value", operation.attributes.get("sparse_value"))
-            if hasattr(tensor, "dims") and prod(tensor.dims) > MAX_VALUES:
+            tensor = operation.attributes.get("value", operation.attributes.get("sparse_value"))
+            if isinstance(tensor, (TensorProto, SparseTensorProto)) and prod(tensor.dims) > MAX_VALUES:
                 yield outputs[0], tensor
 
 

@@ -1,18 +1,22 @@
 """Output formats.
 
-Each is a module with `render(outcome, view)`, which gives one model's part in a form that can pass between
-processes, and `document(parts, view)`, which yields the text of all parts.
+`--help` imports this module, so its records are named tuples: attrs would take longer to import than all the rest.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from importlib import import_module
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar, cast
+
+if TYPE_CHECKING:
+    from shapecheck.report.formats.outcome import Outcome
 
 FORMATS = ("text", "json", "github", "sarif", "html")
 PASSED, FAILED, UNCHECKED = 0, 1, 2  # the exit statuses
 INTERNAL = "internal-error"  # the code of a fault of our own
+
+Body = TypeVar("Body")
 
 
 class View(NamedTuple):
@@ -26,14 +30,24 @@ class View(NamedTuple):
     brief: bool = False  # diagnostics and verdict alone
 
 
-class Part(NamedTuple):
+class Part(NamedTuple, Generic[Body]):
     """What remains of one model's check. `failure` says why it could not be done."""
 
     model: str
     status: int
     failure: str | None
-    body: Any
+    body: Body
 
 
-def load(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name}")
+class Format(Protocol[Body]):
+    """A module of this package that FORMATS names."""
+
+    def render(self, outcome: Outcome, view: View) -> Body:
+        """One model's part, in a form that can pass between processes."""
+
+    def document(self, parts: Iterable[Part[Body]], view: View) -> Iterator[str]:
+        """The text of all parts."""
+
+
+def load(name: str) -> Format[object]:
+    return cast("Format[object]", import_module(f"{__name__}.{name}"))

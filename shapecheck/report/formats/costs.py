@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from shapecheck.analysis.cost import Cost
+from shapecheck.analysis.cost.tally import Remarks
 from shapecheck.contract.refusals import sizes_text
-from shapecheck.graph import Node
 from shapecheck.report.formats import View
 from shapecheck.report.formats.amounts import bytes_text, count_text
-from shapecheck.report.formats.json import SCHEMA_VERSION
+from shapecheck.report.formats.json import SCHEMA_VERSION, Object
 from shapecheck.report.formats.pages import Page, counted
-from shapecheck.symbolic import to_text
+from shapecheck.symbolic import Dim, to_text
 from shapecheck.symbolic.factoring import readable
+from shapecheck.typed.diagnostics import Place
 
 _PEAKS_SHOWN = 3
 _LABELS = 16  # columns
 
 
-def _amount(formula: Any, rounded: Callable[[int], str]) -> str:
+def _amount(formula: Dim, rounded: Callable[[int], str]) -> str:
     if not isinstance(formula, int):
         return readable(formula) + " bytes" * (rounded is bytes_text)
     exact = f"{formula:,}" + " bytes" * (rounded is bytes_text)
@@ -47,10 +47,21 @@ def totals(cost: Cost) -> list[tuple[str, str]]:
         )
         numbers = f"{count_text(work)} multiply-adds and {bytes_text(memory)}"
         rows.append(("for example", f"{numbers} at {sizes_text(cost.example)}"))
-    for index, (what, places) in enumerate(cost.uncounted.items()):
-        where = f": {counted(len(places), 'node')}, first {places[0]}" if places[0].nodes else ", among the inputs"
-        rows.append(("" if index else "not counted", what + where))
+    counts = [f"{symbol.name} is how often {node.name} runs its body" for symbol, node in cost.turns.items()]
+    for label, texts in (
+        ("where", counts),
+        ("upper bound", _remarks(cost.bounded)),
+        ("not counted", _remarks(cost.uncounted)),
+    ):
+        rows += [("" if index else label, text) for index, text in enumerate(texts)]
     return rows
+
+
+def _remarks(remarks: Remarks) -> list[str]:
+    return [
+        what + (f": {counted(len(places), 'node')}, first {places[0]}" if places[0].nodes else ", among the inputs")
+        for what, places in remarks.items()
+    ]
 
 
 def add_row(page: Page, label: str, text: str) -> None:
@@ -71,21 +82,25 @@ def as_page(cost: Cost, top: int, view: View) -> Page:
     if largest := cost.largest(top):
         page.gap()
         page.paragraph(f"largest outputs{in_example}", "", "bold")
-        page.table([_row(bytes_text(cost.at_example(size)), size, node, None) for size, node in largest], right=[0])
+        page.table([_row(bytes_text(cost.at_example(size)), size, place, None) for size, place in largest], right=[0])
     return page
 
 
-def _row(lead: str, amount: Any, node: Node, rounded: Callable[[int], str] | None) -> tuple[str, ...]:
+def _row(lead: str, amount: Dim, place: Place, rounded: Callable[[int], str] | None) -> tuple[str, ...]:
     last = readable(amount) if not isinstance(amount, int) else rounded(amount) if rounded else ""
-    return lead, node.operation.op_type, node.name, last
+    return lead, place.node.operation.op_type, str(place), last
 
 
-def as_json(cost: Cost, top: int) -> dict[str, Any]:
-    def amount(formula: Any) -> int | str:
+def as_json(cost: Cost, top: int) -> Object:
+    def amount(formula: Dim) -> int | str:
         return formula if isinstance(formula, int) else to_text(formula)
 
-    def nodes(items: list[tuple[Any, Node]], key: str) -> list[dict[str, Any]]:
-        return [{"node": node.name, "op_type": node.operation.op_type, key: amount(x)} for x, node in items]
+    def entry(formula: Dim, place: Place, key: str) -> Object:
+        path = [node.name for node in place.nodes]
+        return {"node": place.node.name, "op_type": place.node.operation.op_type, key: amount(formula), "path": path}
+
+    def remarks(found: Remarks) -> list[Object]:
+        return [{"what": what, "nodes": [str(x) for x in places if x.nodes]} for what, places in found.items()]
 
     return {
         "schema_version": SCHEMA_VERSION,
@@ -94,12 +109,11 @@ def as_json(cost: Cost, top: int) -> dict[str, Any]:
         "weight_bytes": cost.weight_bytes,
         "multiply_adds": amount(cost.multiply_adds),
         "peak_bytes": amount(cost.peak_bytes),
-        "peaks": nodes([(formula, node) for formula, node in cost.peaks if node], "bytes"),
-        "heaviest": nodes(cost.heaviest(top), "multiply_adds"),
-        "largest": nodes(cost.largest(top), "bytes"),
+        "peaks": [entry(formula, Place((node,)), "bytes") for formula, node in cost.peaks if node],
+        "heaviest": [entry(*item, "multiply_adds") for item in cost.heaviest(top)],
+        "largest": [entry(*item, "bytes") for item in cost.largest(top)],
         "ranked_at": {symbol.name: size for symbol, size in cost.example.items()},
-        "uncounted": [
-            {"what": what, "nodes": [str(place) for place in places if place.nodes]}
-            for what, places in cost.uncounted.items()
-        ],
+        "turns": {symbol.name: node.name for symbol, node in cost.turns.items()},
+        "upper_bounds": remarks(cost.bounded),
+        "uncounted": remarks(cost.uncounted),
     }

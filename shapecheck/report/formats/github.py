@@ -31,5 +31,5 @@ def render(outcome: Outcome, view: View) -> str:
     return "".join(commands) + str(page)
 
 
-def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+def document(parts: Iterable[Part[str]], view: View) -> Iterator[str]:
     return text.document(parts, view)

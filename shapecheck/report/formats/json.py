@@ -30,7 +30,7 @@ def render(outcome: Outcome, view: View) -> str:
     return dumps(to_json(outcome, view))
 
 
-def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+def document(parts: Iterable[Part[str]], view: View) -> Iterator[str]:
     return (part.body for part in parts)
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
 from urllib.parse import quote
+
+import attrs
 
 from shapecheck import __version__
 from shapecheck.report.formats import PASSED, Part, View
 from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.json import dumps
+from shapecheck.report.formats.json import Object, dumps
 from shapecheck.report.formats.outcome import Outcome
 from shapecheck.report.formats.text import whole_message
 from shapecheck.typed.codes import CODES
@@ -20,16 +21,24 @@ from shapecheck.typed.diagnostics import Diagnostic
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
 
-def render(outcome: Outcome, view: View) -> dict[str, list[Any]]:
+@attrs.frozen
+class Findings:
+    """Of one model."""
+
+    results: list[Object]
+    failures: list[Object]
+
+
+def render(outcome: Outcome, view: View) -> Findings:
     path = outcome.path
     uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
     # GitHub shows a result only if it has a line, even in a binary file.
-    location = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
+    location: Object = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
     failures = [printable(outcome.failure)] if outcome.failure else []
-    return {
-        "results": [_result(d, outcome.ci_level(d) or "note", location, uri) for d in outcome.diagnostics],
-        "failures": [{"level": "error", "message": _message(text), "locations": [location]} for text in failures],
-    }
+    return Findings(
+        [_result(d, outcome.ci_level(d) or "note", location, uri) for d in outcome.diagnostics],
+        [{"level": "error", "message": _message(text), "locations": [location]} for text in failures],
+    )
 
 
 def _message(text: str) -> dict[str, str]:
@@ -37,7 +46,7 @@ def _message(text: str) -> dict[str, str]:
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
 
 
-def _result(diagnostic: Diagnostic, level: str, location: dict[str, Any], uri: str) -> dict[str, Any]:
+def _result(diagnostic: Diagnostic, level: str, location: Object, uri: str) -> Object:
     if place := diagnostic.place:
         node = {"name": printable(place.node.name), "fullyQualifiedName": printable(str(place)), "kind": "node"}
         location = location | {"logicalLocations": [node]}
@@ -51,7 +60,7 @@ def _result(diagnostic: Diagnostic, level: str, location: dict[str, Any], uri: s
     }
 
 
-def _rule(name: str) -> dict[str, Any]:
+def _rule(name: str) -> Object:
     if name not in CODES:  # from a user's rule
         return {"id": name}
     code = CODES[name]
@@ -64,10 +73,11 @@ def _rule(name: str) -> dict[str, Any]:
     }
 
 
-def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+def document(parts: Iterable[Part[Findings]], view: View) -> Iterator[str]:
     done = list(parts)
-    results, failures = ([item for part in done for item in part.body[key]] for key in ("results", "failures"))
-    rules = [_rule(name) for name in sorted({result["ruleId"] for result in results})]
+    results = [result for part in done for result in part.body.results]
+    failures = [failure for part in done for failure in part.body.failures]
+    rules = [_rule(name) for name in sorted({str(result["ruleId"]) for result in results})]
     invocation = {
         "executionSuccessful": not failures,
         "exitCode": max((part.status for part in done), default=PASSED),

@@ -52,7 +52,7 @@ def add_verdict(page: Page, outcome: Outcome) -> None:
     page.paragraph(f"{outcome.verdict}:", f" {named}{outcome.summary}{proof}", "error" if outcome.status else "ok")
 
 
-def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+def document(parts: Iterable[Part[str]], view: View) -> Iterator[str]:
     """One-line results stand together; longer ones are set apart."""
     statuses: Counter[int] = Counter()
     started = was_long = False

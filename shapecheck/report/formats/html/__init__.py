@@ -48,7 +48,7 @@ def render(outcome: Outcome, view: View) -> str:
     return serialise(article)
 
 
-def document(parts: Iterable[Part], view: View) -> Iterator[str]:
+def document(parts: Iterable[Part[str]], view: View) -> Iterator[str]:
     done = list(parts)
     style, script = (Path(__file__).with_name(name).read_text("ascii") for name in ("page.css", "page.js"))
     # Should text ever get through as markup, it could still neither run nor fetch anything.

@@ -1,0 +1,186 @@
+"""How often a body runs, and amounts over all those turns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from math import factorial, inf
+
+import attrs
+
+from shapecheck.analysis.cost.formulas import add_up, product
+from shapecheck.analysis.meanings import counter_of
+from shapecheck.symbolic import (
+    Condition,
+    Dim,
+    Expr,
+    Symbol,
+    Truth,
+    all_of,
+    maximum,
+    minimum,
+    select,
+    substitute,
+    symbols_of,
+)
+from shapecheck.symbolic.conditions import NonNegative, conjuncts
+from shapecheck.symbolic.quantifiers import GREATEST, Eliminator, Ends
+from shapecheck.typed.facts import AnyFact, Fact, SequenceFact
+from shapecheck.typed.graphs import TypedGraph, TypedNode
+from shapecheck.typed.model import TypedModel
+
+_MAX_LISTED = 1024  # turns, up to which an amount without a closed sum is added up turn by turn
+
+
+@attrs.frozen
+class Turns:
+    """`count` is None if nothing bounds it, and an upper bound unless `is_exact`. The `counter` starts at 0."""
+
+    count: Dim | None
+    is_exact: bool = True
+    counter: Symbol | None = None
+
+
+def turns_of(typed: TypedModel, graph: TypedGraph, node: TypedNode, body: TypedGraph) -> Turns:
+    """Of a Loop, Scan or SequenceMap in this graph."""
+    operation, inputs = node.operation, list(map(graph.facts.get, node.inputs))
+    if operation.op_type == "Loop":
+        return _of_loop(typed, graph, node, body)
+    if operation.op_type == "SequenceMap":
+        return Turns(inputs[0].length if isinstance(inputs[0], SequenceFact) else None)
+    scanned = inputs[-operation.attributes["num_scan_inputs"]]
+    if len(inputs) > len(body.inputs):  # the first Scan has a batch axis, and may be given shorter lengths
+        batch, length = _size(scanned, 0), _size(scanned, 1)
+        return Turns(None if batch is None or length is None else batch * length, not node.inputs[0])
+    return Turns(_size(scanned, (operation.attributes.get("scan_input_axes") or [0])[0]))
+
+
+def _size(fact: AnyFact | None, axis: int) -> Dim | None:
+    return fact.shape[axis] if isinstance(fact, Fact) and fact.shape else None
+
+
+def truth_of(fact: AnyFact | None) -> Truth | None:
+    """Of a one-element boolean tensor."""
+    value = fact.value[0] if isinstance(fact, Fact) and fact.value else None
+    return value if isinstance(value, (bool, Condition)) else None
+
+
+def _of_loop(typed: TypedModel, graph: TypedGraph, node: TypedNode, body: TypedGraph) -> Turns:
+    """A scan output has one item a turn. Without one, the body's guard and its own condition tell."""
+    counter = counter_of(body)
+    for name in node.outputs[max(len(node.inputs) - 2, 0) :]:
+        if (count := _size(graph.facts.get(name), 0)) is not None:
+            return Turns(count, True, counter)
+    if counter is None:
+        return Turns(None)
+    is_local = _local_to(typed, node, body)
+    going_on = truth_of(body.facts.get(body.outputs[0]))
+    entered = [part for part in conjuncts(body.guard) if counter not in symbols_of(part)]
+    allowing = [_passes(part, counter, is_local) for part in conjuncts(body.guard) if counter in symbols_of(part)]
+    # The turn in which the body's condition first fails is still taken.
+    ending = [_passes(part, counter, is_local) for part in conjuncts(going_on or False) if part is not True]
+    limits = [x for x in allowing if x is not None] + [x + 1 for x in ending if x is not None and going_on is not None]
+    if not limits:
+        return Turns(None, False, counter)
+    is_exact = going_on is not None and None not in (*allowing, *ending)
+    plain = [part for part in entered if all([typed.symbols.origins[x].place is None for x in symbols_of(part)])]
+    return Turns(select(all_of(plain), minimum(*limits), 0), is_exact and len(plain) == len(entered), counter)
+
+
+def _passes(condition: Truth, counter: Symbol, is_local: Callable[[Symbol], bool]) -> Dim | None:
+    """For how many turns from the first a condition holds, if it is a fixed limit on the counter."""
+    if condition is False:
+        return 0
+    pace, slack = condition.args[0].split(counter) if isinstance(condition, NonNegative) else (0, 0)
+    if isinstance(pace, int) and pace < 0 and not any(map(is_local, symbols_of(slack))):
+        return maximum(slack // -pace + 1, 0)
+    return None
+
+
+def _local_to(typed: TypedModel, node: TypedNode, body: TypedGraph) -> Callable[[Symbol], bool]:
+    """Whether a symbol stands for something in just one run of the body."""
+    counter = counter_of(body) if node.operation.op_type == "Loop" else None
+    outside = symbols_of(body.guard) - {counter}
+
+    def is_local(symbol: Symbol) -> bool:
+        origin = typed.symbols.origins.get(symbol)
+        return bool(origin and origin.place and node.source in origin.place.nodes and symbol not in outside)
+
+    return is_local
+
+
+class Runs:
+    """Takes amounts out of a branch or a repeated body.
+
+    `is_exact` turns false once a result is only an upper bound. `unbounded` gathers the sizes that may change between
+    turns but had to stay in a result, where they stand for their greatest value.
+    """
+
+    def __init__(
+        self, typed: TypedModel, node: TypedNode, body: TypedGraph, count: Dim, counter: Symbol | None
+    ) -> None:
+        self._typed, self._body, self._count, self._counter = typed, body, count, counter
+        self._is_local = _local_to(typed, node, body)
+        self.is_exact = True
+        self.unbounded: set[Symbol] = set()
+
+    def total(self, amount: Dim) -> Dim:
+        """Over all runs."""
+        amount, count, counter = self._bounded(amount, keep=self._counter), self._count, self._counter
+        if counter is None or not isinstance(amount, Expr) or counter not in amount.symbols:
+            return amount * count
+        if all([atom is counter or counter not in atom.symbols for atom in amount.atoms]):
+            return _polynomial_sum(amount, counter, count)
+        if isinstance(count, int) and count <= _MAX_LISTED:
+            return add_up([substitute(amount, {counter: turn}) for turn in range(count)])
+        self.is_exact = False
+        return self._bounded(amount) * count
+
+    def most(self, amount: Dim) -> Dim:
+        """In any one run."""
+        return self._bounded(amount)
+
+    def _bounded(self, amount: Dim, keep: Symbol | None = None) -> Dim:
+        """Without local symbols, as far as they have upper bounds. Bounds name only earlier symbols."""
+        passed = {keep}
+        while left := [x for x in symbols_of(amount) - passed if self._is_local(x)]:
+            passed.add(symbol := max(left, key=lambda x: x.serial))
+            eliminator = Eliminator({symbol}.__contains__, {symbol: self._ends(symbol)}, self._body.known())
+            if (bound := eliminator.bound(amount, GREATEST)) is None:
+                self.unbounded |= {symbol} if self._count != 1 else set()
+                continue
+            if symbol is not self._counter or bound != substitute(amount, {symbol: self._last}):
+                self.is_exact = False
+            amount = bound
+        return amount
+
+    @property
+    def _last(self) -> Dim:
+        return maximum(self._count - 1, 0)
+
+    def _ends(self, symbol: Symbol) -> Ends:
+        if symbol is self._counter:
+            return 0, self._last
+        known = self._body.known()
+        stated = list(_upper_bounds(symbol, [*known.relations(), *self._typed.conditions.definitions]))
+        most = known.bounds(symbol)[1]
+        return None, minimum(*stated) if stated else None if most == inf else int(most)
+
+
+def _upper_bounds(symbol: Symbol, conditions: Iterable[Truth]) -> Iterator[Dim]:
+    for part in [part for condition in conditions for part in conjuncts(condition)]:
+        factor, rest = part.args[0].split(symbol) if isinstance(part, NonNegative) else (0, 0)
+        if isinstance(factor, int) and factor < 0 and all([x.serial < symbol.serial for x in symbols_of(rest)]):
+            yield rest // -factor
+
+
+def _polynomial_sum(amount: Expr, counter: Symbol, count: Dim) -> Dim:
+    """By Newton's series: the k-th difference at 0 counts `count choose k + 1` times."""
+    degree = max([monomial.count(counter) for monomial in amount.terms])
+    values: list[Dim] = [substitute(amount, {counter: turn}) for turn in range(degree + 1)]
+    scale = factorial(degree + 1)
+    scaled: Dim = 0
+    for order in range(1, degree + 2):
+        scaled += values[0] * (scale // factorial(order)) * product([count - k for k in range(order)])
+        values = [later - earlier for earlier, later in pairwise(values)]
+    return scaled // scale
