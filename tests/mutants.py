@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from shapecheck import check
-from shapecheck.analysis.verification.runtime import Refusal, Runtime
+from shapecheck.analysis.verification.sessions import Refusal, Runtime
 from shapecheck.contract import samples
 from shapecheck.contract.comparison import Comparison
 from shapecheck.graph import Model

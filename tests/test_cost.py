@@ -1,4 +1,5 @@
 import io
+import json
 import sys
 import tracemalloc
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 import shapecheck
 from shapecheck.analysis.cost import Cost, fitting
+from shapecheck.cli import main
 from shapecheck.report.formats.amounts import bytes_text, count_text, read_bytes
 from shapecheck.symbolic import substitute
 
@@ -159,23 +161,125 @@ BRANCHES = """y = If(c) <then_branch = t () => (p) { p = MatMul(x, w) },
 
 
 def test_branches():
-    assert str(cost_of(f"g (float[n, 4] x, float[4, 4] w, bool c) => (y) {{ {BRANCHES} }}").multiply_adds) == "32 * n"
+    by_flag = cost_of(f"g (float[n, 4] x, float[4, 4] w, bool c) => (y) {{ {BRANCHES} }}")
+    assert str(by_flag.multiply_adds) == "16 * n if c != 0 else 32 * n" and not by_flag.bounded
+    by_data = cost_of(f"g (float[n, 4] x, float[4, 4] w, float f) => (y) {{ c = Cast<to = 9>(f) {BRANCHES} }}")
+    assert str(by_data.multiply_adds) == "32 * n"
+    assert list(by_data.bounded) == ["the dearer branch, where the data decides"]
     by_size = "g (float[n, 4] x, float[4, 4] w) => (y) <int64 k = {20}> { s = Size(x)  c = Greater(s, k)"
     formula = cost_of(f"{by_size} {BRANCHES} }}").multiply_adds
     assert (at(formula, n=5), at(formula, n=6)) == (5 * 32, 6 * 16)
 
 
+def test_memory_is_that_of_the_worse_value_of_a_flag():
+    text = f"g (float[8, 4] x, float[4, 4] w, bool c) => (y) {{ {BRANCHES} }}"
+    needs = [fitting.needed_bytes(cost_of(text, values=values)) for values in ({}, {"c": True}, {"c": False})]
+    assert needs == [448, 320, 448]
+
+
+def looping(body, count="m", go="", inputs="", before=""):
+    """The state is `s`, at first `x`, and the body makes the next, `t`, and the condition `d`."""
+    return f"""g (float[n, 4] x, float[4, 4] w, int64 m{inputs}) => (y) <bool yes = {{1}}, int64 five = {{5}}> {{
+        {before} [loop] y = Loop({count or '""'}, {go or '""'}, x)
+            <body = b (int64 i, bool c, float[] s) => (d, t) {{ {body} }}> }}"""
+
+
+STEADY = "[step] t = MatMul(s, w)"
+GROWING = "d = Identity(c)  t = Concat<axis = 0>(s, x)"
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        (looping(f"d = Identity(c) {STEADY}"), lambda n, m: 16 * n * max(m, 0)),
+        (looping(f"d = Less(i, m) {STEADY}", "", "yes"), lambda n, m: 16 * n * (max(m, 0) + 1)),
+        (looping(f"d = Less(i, five) {STEADY}", "m", "yes"), lambda n, m: 16 * n * min(max(m, 0), 6)),
+        (looping(f"{GROWING} p = MatMul(s, w)"), lambda n, m: sum(16 * n * (i + 1) for i in range(m))),
+        (
+            looping(f"{GROWING} u = Transpose(s) p = MatMul(s, u)"),
+            lambda n, m: sum(4 * (n * (i + 1)) ** 2 for i in range(m)),
+        ),
+        (
+            looping(
+                "d = Identity(c) t = Loop(i, , s)"
+                " <body = e (int64 j, bool k, float[] r) => (k, q) {{ q = MatMul(r, w) }}>"
+            ),
+            lambda n, m: sum(16 * n * i for i in range(m)),
+        ),
+        (
+            looping(f"d = Identity(c) late = Greater(i, m) t = If(late) {BRANCHES.partition('(c)')[2]}", "five"),
+            lambda n, m: sum(16 * n if i > m else 32 * n for i in range(5)),
+        ),
+        (
+            """g (float[4, n] x, float[4, 3] w) => (y) {
+                y = Scan<num_scan_inputs = 1, scan_input_axes = [1], body = b (r) => (t) { t = MatMul(r, w) }>(x) }""",
+            lambda n, m: 12 * n,
+        ),
+        (
+            """g (float[n, 4] x, float[4, 3] w) => (y) { rows = SplitToSequence(x)
+                y = SequenceMap<body = b (r) => (t) { t = MatMul(r, w) }>(rows) }""",
+            lambda n, m: 12 * n,
+        ),
+    ],
+    ids=["for", "while", "both", "growing", "squared", "nested", "branch on the turn", "Scan", "SequenceMap"],
+)
+def test_bodies_count_in_every_turn(text, count):
+    cost = cost_of(text)
+    assert not cost.uncounted and (not cost.bounded or "late" in text)  # whose memory alone is bounded
+    for n, m in (1, 1), (3, 0), (2, -1), (2, 3), (5, 9):
+        assert at(cost.multiply_adds, n=n, m=m) == count(n, m)
+
+
+def test_a_loop_peaks_in_its_last_turn():
+    cost = cost_of(looping(f"{GROWING} p = MatMul(s, w)", "five"), dims={"n": 1})
+    inputs, result, inside = 16 + 64, 6 * 16, 6 * 16 + 5 * 16
+    assert cost.peak_bytes == inputs + result + inside
+    assert [(size, str(place)) for size, place in cost.largest(3)][1:] == [
+        (96, "loop > Concat #1 -> t"),
+        (80, "loop > MatMul #2 -> p"),
+    ]
+
+
+ON_DATA = "total = ReduceSum<keepdims = 0>(s)  d = Cast<to = 9>(total)"
+
+
+def test_turns_that_the_data_decides():
+    bounded = cost_of(looping(f"{ON_DATA} {STEADY}", "five", "yes"))
+    assert (str(bounded.multiply_adds), list(bounded.bounded)) == ("80 * n", ["all 5 turns that it may take"])
+    endless = cost_of(looping(f"{ON_DATA} {STEADY}", "", "yes"))
+    assert str(endless.multiply_adds) == "16 * n * turns" and [x.name for x in endless.turns.values()] == ["loop"]
+    shown = cost_of(looping(f"{ON_DATA} t = Concat<axis = 0>(s, x) p = MatMul(x, w)", "", "yes"), dims={"n": 2})
+    assert str(shown.multiply_adds) == "32 * trips" and not shown.bounded
+
+
+def test_sizes_without_a_closed_sum_give_an_upper_bound_that_is_said():
+    halved = "k = Constant<value_ints = [2]>() h = Div(i, k) z = Sub(k, k) part = Slice(x, z, h) p = MatMul(part, w)"
+    cost = cost_of(looping(f"d = Identity(c) t = Identity(s) {halved}"))
+    assert list(cost.bounded) == ["sizes inside at their greatest"]
+    assert sum(16 * min(i // 2, 9) for i in range(7)) <= at(cost.multiply_adds, n=9, m=7) == 7 * 16 * 3
+    picked = "first = ReduceMax<keepdims = 0>(s, one) b = Cast<to = 9>(first) kept = Compress<axis = 0>(s, b)"
+    one = "one = Constant<value_ints = [1]>()"
+    cost = cost_of(looping(f"d = Identity(c) t = Identity(s) {one} {picked} p = MatMul(kept, w)", "five"))
+    assert str(cost.multiply_adds) == "80 * n" and cost.bounded
+
+
+def test_inner_nodes_are_ranked(tmp_path, capsys):
+    text = looping(f"d = Identity(c) {STEADY}", "five", before="[once] p = MatMul(x, w)")
+    onnx.save(onnx.parser.parse_model(HEADER + text), path := tmp_path / "model.onnx")
+    assert main(["cost", str(path), "--no-config", "--format", "json"]) == 0
+    heaviest = json.loads(capsys.readouterr().out)["heaviest"]
+    assert [(x["path"], x["multiply_adds"]) for x in heaviest] == [(["loop", "step"], "80 * n"), (["once"], "16 * n")]
+
+
 def test_what_cannot_be_counted_is_said():
-    cost = cost_of("""g (float[n, 8, 1] x, int64 m) => (y, z, f) {
+    cost = cost_of("""g (float[n, 8, 1] x) => (y, f) {
         [odd] y = local.Odd(x)
         [fourier] f = DFT(x)
-        [loop] z = Loop(m, , x) <body = b (int64 i, bool c, float[] s) => (c, t) { t = Relu(s) }>
     }""")
     assert {what: [str(place) for place in places] for what, places in cost.uncounted.items()} == {
         "memory of tensors whose size is unknown": ["odd"],
         "multiply-adds of local.Odd, which has no rule": ["odd"],
         "multiply-adds where there is no formula for DFT": ["fourier"],
-        "the body of Loop": ["loop"],
     }
 
 
@@ -194,10 +298,29 @@ def test_largest_fit_where_memory_does_not_grow_with_the_size():
 
 
 def test_largest_fit_takes_data_dependent_sizes_at_their_bound():
-    assert fitting.largest_fit(cost_of("g (float[n] x) => (y) { y = NonZero(x) }"), "n", 1200) == (100, 1200, False)
+    assert fitting.largest_fit(cost_of("g (float[n] x) => (y) { y = NonZero(x) }"), "n", 1200) == fitting.Fit(100, 1200)
     unbounded = cost_of("g (float[n] x, int64[1] s) => (y) { y = ConstantOfShape(s) }")
     with pytest.raises(shapecheck.UsageError, match="nothing bounds"):
         fitting.largest_fit(unbounded, "n", 1200)
+
+
+def test_largest_fit_stays_where_all_data_is_safe():
+    cost = cost_of("""g (bool[seq] is_token) => (y) <float[5] table = {0, 1, 2, 3, 4}, int64 axis = {0}> {
+        ones = Cast<to = 7>(is_token)  places = CumSum(ones, axis)  y = Gather(table, places)
+    }""")
+    fit = fitting.largest_fit(cost, "seq", 2**30)
+    assert (fit.size, fit.is_largest_accepted) == (4, True)
+
+
+def test_largest_fit_leaves_nothing_unchecked():
+    square = cost_of("""g (float[n] x) => (y) {
+        s = Shape(x)  f = Cast<to = 1>(s)  r = Sqrt(f)  side = Cast<to = 7>(r)  both = Concat<axis = 0>(side, side)
+        image = Reshape(x, both)  y = Size(image)
+    }""")
+    assert fitting.largest_fit(square, "n", 4 * 140).size == 121
+    odd = Cost(shapecheck.check(onnx.parser.parse_model(HEADER + "g (float[n] x) => (y) { y = local.Odd(x) }")).typed)
+    with pytest.raises(shapecheck.ShapecheckError, match="memory allows n = 100, but we cannot prove"):
+        fitting.largest_fit(odd, "n", 400)
 
 
 def test_amounts():

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import numpy as np
@@ -12,6 +13,7 @@ from shapecheck import ShapecheckError, check
 from shapecheck.analysis.verification import verify
 from shapecheck.cli import main
 from shapecheck.solver import Unknown, registry
+from shapecheck.symbolic import minimum
 
 RELU = "(float[n,m] x) => (y) { t = Relu (x)  y = Neg (t) }"
 
@@ -84,6 +86,85 @@ def test_finds_a_false_value():
         return [x.rank]
 
     assert "element 0 is" in verify(check(parse("(float[n,m] x) => (y) { y = Shape (x) }")).typed).wrong["y"]
+
+
+FUNCTIONS = """
+    <domain: "local", opset_import: ["" : 18, "local" : 1]> Twice (a) => (c) { b = local.Once (a)  c = local.Once (b) }
+    <domain: "local", opset_import: ["" : 18]> Once (a) => (c) { t = Relu (a)  c = Concat <axis = 0> (t, t) }
+    <domain: "local", opset_import: ["" : 18]> Pick (k, a) => (c, unused) { unused = Neg (a)
+        c = If (k) <then_branch = p () => (t) { t = Relu (a) }, else_branch = q () => (e) { e = Abs (a) }> }"""
+BRANCHES = """<then_branch = p () => (float[] t) { t = Relu (x) }, else_branch = q () => (float[] e) { e = Abs (x) }>"""
+INSIDE = {
+    "flag": f"(float[n,m] x, bool c) => (y) {{ y = If (c) {BRANCHES} }}",
+    "rate": f"(float[n,m] x, int64 sr) => (y) <int64 k = {{16000}}> {{ c = Equal (sr, k)  y = If (c) {BRANCHES} }}",
+    "calls": "(float[n,m] x) => (y) { y = local.Twice (x) }" + FUNCTIONS,
+    "branch in a call": "(float[n,m] x, bool k) => (y) { y = local.Pick (k, x) }" + FUNCTIONS,
+    "growing": """(float[n,m] x, int64 k) => (y) { y = Loop (k, , x) <body = b (int64 i, bool c, float[] s)
+        => (bool d, float[] u) { d = Identity (c)  t = Relu (s)  u = Concat <axis = 0> (t, x)  size = Shape (u) }> }""",
+    "doubling": """(float[n,m] x, int64 k) => (y) { y = Loop (k, , x) <body = b (int64 i, bool c, float[] s)
+        => (bool d, float[] u) { d = Identity (c)  u = local.Once (s)  found = NonZero (u) }> }"""
+    + FUNCTIONS,
+    "nested": """(float[n,m] x, int64 k) => (y) { y = Loop (k, , x) <body = b (int64 i, bool c, float[] s)
+        => (bool c, float[] u) { u = Loop (i, , s) <body = e (int64 j, bool d, float[] r) => (bool d, float[] t)
+        { t = Relu (r) }> }> }""",
+    "Scan": """(float[k,n,m] x) => (y) { y = Scan <num_scan_inputs = 1, scan_output_axes = [1],
+        body = b (float[] r) => (float[] t) { t = Relu (r) }> (x) }""",
+    "SequenceMap": """(float[n,m] x) => (y) { rows = SplitToSequence (x)
+        y = SequenceMap <body = b (float[] r) => (float[] t) {
+            t = Relu (r)  parts = SplitToSequence <axis = 1> (t) }> (rows) }""",
+}
+
+
+@pytest.mark.parametrize("name", INSIDE)
+def test_confirms_the_tensors_inside_bodies(name):
+    typed = check(parse(INSIDE[name])).typed
+    result = verify(typed)
+    assert (result.ok, result.right) == (True, typed.computed) and len(typed.computed) > len(typed.graph.computed)
+
+
+@pytest.mark.parametrize("name", INSIDE)
+def test_finds_a_false_rule_inside_bodies(name):
+    """Nothing outside the bodies shows the false tensor."""
+    shapecheck.rule("Tanh")(lambda s, x: [*x.shape, 1])
+    text = INSIDE[name].replace("t = Relu", "seen = Tanh (OPERAND)  t = Relu")
+    text = re.sub(r"OPERAND(\)  t = Relu \((\w))", r"\2\1", text)
+    result = verify(check(parse(text)).typed)
+    assert result.wrong and all(name.endswith("seen") and "its rank is" in x for name, x in result.wrong.items())
+
+
+def test_every_turn_is_compared():
+    shapecheck.rule("Relu")(lambda s, x: [minimum(x.shape[0], 40), x.shape[1]])
+    text = INSIDE["growing"].replace("(t, x)", "(s, x)")
+    assert not verify(check(parse(text), dims={"n": 1}, values={"k": 40}).typed).wrong
+    fault = verify(check(parse(text), dims={"n": 1}, values={"k": 41}).typed).wrong["t"]
+    assert "axis 0 is 41, not 40 at iteration" in fault
+
+
+def test_finds_a_false_element_type_inside_a_body():
+    @shapecheck.rule("Cast")
+    def always_double(s, x, *, to):
+        s.output.dtype = onnx.TensorProto.DOUBLE
+        return x.shape
+
+    result = verify(check(parse(INSIDE["flag"].replace("t = Relu", "seen = Cast <to = 7> (x)  t = Relu"))).typed)
+    assert list(result.wrong) == ["seen"] and "another element type" in result.wrong["seen"]
+
+
+def test_a_branch_that_no_run_takes_is_not_reached(command):
+    text = f"""(float[n] x) => (y) {{ nan = IsNaN (x)  flat = Cast <to = 1> (nan)  any = ReduceMax <keepdims = 0> (flat)
+        c = Cast <to = 9> (any)  [pick] y = If (c) {BRANCHES} }}"""
+    status, out, _ = command(text)
+    assert status == 0 and "not reached 1 tensor in pick > then_branch" in out
+    assert "6 right, 0 unresolved, 0 wrong, 1 not reached in 4 runs" in out
+
+
+def test_tries_both_values_of_a_flag_unless_one_is_given(command):
+    def result(*words):
+        return json.loads(command(INSIDE["flag"], "--runs", "1", "--format", "json", *words)[1])
+
+    assert [run["sizes"]["c"] for run in result()["runs"]] == [1, 0] and result()["right"] == 3
+    given = result("--value", "c=false")
+    assert (len(given["runs"]), given["right"], given["not_reached"]) == (1, 2, [])
 
 
 def test_an_unresolved_tensor_is_not_wrong(command):

@@ -73,4 +73,5 @@ def _dispatch(words: list[str]) -> int:
         allow_abbrev=False,
     )
     command.configure(parser)
-    return command.execute(parser.read(words))
+    status: int = command.execute(parser.read(words))
+    return status

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from shapecheck.cli import options, terminal
@@ -49,11 +50,13 @@ def _as_json(typed: TypedModel, result: Verification) -> dict[str, object]:
         "right": len(result.right),
         "unresolved": result.unresolved,
         "wrong": result.wrong,
+        "not_reached": result.not_reached,
     }
 
 
 def _as_text(typed: TypedModel, result: Verification) -> str:
     from shapecheck.report.formats.pages import Page, counted
+    from shapecheck.typed.model import path_text
 
     page = Page(terminal.view())
     for run in result.runs:
@@ -70,6 +73,11 @@ def _as_text(typed: TypedModel, result: Verification) -> str:
         if len(tensors) > _SHOWN:
             page.paragraph(label, f" {len(tensors) - _SHOWN:,} more, which --format json lists", style)
     counts = f"{len(result.right):,} right, {len(result.unresolved):,} unresolved, {len(result.wrong):,} wrong"
+    if result.not_reached and compared:
+        counts += f", {len(result.not_reached):,} not reached"
+        bodies = Counter([path_text(typed.inner[name].path) for name in result.not_reached])
+        for body, count in list(bodies.items())[:_SHOWN]:
+            page.paragraph("not reached", f" {counted(count, 'tensor')} in {body}", "label")
     summary = f"{counts} in {counted(compared, 'run')}" if compared else "no tensor could be compared"
     if failed := len(result.runs) - compared:
         summary += f"; {counted(failed, 'run')} failed, on the made-up data or for a requirement that was not found"

@@ -113,6 +113,7 @@ class Comparison(Witness):
         super().__init__(sizes)
         by_tensor = {name: list(claims(typed.facts[name], value)) for name, value in values.items()}
         self.bind(everything := [claim for listed in by_tensor.values() for claim in listed])
+        self.shown = dict(self.sizes)  # the others are only some values that fit
         self._solve_for_the_rest([claim for claim in everything if claim.is_size and self.is_open(claim)])
         self.wrong: dict[str, str] = {}
         self.confirmed: set[str] = set()

@@ -14,8 +14,9 @@ from shapecheck.contract.binding import Sizes
 from shapecheck.errors import LimitExceeded, ShapecheckError, UsageError
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.symbolic import Dim, Evaluator, Kind, Symbol, Truth, eq, symbols_of
+from shapecheck.symbolic import Condition, Dim, Evaluator, Kind, Symbol, Truth, all_of, eq, negate, symbols_of
 from shapecheck.symbolic.boxes import at
+from shapecheck.symbolic.conditions import conjuncts
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, symbols_in
 from shapecheck.typed.model import TypedModel
@@ -29,6 +30,7 @@ _SPREADS = (8, 32, 80)  # how far above the least sizes the runs go, in turn
 _SMALL_SPREAD = 3  # of batch sizes and of integer arguments
 _ATTEMPTS_PER_RUN = 4
 _ANY_SIZE = 2
+_MAX_MORE_RUNS = 8  # for cases that no other run meets
 
 
 def input_symbols(typed: TypedModel) -> list[Symbol]:
@@ -49,11 +51,13 @@ def _within(conditions: Iterable[Truth | None], symbols: Iterable[Symbol]) -> li
     return [condition for condition in conditions if condition is not None and symbols_of(condition) <= known]
 
 
-def _find(typed: TypedModel, wishes: Mapping[Symbol, int], fixed: Mapping[Symbol, int]) -> Sizes | None:
+def _find(
+    typed: TypedModel, wishes: Mapping[Symbol, int], fixed: Mapping[Symbol, int], also: Truth = True
+) -> Sizes | None:
     """Near the wishes; if it can be, where the provisos hold whatever the data."""
     provisos = typed.conditions.provisos
     safe = _within([c for p in provisos for c in (p.safe_formula, p.enough) if c is not False], input_symbols(typed))
-    needed = [*input_conditions(typed), *[eq(symbol, size) for symbol, size in fixed.items()]]
+    needed = [*input_conditions(typed), also, *[eq(symbol, size) for symbol, size in fixed.items()]]
     found = find_sizes([*needed, *safe], wishes) if safe else None
     return find_sizes(needed, wishes) if found is None else found
 
@@ -72,16 +76,43 @@ def choose_sizes(typed: TypedModel, count: int) -> list[Sizes]:
         spread = _SPREADS[attempt % len(_SPREADS)]
         wishes = {symbol: least[symbol] + random.randint(1, _SMALL_SPREAD) for symbol in symbols}
         wishes |= {s: least[s] + random.randint(spread // 2, spread) for s in symbols if s not in small}
+        wishes |= dict.fromkeys(symbols_in(tuple(_flags(typed))), attempt % 2)
         if (sizes := _find(typed, wishes, {})) is not None and sizes not in chosen:
             chosen.append(sizes)
     return chosen
 
 
+def _flags(typed: TypedModel) -> list[Condition]:
+    values = [x for name in typed.inputs for x in getattr(typed.graph.facts[name], "value", None) or ()]
+    return [value for value in values if isinstance(value, Condition)]
+
+
+def _cases(typed: TypedModel) -> list[Condition]:
+    """Each value of each flag, and what entering each body asks of the input symbols."""
+    symbols, flags = input_symbols(typed), _flags(typed)
+    guards = [[part for node, key in path for part in conjuncts(node.bodies[key].guard)] for path, _ in typed.bodies]
+    cases = [*flags, *map(negate, flags), *[all_of(_within(parts, symbols)) for parts in guards]]
+    return [case for case in dict.fromkeys(cases) if isinstance(case, Condition)]
+
+
+def covering(typed: TypedModel, chosen: list[Sizes]) -> list[Sizes]:
+    """These sizes, and more where the inputs can give a flag another value or lead into another body."""
+    found = list(chosen)
+    for case in _cases(typed):
+        is_wanted = len(found) < len(chosen) + _MAX_MORE_RUNS and not any([Evaluator(sizes)(case) for sizes in found])
+        if is_wanted and (sizes := _find(typed, chosen[-1], {}, case)) is not None:
+            found.append(sizes)
+    return found
+
+
 def refilled(typed: TypedModel, sizes: Sizes, filling: int | None) -> Sizes:
-    """The same sizes, with each integer argument as near to the filling as the requirements allow."""
+    """The same sizes and cases, with each integer argument as near to the filling as the requirements allow."""
     arguments = {symbol: filling for symbol in sizes if symbol.kind == Kind.VALUE and filling is not None}
     kept = {symbol: size for symbol, size in sizes.items() if symbol not in arguments}
-    return sizes | (_find(typed, sizes | arguments, kept) or {}) if arguments else sizes
+    if not arguments:
+        return sizes
+    met = all_of([case for case in _cases(typed) if Evaluator(sizes)(case)])
+    return sizes | (_find(typed, sizes | arguments, kept, met) or {})
 
 
 def missing(typed: TypedModel, given: Mapping[str, object]) -> list[str]:

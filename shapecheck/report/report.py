@@ -125,8 +125,8 @@ class Report:
 
         return compile_preflight(self.typed)
 
-    def compile(self, backend: str = "numpy", **options: object) -> Program:
+    def compile(self, backend: str = "numpy", *, device: object = None, checked: bool = False) -> Program:
         """A program that runs the model on "numpy" or "torch"."""
         from shapecheck.backends import compile_program
 
-        return compile_program(self.typed, backend, **options)
+        return compile_program(self.typed, backend, device, checked=checked)

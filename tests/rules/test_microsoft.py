@@ -12,7 +12,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from shapecheck import check
 from shapecheck.analysis.verification import verify
-from shapecheck.analysis.verification.runtime import Refusal
+from shapecheck.analysis.verification.sessions import Refusal
 from shapecheck.contract import samples
 from shapecheck.solver.registry import all_rules
 

@@ -41,7 +41,7 @@ def _given(cost: Cost, *conditions: Truth) -> Constraints | None:
 
 
 def needed_bytes(cost: Cost, known: Constraints | None = None) -> int:
-    """Weights and peak activations, with each size that depends on the data at its bound, and each flag at its worst."""
+    """Weights and peak activations, with each size that the data decides at its bound, and each flag at its worst."""
     known = known or cost.known
     peaks = [known.simplify(formula) for formula, _ in cost.peaks]
     if unpinned := [symbol.label for symbol in _symbols(peaks) if symbol.is_input]:

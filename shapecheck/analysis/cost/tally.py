@@ -10,10 +10,9 @@ import attrs
 
 from shapecheck.analysis.cost import products
 from shapecheck.analysis.cost.formulas import add_up, greatest, product
-from shapecheck.analysis.cost.turns import Runs, truth_of, turns_of
-from shapecheck.analysis.meanings import is_counter
+from shapecheck.analysis.cost.turns import Runs, is_foreseen, truth_of, turns_of
 from shapecheck.graph import Node, Operation, dtypes
-from shapecheck.symbolic import Dim, Kind, Symbol, Truth, maximum, negate, select, symbols_of, to_text
+from shapecheck.symbolic import Dim, Kind, Symbol, Truth, maximum, negate, select, to_text
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, is_resolved, map_terms, type_only
 from shapecheck.typed.graphs import CALLED, TypedGraph, TypedNode, Verdict
@@ -205,7 +204,7 @@ class Tally:
         running = {key: body for key, body in node.bodies.items() if body.completes}
         if len(running) < 2:
             truth = "then_branch" in running
-        elif not all([typed.symbols.origins[x].place is None or is_counter(typed, x) for x in symbols_of(truth)]):
+        elif truth is not None and not is_foreseen(typed, truth):
             truth = None
         found: list[tuple[Dim, Dim]] = []
         for key, body in [(key, running.get(key)) for key in ("then_branch", "else_branch")]:

@@ -9,9 +9,10 @@ from math import factorial, inf
 import attrs
 
 from shapecheck.analysis.cost.formulas import add_up, product
-from shapecheck.analysis.meanings import counter_of
+from shapecheck.analysis.meanings import counter_of, is_counter
 from shapecheck.symbolic import (
     Condition,
+    Constraints,
     Dim,
     Expr,
     Symbol,
@@ -66,25 +67,51 @@ def truth_of(fact: AnyFact | None) -> Truth | None:
 
 
 def _of_loop(typed: TypedModel, graph: TypedGraph, node: TypedNode, body: TypedGraph) -> Turns:
-    """A scan output has one item a turn. Without one, the body's guard and its own condition tell."""
+    """A scan output has one item a turn. Without one, the limits on the loop tell, or a state that grows steadily."""
     counter = counter_of(body)
     for name in node.outputs[max(len(node.inputs) - 2, 0) :]:
         if (count := _size(graph.facts.get(name), 0)) is not None:
             return Turns(count, True, counter)
     if counter is None:
-        return Turns(None)
+        return Turns(None, False)
+    limited = _by_limits(typed, node, body, counter)
+    for inside, outside in zip(body.inputs[2:], () if limited.is_exact else node.outputs):
+        for during, after in zip(_numbers(body.facts.get(inside)), _numbers(graph.facts.get(outside))):
+            pace, start = during.split(counter) if isinstance(during, Expr) else (0, 0)
+            if isinstance(pace, int) and pace and after is not None and counter not in symbols_of(start):
+                return Turns((after - start) // pace, True, counter)
+    return limited
+
+
+def _numbers(fact: AnyFact | None) -> tuple[Dim | None, ...]:
+    """The sizes of a tensor and then its elements, or the length of a sequence."""
+    if isinstance(fact, SequenceFact):
+        return (fact.length,)
+    return (*fact.shape, *(fact.value or ())) if isinstance(fact, Fact) and fact.shape is not None else ()
+
+
+def _by_limits(typed: TypedModel, node: TypedNode, body: TypedGraph, counter: Symbol) -> Turns:
+    """From the body's guard, which has the trip count, and from the condition that the body gives."""
     is_local = _local_to(typed, node, body)
     going_on = truth_of(body.facts.get(body.outputs[0]))
     entered = [part for part in conjuncts(body.guard) if counter not in symbols_of(part)]
     allowing = [_passes(part, counter, is_local) for part in conjuncts(body.guard) if counter in symbols_of(part)]
     # The turn in which the body's condition first fails is still taken.
-    ending = [_passes(part, counter, is_local) for part in conjuncts(going_on or False) if part is not True]
-    limits = [x for x in allowing if x is not None] + [x + 1 for x in ending if x is not None and going_on is not None]
+    parts = [] if going_on is None else [part for part in conjuncts(going_on) if part is not True]
+    ending = [_passes(part, counter, is_local) for part in parts]
+    limits = [x for x in allowing if x is not None] + [x + 1 for x in ending if x is not None]
     if not limits:
         return Turns(None, False, counter)
-    is_exact = going_on is not None and None not in (*allowing, *ending)
-    plain = [part for part in entered if all([typed.symbols.origins[x].place is None for x in symbols_of(part)])]
-    return Turns(select(all_of(plain), minimum(*limits), 0), is_exact and len(plain) == len(entered), counter)
+    most = minimum(*limits)
+    needed = [part for part in entered if not Constraints([most >= 1]).entails(part)]
+    plain = [part for part in needed if is_foreseen(typed, part)]
+    is_exact = going_on is not None and None not in (*allowing, *ending) and len(plain) == len(needed)
+    return Turns(select(all_of(plain), most, 0), is_exact, counter)
+
+
+def is_foreseen(typed: TypedModel, condition: Truth) -> bool:
+    """Whether the input sizes, the small inputs and the numbers of turns decide it."""
+    return all([typed.symbols.origins[x].place is None or is_counter(typed, x) for x in symbols_of(condition)])
 
 
 def _passes(condition: Truth, counter: Symbol, is_local: Callable[[Symbol], bool]) -> Dim | None:
@@ -119,8 +146,9 @@ class Runs:
     def __init__(
         self, typed: TypedModel, node: TypedNode, body: TypedGraph, count: Dim, counter: Symbol | None
     ) -> None:
-        self._typed, self._body, self._count, self._counter = typed, body, count, counter
+        self._typed, self._count, self._counter = typed, count, counter
         self._is_local = _local_to(typed, node, body)
+        self._known = body.known()
         self.is_exact = True
         self.unbounded: set[Symbol] = set()
 
@@ -142,10 +170,10 @@ class Runs:
 
     def _bounded(self, amount: Dim, keep: Symbol | None = None) -> Dim:
         """Without local symbols, as far as they have upper bounds. Bounds name only earlier symbols."""
-        passed = {keep}
+        passed = {keep, *symbols_of(self._count)}
         while left := [x for x in symbols_of(amount) - passed if self._is_local(x)]:
             passed.add(symbol := max(left, key=lambda x: x.serial))
-            eliminator = Eliminator({symbol}.__contains__, {symbol: self._ends(symbol)}, self._body.known())
+            eliminator = Eliminator({symbol}.__contains__, {symbol: self._ends(symbol)}, self._known)
             if (bound := eliminator.bound(amount, GREATEST)) is None:
                 self.unbounded |= {symbol} if self._count != 1 else set()
                 continue
@@ -161,7 +189,7 @@ class Runs:
     def _ends(self, symbol: Symbol) -> Ends:
         if symbol is self._counter:
             return 0, self._last
-        known = self._body.known()
+        known = self._known
         stated = list(_upper_bounds(symbol, [*known.relations(), *self._typed.conditions.definitions]))
         most = known.bounds(symbol)[1]
         return None, minimum(*stated) if stated else None if most == inf else int(most)

@@ -34,4 +34,5 @@ def data_block(name: str, source: str) -> Element:
 
 def serialise(element: Element) -> str:
     """As ASCII, which survives any encoding of standard output."""
-    return tostring(element, "us-ascii", "html").decode()
+    encoded: bytes = tostring(element, "us-ascii", "html")
+    return encoded.decode()

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
-from shapecheck.contract.comparison import Observed, is_discrete
+from shapecheck.analysis.verification.probes import LOG
+from shapecheck.contract.comparison import Observed, Seen, is_discrete
+from shapecheck.contract.samples import Feed
 from shapecheck.errors import ShapecheckError, UnreadableModel
 from shapecheck.graph import Model, dtypes
 from shapecheck.graph.external import location_of
 from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.weights import Array
 from shapecheck.graph.writing import with_weights
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession, OrtValue
 
 _EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
 _FATAL_ONLY = 4
@@ -30,18 +36,22 @@ class Refusal(ShapecheckError):
 class Runtime:
     """Float tensors are seen through Shape nodes: keeping them all would take many times a plain run's memory."""
 
-    def __init__(self, model: Model, hints: Mapping[str, int]) -> None:
-        """`hints` are element types to declare, where ONNX Runtime may not work them out itself."""
+    def __init__(self, model: Model, hints: Mapping[str, int], probed: onnx.ModelProto | None = None) -> None:
+        """`hints` are element types to declare, where ONNX Runtime may not work them out itself.
+
+        A `probed` copy of the model is run in its place, and shows its LOG too.
+        """
         try:
             import onnxruntime
         except ImportError:
             raise ShapecheckError("this needs ONNX Runtime: pip install 'shapecheck-onnx[verify]'") from None
         self._ort = onnxruntime
         self._data_files = model.file.data_files
-        proto = with_weights(model.file, model.file.proto)
+        proto = with_weights(model.file, probed or model.file.proto)
         self._folder = _locate_external_data(model, proto)
-        proto.graph.ClearField("value_info")  # a false declaration would stop the run
-        _set_outputs(proto, model.graph.producers or model.graph.outputs, hints)
+        if probed is None:
+            proto.graph.ClearField("value_info")  # a false declaration would stop the run
+        _set_outputs(proto, [*(model.graph.producers or model.graph.outputs), *[LOG] * bool(probed)], hints)
         kinds = {output.name: output.type for output in self._load(proto).get_outputs()}
         self._probed = {name: _BULKY[kind] for name, kind in kinds.items() if kind in _BULKY and "" in model.opsets}
         self._names = list(kinds)
@@ -51,7 +61,7 @@ class Runtime:
         _set_outputs(proto, [_PROBE + name if name in self._probed else name for name in kinds], hints)
         self._session = self._load(proto)
 
-    def _load(self, proto: onnx.ModelProto) -> Any:
+    def _load(self, proto: onnx.ModelProto) -> InferenceSession:
         options = self._ort.SessionOptions()
         options.graph_optimization_level = self._ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.execution_order = self._ort.ExecutionOrder.PRIORITY_BASED  # runs a Shape node as soon as it can
@@ -69,7 +79,7 @@ class Runtime:
         except Exception as error:  # its errors share no class
             raise Refusal(f"ONNX Runtime cannot load the model: {_one_line(error)}") from None
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, feeds: Mapping[str, Feed]) -> dict[str, Seen]:
         """Each node output as an Observed, a list, a dict or None."""
         session = self._session
         self._data_files.require_unchanged()  # ONNX Runtime maps them
@@ -78,30 +88,37 @@ class Runtime:
         is_numeric = all(kind.startswith("tensor(") and "string" not in kind for kind in kinds)
         try:
             if is_numeric:
-                results = session.run_with_ort_values(None, {name: self._wrap(x) for name, x in feeds.items()})
+                results = session.run_with_ort_values(
+                    None, {name: self._wrap(np.asarray(x)) for name, x in feeds.items()}
+                )
             else:
                 results = session.run(None, dict(feeds))
         except Exception as error:
             raise Refusal(_one_line(error)) from None
         finally:
             self._data_files.require_unchanged()
-        seen = dict(zip(self._names, map(self._observe, results)))
-        return seen | {name: Observed(dtype, tuple(seen[name].data.tolist())) for name, dtype in self._probed.items()}
+        return {name: self._seen(name, result) for name, result in zip(self._names, results)}
 
-    def _wrap(self, array: np.ndarray[Any, Any]) -> Any:
+    def _seen(self, name: str, result: object) -> Seen:
+        seen = self._observe(result)
+        if name in self._probed and isinstance(seen, Observed) and seen.data is not None:
+            return Observed(self._probed[name], tuple(seen.data.tolist()))
+        return seen
+
+    def _wrap(self, array: Array) -> OrtValue:
         if array.dtype.isbuiltin == 1:
             return self._ort.OrtValue.ortvalue_from_numpy(array)
         bits = array.view(f"u{array.itemsize}")
         return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtypes.from_numpy(array.dtype))
 
-    def _observe(self, value: Any) -> Any:
+    def _observe(self, value: object) -> Seen:
         if isinstance(value, list):
             return [self._observe(item) for item in value]
         if isinstance(value, np.ndarray):
             dtype = dtypes.from_numpy(value.dtype)
             return Observed(dtype, value.shape, value if is_discrete(dtype) else None)
         if not isinstance(value, self._ort.OrtValue):
-            return value
+            return value if isinstance(value, dict) else None
         if not value.has_value():
             return None
         dtype = value.element_type()
