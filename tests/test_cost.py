@@ -202,7 +202,7 @@ GROWING = "d = Identity(c)  t = Concat<axis = 0>(s, x)"
         (
             looping(
                 "d = Identity(c) t = Loop(i, , s)"
-                " <body = e (int64 j, bool k, float[] r) => (k, q) {{ q = MatMul(r, w) }}>"
+                " <body = e (int64 j, bool k, float[] r) => (k, q) { q = MatMul(r, w) }>"
             ),
             lambda n, m: sum(16 * n * i for i in range(m)),
         ),
