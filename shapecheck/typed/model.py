@@ -129,8 +129,9 @@ class TypedModel:
         for _, graph in self.bodies:
             uses.update(own_names(graph))
         named: dict[str, Located] = {}
+        step_text = cache(path_text)  # naming a node reads the file's proto
         for path, graph in self.bodies:
-            prefix = path_text(path)
+            prefix = " > ".join([step_text((step,)) for step in path])
             for own in own_names(graph):
                 name = full = own if uses[own] == 1 else f"{prefix} > {text(own)}"
                 while name in named or name in self.graph.facts:  # nodes may share a name

@@ -42,6 +42,9 @@ def test_help_and_version_import_nothing_heavy():
 def test_check_imports_only_what_it_uses(model):
     heavy = {"sympy", "networkx", "tqdm", "multiprocessing", "torch", "onnxruntime", "tomllib", "shapecheck.backends"}
     assert not imported_by([model("encoder")], ["encoder.onnx", "--format=json"]) & heavy
+    looping = model("""g (float[n] x, int64 m) => (y) {
+        y = Loop(m, , x) <body = b (int64 i, bool c, float[] s) => (c, t) { t = Concat<axis = 0>(s, x) }> }""")
+    assert not imported_by([looping, "--all"], [looping, "--format=json"]) & heavy
 
 
 @on_posix

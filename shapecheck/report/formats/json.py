@@ -74,7 +74,7 @@ def _tensors(typed: TypedModel, view: View) -> Object:
 
     @cache
     def steps(path: Path) -> list[Object]:
-        return [{"node": node.name, "graph": key} for node, key in path]
+        return [*steps(path[:-1]), {"node": path[-1][0].name, "graph": path[-1][1]}] if path else []
 
     main, inner = typed.graph, typed.inner
     names = [*typed.inputs, *main.facts, *inner]
@@ -82,7 +82,7 @@ def _tensors(typed: TypedModel, view: View) -> Object:
         names = [*typed.inputs, *matching(typed, view.filters), *filter(main.facts.get, typed.outputs)]
     tensors: Object = {}
     for name in names:
-        if tensor := inner.get(name):
+        if inner and (tensor := inner.get(name)):
             own, graph = tensor.name, tensor.graph
             entry = described(tensor.fact) | {"inside": {"name": own, "path": steps(tensor.path)}}
         else:
