@@ -1,7 +1,7 @@
-"""A solved graph to a NumPy or torch program."""
+"""A typed model to a NumPy or torch program."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shapecheck.backends.errors import CompileError, ExecutionError, TypeMismatch
 
@@ -15,7 +15,7 @@ __all__ = ["CompileError", "ExecutionError", "Program", "TypeMismatch", "compile
 _HOMES = {"Program": "program", "compile_program": "program", "emit": "emitting"}
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

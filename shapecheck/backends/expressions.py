@@ -1,21 +1,26 @@
-"""A step as a Python expression."""
+"""A node as a Python expression."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 
-from shapecheck.backends.ir import Step, Value
-from shapecheck.backends.names import Names, literal, snake_case, tuple_of
-from shapecheck.backends.simplify import value_key
+from shapecheck.backends.choice import Choice
+from shapecheck.backends.names import Names, literal, tuple_of
+from shapecheck.contract.admission import FORMULA_FUNCTIONS
+from shapecheck.graph import dtypes
+from shapecheck.graph.weights import Array
 from shapecheck.kernels.arrays import as_floats, as_ints
-from shapecheck.kernels.registry import without_absent_tail
-from shapecheck.symbolic import Symbol, to_text
+from shapecheck.passes.dispatch import inputs_of
+from shapecheck.passes.formulas import formula_of
+from shapecheck.passes.scope import Scope
+from shapecheck.passes.sharing import content_key
+from shapecheck.symbolic import Dim, Symbol, Truth, to_text
+from shapecheck.typed.graphs import TypedNode
 
 # What generated code may refer to, beside Python's own names and what it imports.
-RESERVED = ("self", "w", "Model", "runtime", "floor", "ceil", "float32", "check")
+RESERVED = ("self", "w", "Model", "runtime", "checker", *FORMULA_FUNCTIONS)
 
 _INFIX = {
     **{"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "And": "&", "Or": "|", "Xor": "^"},
@@ -23,114 +28,126 @@ _INFIX = {
 }
 _PREFIX = {"Neg": "-", "Not": "~"}
 # Both libraries give a Python number the type of a tensor of these types that it meets.
-_LITERAL_TYPES = ("float32", "float64", "int32", "int64")
+_LITERAL_TYPES = (dtypes.FLOAT, dtypes.DOUBLE, dtypes.INT32, dtypes.INT64)
+_DIVISIBLE = (dtypes.FLOAT, dtypes.DOUBLE, dtypes.FLOAT16)
 _TO_THE_END = 2**63 - 1
 
 
 class Expressions:
-    """Names values and gathers the imports and weights that the expressions use."""
+    """Gathers the names, imports and weights of one module."""
 
     def __init__(self, backend: str) -> None:
         self.backend = backend
         self.names = Names(RESERVED)
-        self.imports: dict[Callable[..., Any], str] = {}
-        self.weights: dict[str, np.ndarray] = {}
-        self.variables: dict[Value, str] = {}
+        self.imports: dict[Callable[..., object], str] = {}
+        self.weights: dict[str, Array] = {}
         self.symbols: dict[Symbol, str] = {}
-        self._weight_names: dict[object, str] = {}
+        self._weight_names: dict[Hashable, str] = {}
         self._weight_namer = Names()
+        self._texts: dict[tuple[type, Dim | Truth], str] = {}
 
-    def define(self, value: Value, hint: str, *, numbered: bool = True) -> str:
-        self.variables[value] = self.names.fresh(snake_case(hint) if numbered else hint, numbered=numbered)
-        return self.variables[value]
-
-    def function(self, function: Callable[..., Any]) -> str:
+    def function(self, function: Callable[..., object]) -> str:
         if function not in self.imports:
             self.imports[function] = self.names.fresh(function.__name__)
         return self.imports[function]
 
-    def formula(self, formula: Any) -> str:
-        return to_text(formula, self.symbols.__getitem__)
+    def formula(self, formula: Dim | Truth) -> str:
+        if (key := (type(formula), formula)) not in self._texts:
+            self._texts[key] = to_text(formula, self.symbols.__getitem__)
+        return self._texts[key]
 
-    def tensor(self, value: Value | None) -> str:
-        if value is None:
-            return "None"
-        if value.constant is not None:
-            return self._weight(value)
-        if value.formula is not None:
-            return f"self.tensor({self._nested(value.formula.tolist())}, {literal(str(value.dtype))})"
-        return self.variables[value]
+    def formulas(self, elements: Array) -> str:
+        """As nested tuples."""
+        if not elements.ndim:
+            return self.formula(elements.item())
+        return tuple_of(map(self.formula if elements.ndim == 1 else self.formulas, elements))
 
-    def _weight(self, value: Value) -> str:
-        assert value.constant is not None
-        key = value_key(value)
+    def weight(self, array: Array, hint: str) -> str:
+        key = content_key(array) or id(array)
         if key not in self._weight_names:
             # The number keeps the name clear of a torch module's own attributes.
-            self._weight_names[key] = self._weight_namer.fresh(value.name or "constant", numbered=True)
-            self.weights[self._weight_names[key]] = value.constant
+            self._weight_names[key] = self._weight_namer.fresh(hint, numbered=True)
+            self.weights[self._weight_names[key]] = array
         return f"w.{self._weight_names[key]}"
 
-    def _nested(self, elements: Any) -> str:
-        return tuple_of(map(self._nested, elements)) if isinstance(elements, list) else self.formula(elements)
-
-    def keywords(self, attributes: dict[str, Any]) -> list[str]:
+    def keywords(self, attributes: Mapping[str, object]) -> list[str]:
         return [
-            f"{name}={self.tensor(Value.of(given, name)) if isinstance(given, np.ndarray) else literal(given)}"
+            f"{name}={self.weight(given, name) if isinstance(given, np.ndarray) else literal(given)}"
             for name, given in attributes.items()
         ]
 
-    def step(self, step: Step, *, on_host: bool) -> str:
-        assert step.kernel
-        if not on_host and (inline := self._inline(step)):
+
+class Operands:
+    """The expressions of one graph. `variables` hold the tensors that it can see, but for constants and formulas."""
+
+    def __init__(self, expressions: Expressions, scope: Scope, variables: Mapping[str, str]) -> None:
+        self.expressions, self.scope, self.variables = expressions, scope, dict(variables)
+
+    def tensor(self, name: str) -> str:
+        if not name:
+            return "None"
+        if (constant := self.scope.constant(name)) is not None:
+            return self.expressions.weight(constant, name)
+        if (formula := formula_of(self.scope, name)) is not None:
+            return f"self.tensor({self.expressions.formulas(formula)}, {literal(dtypes.name(self.scope.dtype(name)))})"
+        return self.variables[name]
+
+    def call(self, node: TypedNode, choice: Choice, *, on_host: bool) -> str:
+        if not on_host and (inline := self._inline(node)):
             return inline
-        inputs = enumerate(without_absent_tail(step.inputs))
-        arguments = [self._argument(value, step.kernel.reader(position)) for position, value in inputs]
-        arguments += self.keywords(step.kernel.keywords(step.attributes, len(step.outputs)))
-        function = self.function(step.kernel.function)
-        return (
-            f"self.on_host({', '.join([function, *arguments])})" if on_host else f"{function}({', '.join(arguments)})"
-        )
+        expressions, kernel = self.expressions, choice.kernel
+        arguments = [] if choice.model is None else [expressions.weight(choice.model, "node")]
+        arguments += [self._argument(name, kernel.reader(position)) for position, name in enumerate(inputs_of(node))]
+        arguments += expressions.keywords(choice.keywords)
+        function = expressions.function(kernel.function)
+        if on_host:
+            return f"self.on_host({', '.join([function, *arguments])})"
+        return f"{function}({', '.join(arguments)})"
 
-    def _argument(self, value: Value | None, read: Callable[[Any], Any] | None) -> str:
-        if value is None or read is None:
-            return self.tensor(value)
-        many = read in (as_ints, as_floats)
-        if value.constant is not None and (many or value.constant.size == 1):
-            return literal(read(value.constant))
-        if value.formula is not None and (many or value.formula.size == 1):
-            return self._nested(value.formula.reshape(-1).tolist() if many else value.formula.item())
-        return f"{self.function(read)}({self.tensor(value)})"
+    def _elements(self, name: str) -> Array | None:
+        constant = self.scope.constant(name)
+        return formula_of(self.scope, name) if constant is None else constant
 
-    def _inline(self, step: Step) -> str:
-        """The step in Python's own notation, where both libraries agree with ONNX on its meaning; else ""."""
-        inputs = [value for value in step.inputs if value]
-        if step.op in _INFIX and not step.attributes and (step.op != "Div" or str(inputs[0].dtype).startswith("float")):
+    def _argument(self, name: str, read: Callable[[Array], object] | None) -> str:
+        if not name or read is None:
+            return self.tensor(name)
+        many, elements = read in (as_ints, as_floats), self._elements(name)
+        if elements is None or not (many or elements.size == 1):
+            return f"{self.expressions.function(read)}({self.tensor(name)})"
+        if self.scope.is_constant(name):
+            return literal(read(elements))
+        return self.expressions.formulas(elements.reshape(-1 if many else ()))
+
+    def _inline(self, node: TypedNode) -> str:
+        """The node in Python's own notation, where both libraries agree with ONNX on its meaning; else ""."""
+        op, inputs, attributes = node.op, inputs_of(node), node.attributes
+        if op in _INFIX and not attributes and (op != "Div" or self.scope.dtype(inputs[0]) in _DIVISIBLE):
             left, right = inputs
             number = self._number(right)
-            first = "" if number or step.op == "Div" else self._number(left)
-            return f"{first or self.tensor(left)} {_INFIX[step.op]} {number or self.tensor(right)}"
-        if step.op in _PREFIX:
-            return _PREFIX[step.op] + self.tensor(inputs[0])
-        if step.op == "Reshape" and step.attributes.get("allowzero"):
+            first = "" if number or op == "Div" else self._number(left)
+            return f"{first or self.tensor(left)} {_INFIX[op]} {number or self.tensor(right)}"
+        if op in _PREFIX:
+            return _PREFIX[op] + self.tensor(inputs[0])
+        if op == "Reshape" and attributes.get("allowzero"):
             return f"{self.tensor(inputs[0])}.reshape({self._argument(inputs[1], as_ints)})"
-        if step.op == "Transpose" and step.attributes.get("perm"):
-            method = "permute" if self.backend == "torch" else "transpose"
-            return f"{self.tensor(inputs[0])}.{method}({literal(step.attributes['perm'])})"
-        if step.op == "Slice" and len(inputs) == len(step.inputs) > 2 and (subscript := self._subscript(inputs)):
+        if op == "Transpose" and attributes.get("perm"):
+            method = "permute" if self.expressions.backend == "torch" else "transpose"
+            return f"{self.tensor(inputs[0])}.{method}({literal(attributes['perm'])})"
+        if op == "Slice" and all(inputs) and len(inputs) > 2 and (subscript := self._subscript(inputs)):
             return f"{self.tensor(inputs[0])}[{subscript}]"
         return ""
 
-    def _number(self, value: Value) -> str:
-        if value.elements is None or value.elements.ndim or str(value.dtype) not in _LITERAL_TYPES:
+    def _number(self, name: str) -> str:
+        if self.scope.dtype(name) not in _LITERAL_TYPES or (elements := self._elements(name)) is None or elements.ndim:
             return ""
-        if value.constant is not None:
-            return literal(value.constant.item())
-        text = self.formula(value.elements.item())
+        if self.scope.is_constant(name):
+            return literal(elements.item())
+        text = self.expressions.formula(elements.item())
         return text if text.isidentifier() else f"({text})"
 
-    def _subscript(self, inputs: Sequence[Value]) -> str:
+    def _subscript(self, inputs: Sequence[str]) -> str:
         """Going forward, Python clamps the bounds of a slice as ONNX does."""
-        rank, given = inputs[0].rank, [value.elements for value in inputs[1:]]
+        rank, given = self.scope.rank(inputs[0]), list(map(self._elements, inputs[1:]))
         bounds = [elements.reshape(-1).tolist() for elements in given if elements is not None]
         if not rank or len(bounds) < len(given):
             return ""
@@ -139,7 +156,7 @@ class Expressions:
             return ""
         parts = [":"] * rank
         for start, end, axis, step in zip(starts, ends, axes, steps):
-            first = "" if start == 0 else self.formula(start)
-            last = "" if end == _TO_THE_END else self.formula(end)
+            first = "" if start == 0 else self.expressions.formula(start)
+            last = "" if end == _TO_THE_END else self.expressions.formula(end)
             parts[axis] = f"{first}:{last}" + f":{step}" * (step > 1)
         return ", ".join(parts)

@@ -10,14 +10,15 @@ import itertools
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from shapecheck.backends.ir import numpy_dtype
+from shapecheck.backends.runtime import Value
 from shapecheck.errors import UsageError, unknown_name
+from shapecheck.graph import dtypes
 from shapecheck.kernels.arrays import is_float
-from shapecheck.typed.facts import MapFact, innermost
+from shapecheck.typed.facts import AnyFact, MapFact, innermost
 
 if TYPE_CHECKING:
     from shapecheck.typed.model import TypedModel
@@ -28,7 +29,7 @@ def name_and_path(source: str) -> tuple[str, str]:
     return name, path
 
 
-def read(typed: TypedModel, sources: Sequence[str]) -> dict[str, Any]:
+def read(typed: TypedModel, sources: Sequence[str]) -> dict[str, Value]:
     """Each source is `NAME=FILE.npy` or `FILE.npz`."""
     arrays: dict[str, np.ndarray] = {}
     for source in sources:
@@ -37,7 +38,7 @@ def read(typed: TypedModel, sources: Sequence[str]) -> dict[str, Any]:
         if repeated := loaded.keys() & arrays.keys():
             raise UsageError(f"the input {min(repeated)!r} is given twice")
         arrays |= loaded
-    feeds: dict[str, Any] = {}
+    feeds: dict[str, Value] = {}
     for name in typed.source.graph.inputs:
         fact = typed.facts[name]
         items = itertools.takewhile(arrays.__contains__, map(f"{name}/".__add__, map(str, itertools.count())))
@@ -67,12 +68,12 @@ def _load(path: str, name: str) -> dict[str, np.ndarray]:
     return {name: loaded}
 
 
-def _narrowed(array: np.ndarray, fact: Any) -> np.ndarray:
-    dtype = numpy_dtype(innermost(fact).dtype)
-    return array.astype(dtype) if dtype is not None and dtype.isbuiltin != 1 and array.dtype.kind in "fiu" else array
+def _narrowed(array: np.ndarray, fact: AnyFact) -> np.ndarray:
+    dtype = dtypes.to_numpy(innermost(fact).dtype or dtypes.FLOAT)
+    return array.astype(dtype) if dtype.isbuiltin != 1 and array.dtype.kind in "fiu" else array
 
 
-def write(file: BinaryIO, outputs: Mapping[str, Any]) -> None:
+def write(file: BinaryIO, outputs: Mapping[str, Value]) -> None:
     """Not through np.savez, whose own keywords an output may be named after."""
     with zipfile.ZipFile(file, "w") as archive:
         for output in outputs.items():
@@ -81,7 +82,7 @@ def write(file: BinaryIO, outputs: Mapping[str, Any]) -> None:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _flattened(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+def _flattened(name: str, value: Value) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(value, dict):
         yield from ((f"{name}/keys", np.array(list(value))), (f"{name}/values", np.array(list(value.values()))))
     elif isinstance(value, list):

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from shapecheck.backends.checking import Checker
+from shapecheck.backends.checked_runs import Checker
 from shapecheck.backends.errors import CompileError
-from shapecheck.backends.runtime import Runtime
+from shapecheck.backends.runtime import Device, Runtime, Value
 from shapecheck.backends.source import Source, generate
 from shapecheck.errors import UsageError
+from shapecheck.passes.inlining import inline_calls
 
 if TYPE_CHECKING:
     from shapecheck.typed.model import TypedModel
@@ -40,7 +41,9 @@ def detached(typed: TypedModel) -> TypedModel:
     return attrs.evolve(typed, source=typed.source.detached())
 
 
-def compile_program(typed: TypedModel, backend: str = "numpy", device: Any = None, *, checked: bool = False) -> Program:
+def compile_program(
+    typed: TypedModel, backend: str = "numpy", device: Device = None, *, checked: bool = False
+) -> Program:
     """`device` is torch's. A `checked` program raises TypeMismatch at a tensor that is not of its inferred type."""
     require_runnable(typed, backend)
     if backend == "numpy" and device not in (None, "cpu"):
@@ -53,22 +56,23 @@ def compile_program(typed: TypedModel, backend: str = "numpy", device: Any = Non
 class Program:
     """`source` is the Python that it runs. One program serves every valid size, and may be run from several threads."""
 
-    def __init__(self, typed: TypedModel, backend: str, device: Any, checked: bool) -> None:
+    def __init__(self, typed: TypedModel, backend: str, device: Device, checked: bool) -> None:
         self.backend, self.inputs, self.outputs = backend, list(typed.inputs), list(typed.outputs)
         self._typed, self._device, self._checked = typed, device, checked
+        self._claimed = inline_calls(typed) if checked else typed
         graph = typed.source.graph
         self._defaults = frozenset(graph.inputs).difference(self.inputs)
         self._general: dict[tuple[str, ...], Runtime] = {}
         source = generate(typed, backend, checked=checked)
         self.source, self._model = source.text, self._load(source)
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, feeds: Mapping[str, Value]) -> dict[str, Value]:
         """{output name: array} for {input name: array}. Given torch tensors, the torch backend returns tensors."""
         overridden = tuple(sorted(self._defaults.intersection(feeds)))
         model = self._general_model(overridden) if overridden else self._model
         if not self._checked:
             return model.run(feeds)
-        token = _checker.set(Checker(self._typed, model.admitted(feeds)))
+        token = _checker.set(Checker.for_request(self._claimed, model.admitted(feeds)))
         try:
             return model.run(feeds)
         finally:
@@ -84,10 +88,10 @@ class Program:
     def _load(self, source: Source) -> Runtime:
         filename = f"<shapecheck {next(_serials)}>"
         linecache.cache[filename] = (len(source.text), None, source.text.splitlines(True), filename)  # for tracebacks
-        module: dict[str, Any] = {"__name__": filename, "check": lambda name, value: _checker.get()(name, value)}
+        module: dict[str, Any] = {"__name__": filename, "checker": _checker.get}
         exec(compile(source.text, filename, "exec"), module)
         options = {"device": self._device} if self.backend == "torch" else {}
-        model = module["Model"](weights=source.weights, **options)
-        model.general = self._general_model
+        model: Runtime = module["Model"](weights=source.weights, **options)
+        model.general = self._general_model  # type: ignore[method-assign]
         weakref.finalize(model, linecache.cache.pop, filename, None)
         return model

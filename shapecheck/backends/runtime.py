@@ -8,14 +8,19 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, TypeAlias
 
+import attrs
 import ml_dtypes
 import numpy as np
 
 from shapecheck.backends import storage
 from shapecheck.backends.errors import ExecutionError
 from shapecheck.errors import ShapecheckError, ShapeError
+
+# torch is optional, so its classes cannot be named here.
+Value: TypeAlias = Any  # an array of either library, a list of values, a dict, or None for an empty optional
+Device: TypeAlias = Any  # a torch.device, its name, or None
 
 TORCH_DTYPES = frozenset(
     np.dtype(name)
@@ -28,7 +33,8 @@ TORCH_DTYPES = frozenset(
 _MALLOC_KEEPS = 31 << 20  # bytes; mallopt(3) caps the dynamic M_MMAP_THRESHOLD at 32 MiB
 
 
-class Input(NamedTuple):
+@attrs.frozen
+class Input:
     """Empty or None where anything goes. The sizes are checked by the generated code."""
 
     dtype: str = ""
@@ -36,14 +42,14 @@ class Input(NamedTuple):
     kind: str = "tensor"
 
 
-def map_arrays(change: Callable[[Any], Any], values: Any) -> Any:
+def map_arrays(change: Callable[[Value], Value], values: Value) -> Value:
     """Apply a function to a value, or to each item of a sequence or tuple of values."""
     if isinstance(values, list | tuple):
         return type(values)([map_arrays(change, value) for value in values])
     return change(values)
 
 
-def dtype_name(x: Any) -> str:
+def dtype_name(x: Value) -> str:
     """For arrays of either library."""
     dtype = x.dtype
     if isinstance(dtype, np.dtype):
@@ -59,8 +65,8 @@ class Runtime:
 
     INPUTS: ClassVar[dict[str, Input]]
     OUTPUTS: ClassVar[tuple[str, ...]]
-    compute: Callable[..., tuple[Any, ...]]
-    execute: Callable[[list[Any]], Sequence[Any]]
+    compute: Callable[..., tuple[Value, ...]]
+    execute: Callable[[list[Value]], Sequence[Value]]
     _package: ClassVar[storage.Package]
     _stored: storage.Tables
 
@@ -71,12 +77,16 @@ class Runtime:
         if "INPUTS" in vars(cls) and source.stem in storage.TABLES:
             cls._package = storage.Package(source)
 
+    def general(self) -> Runtime:
+        """The same model, relying on no size."""
+        raise NotImplementedError
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle makes its general twin anew."""
         state = {name: value for name, value in vars(self).items() if name != "_stored"}
         return state | {"_general": {} if isinstance(state["_general"], dict) else None}
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, feeds: Mapping[str, Value]) -> dict[str, Value]:
         """{output name: array} for {input name: array}."""
         inputs = list(self.admitted(feeds).values())
         try:
@@ -90,13 +100,13 @@ class Runtime:
             lines = [f", at `{frame.line}`" for frame in frames if frame.filename in generated]
             raise ExecutionError(f"the model failed on these inputs: {error}{''.join(lines[-1:])}") from error
 
-    def admitted(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def admitted(self, feeds: Mapping[str, Value]) -> dict[str, Value]:
         """The feeds in the model's order, if their names, element types and ranks are right."""
         if unknown := feeds.keys() - self.INPUTS.keys():
             raise ShapeError(f"the model has no input {min(map(repr, unknown))}; it takes {list(self.INPUTS)}")
         return {name: _admitted(name, wanted, feeds.get(name)) for name, wanted in self.INPUTS.items()}
 
-    def call(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    def call(self, inputs: Sequence[Value], named: Mapping[str, Value]) -> Value:
         """As a function: inputs in order or by name, and one result or a tuple."""
         if len(inputs) > len(self.INPUTS):
             raise ShapeError(f"the model takes {len(self.INPUTS)} inputs, not {len(inputs)}")
@@ -109,24 +119,36 @@ class Runtime:
         self._stored = self._package.load()
         return self._stored[self._package.table]
 
-    def general_class(self) -> Callable[..., Any]:
+    def general_class(self) -> Callable[..., Runtime]:
         """An emitted model's twin, which assumes nothing about sizes."""
         tables = getattr(self, "_stored", None) or self._package.load()
         return functools.partial(self._package.general_class(), weights=tables["general"])
 
     @staticmethod
-    def misfit(name: str, given: Any, declared: str, shape: tuple[int, ...]) -> ShapeError:
+    def misfit(name: str, given: Value, declared: str, shape: tuple[int, ...]) -> ShapeError:
         return ShapeError(
             f"the input {name!r} is {declared}, so its shape must be {list(shape)}, not {list(given.shape)}"
         )
 
     @staticmethod
     def unmet(condition: str, reason: str, sizes: Mapping[str, int]) -> ShapeError:
-        given = ", ".join(f"{symbol} = {size}" for symbol, size in sizes.items())
-        return ShapeError(f"the model requires {condition}, but {given}: {reason}")
+        return ShapeError(f"the model requires {condition}, but {_listed(sizes)}: {reason}")
+
+    @staticmethod
+    def broken(condition: str, sizes: Mapping[str, int]) -> ShapeError:
+        return ShapeError(f"the inputs break the stated assumption {condition}: {_listed(sizes)}")
+
+    @staticmethod
+    def require_value(name: str, given: Value, stated: Value) -> None:
+        if not getattr(given, "is_meta", False) and (given != stated).any():
+            raise ShapeError(f"the input {name!r} was stated to be {stated.tolist()}, not {given.tolist()}")
 
 
-def _admitted(name: str, wanted: Input, given: Any) -> Any:
+def _listed(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{symbol} = {size}" for symbol, size in sizes.items())
+
+
+def _admitted(name: str, wanted: Input, given: Value) -> Value:
     if given is None and wanted.kind != "optional":
         raise ShapeError(f"the input {name!r} is missing")
     if wanted.kind == "sequence" and not isinstance(given, list | tuple):
@@ -153,13 +175,13 @@ class Model(Runtime):
         # large block freed. This one is never touched, so it costs nothing.
         np.empty(_MALLOC_KEEPS, np.uint8)
 
-    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+    def __call__(self, /, *inputs: Value, **named: Value) -> Value:
         return self.call(inputs, named)
 
-    def tensor(self, elements: Any, dtype: str) -> np.ndarray:
+    def tensor(self, elements: object, dtype: str) -> np.ndarray:
         return np.array(elements, dtype)
 
-    def execute(self, inputs: list[Any]) -> Any:
+    def execute(self, inputs: list[Value]) -> Value:
         """Like the weights, the inputs are read-only here. That also marks every view of them."""
         return _for_the_caller(self.compute(*map_arrays(_read_only, inputs)))
 
@@ -168,7 +190,7 @@ class Model(Runtime):
         return self._general
 
 
-def _read_only(x: Any) -> Any:
+def _read_only(x: Value) -> Value:
     if not hasattr(x, "dtype"):
         return x
     view = np.asarray(x).view()
@@ -176,11 +198,11 @@ def _read_only(x: Any) -> Any:
     return view
 
 
-def _for_the_caller(results: Any) -> Any:
+def _for_the_caller(results: Value) -> Value:
     """Writable results that share memory with no input, no weight and no other result, nor within themselves."""
     given_away: set[int] = set()
 
-    def own(x: Any) -> Any:
+    def own(x: Value) -> Value:
         if not isinstance(x, np.ndarray):
             return plain_copy(x)
         owner = x
@@ -194,7 +216,7 @@ def _for_the_caller(results: Any) -> Any:
     return map_arrays(own, results)
 
 
-def plain_copy(x: Any) -> Any:
+def plain_copy(x: Value) -> Value:
     """A copy of a NumPy array, of a scalar as an array, or of a map."""
     if isinstance(x, np.ndarray | np.generic):
         return np.array(x)

@@ -1,128 +1,191 @@
-"""Blocks as lines of Python."""
+"""Typed graphs as lines of Python."""
 
 from __future__ import annotations
 
-import collections
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
-from shapecheck.backends.expressions import Expressions
-from shapecheck.backends.ir import Block, Step, Value, is_bound
-from shapecheck.backends.names import comment, literal, tuple_of
+import attrs
+
+from shapecheck.backends.choice import Chooser
+from shapecheck.backends.expressions import Expressions, Operands
+from shapecheck.backends.names import comment, literal, snake_case, tuple_of
 from shapecheck.backends.runtime import TORCH_DTYPES
 from shapecheck.graph import dtypes
 from shapecheck.kernels import control
-from shapecheck.typed.facts import Fact, describe
+from shapecheck.kernels.registry import CONTROL_FLOW
+from shapecheck.passes.dispatch import attributes_of, inputs_of, is_own, outputs_of
+from shapecheck.passes.formulas import formula_of
+from shapecheck.passes.scope import Scope
+from shapecheck.symbolic import symbols_of
+from shapecheck.typed.facts import NOTHING, AnyFact, describe, innermost
+from shapecheck.typed.graphs import TypedGraph, TypedNode
+from shapecheck.typed.model import TypedModel
+from shapecheck.typed.type_protos import read_type
+
+_ON_TORCH = frozenset({0, *map(dtypes.from_numpy, TORCH_DTYPES)})
+_FIRST_SCAN_WITHOUT_BATCH = 9
 
 
-class Statements:
-    """Writes a program's body. When `checked`, each top-level tensor is held against its type as it is made."""
+@attrs.frozen
+class Module:
+    """What the graphs of one program share."""
 
-    def __init__(self, expressions: Expressions, program: Block, *, checked: bool) -> None:
-        self.expressions, self.checked = expressions, checked
-        self.lines: list[str] = []
-        values = (value for step in program.walk() for value in (*step.inputs, *step.outputs) if value)
-        self._has_foreign_types = any(map(_is_foreign, values))
+    expressions: Expressions
+    chooser: Chooser
+    has_foreign_types: bool  # which torch cannot compute with
+    label: Callable[[AnyFact], str]
 
-    def function_body(self, block: Block, depth: int) -> None:
-        self._steps(block, depth)
-        self._write(depth, f"return {tuple_of(map(self.expressions.tensor, block.outputs))}")
 
-    def _write(self, depth: int, text: str) -> None:
-        self.lines.append("    " * depth + text)
+def function_body(
+    typed: TypedModel, expressions: Expressions, parameters: dict[str, str], *, checked: bool
+) -> list[str]:
+    """When `checked`, each tensor is held against its type as it is made. Raises CompileError if a node cannot run."""
+    module = Module(expressions, Chooser(), not _ON_TORCH.issuperset(_element_types(typed.graph)), cache(_label))
+    operands = Operands(expressions, Scope.of(typed.graph, typed.source), parameters)
+    check = expressions.names.fresh("check") if checked else ""
+    lines = [*[f"{check} = checker()"] * checked, *_Statements(module, typed.graph, operands, check).function()]
+    module.chooser.require_no_refusals()
+    return lines
 
-    def _steps(self, block: Block, depth: int) -> None:
-        expired = _last_uses(block)
-        for step in block.steps:
-            targets = [self.expressions.define(value, step.op) for value in step.outputs]
-            if step.op == "If":
-                self._branches(step, targets, depth)
-            elif step.blocks:
-                self._loop(step, targets, depth)
-            else:
-                call = self.expressions.step(step, on_host=self._runs_on_host(step))
-                self._assign(step, ", ".join(targets), call, depth)
-            for value, target in zip(step.outputs, targets):
-                if self.checked and value.is_reported:
-                    self._write(depth, f"check({literal(value.name)}, {target})")
-            if expired[step]:
-                self._write(depth, f"del {', '.join(map(self.expressions.tensor, expired[step]))}")
 
-    def _assign(self, step: Step, targets: str, expression: str, depth: int) -> None:
-        note = ", ".join(filter(None, map(_label, step.outputs))) + f"  {step.node}"
-        self._write(depth, f"{targets} = {expression}  {comment(note.strip())}".rstrip("# "))
+class _Statements:
+    """Of one graph. `check` is the variable that its tensors are shown to, if any."""
 
-    def _branches(self, step: Step, targets: list[str], depth: int) -> None:
-        (condition,), expressions = filter(None, step.inputs), self.expressions
-        known = condition.formula
-        test = f"if {expressions.tensor(condition) if known is None else expressions.formula(known.item())}:"
-        for header, block in ((test, step.blocks["then_branch"]), ("else:", step.blocks["else_branch"])):
-            self._write(depth, header)
-            self._steps(block, depth + 1)
-            self._assign(step, ", ".join(targets), ", ".join(map(self.expressions.tensor, block.outputs)), depth + 1)
-            made = {value for inner in block.steps for value in inner.outputs}
-            if spent := [self.expressions.tensor(value) for value in dict.fromkeys(block.outputs) if value in made]:
-                self._write(depth + 1, f"del {', '.join(spent)}")
+    def __init__(self, module: Module, graph: TypedGraph, operands: Operands, check: str) -> None:
+        self.module, self.graph, self.operands, self.check = module, graph, operands, check
+        self.expressions, self.scope, self.tensor = module.expressions, operands.scope, operands.tensor
 
-    def _loop(self, step: Step, targets: list[str], depth: int) -> None:
-        expressions, block = self.expressions, step.blocks["body"]
-        body = expressions.names.fresh("body", numbered=True)
-        parameters = [expressions.define(value, value.name, numbered=False) for value in block.inputs]
-        self._write(depth, f"def {body}({', '.join(parameters)}):")
-        self.function_body(block, depth + 1)
+    def function(self) -> Iterator[str]:
+        yield from self.nodes()
+        yield f"return {tuple_of(map(self.tensor, self.graph.outputs))}"
 
-        inputs = step.inputs + [None] * (2 - len(step.inputs) if step.op == "Loop" else 0)
-        arguments = [body, *map(expressions.tensor, inputs), *expressions.keywords(step.attributes)]
-        if step.op == "SequenceMap":
-            function, arguments = control.sequence_map, [*arguments, f"outputs={len(targets)}"]
+    def nodes(self) -> Iterator[str]:
+        silent = {node for node in self.graph.nodes if is_own(node, "formula") or self._names_an_output(node)}
+        expired = _last_uses(self.graph, silent)
+        for index, node in enumerate(self.graph.nodes):
+            if node in silent:
+                if node.inputs:
+                    self.operands.variables[node.outputs[0]] = self.tensor(node.inputs[0])
+                continue
+            targets = [self.expressions.names.fresh(snake_case(node.op), numbered=True) for _ in outputs_of(node)]
+            self.operands.variables.update(zip(node.outputs, targets))
+            if not targets:
+                continue
+            if node.op == "If":
+                yield from self._branches(index, node, targets)
+            elif (node.operation.domain, node.operation.op_type) in CONTROL_FLOW:
+                yield from self._loop(index, node, targets)
+            elif choice := self.module.chooser.choose(self.scope, node):
+                on_host = self.expressions.backend == "torch" and (choice.kernel.host or self._may_be_foreign(node))
+                yield self._assignment(node, ", ".join(targets), self.operands.call(node, choice, on_host=on_host))
+            yield from self._checks(node.outputs)
+            unnamed = [target for name, target in zip(node.outputs, targets) if not name]
+            if spent := [*map(self.tensor, expired[node]), *unnamed]:
+                yield f"del {', '.join(spent)}"
+
+    def _names_an_output(self, node: TypedNode) -> bool:
+        return node.op == "Identity" and not self.check and node.outputs[0] in self.graph.outputs
+
+    def _checks(self, names: Iterable[str]) -> list[str]:
+        return [f"{self.check}({literal(name)}, {self.tensor(name)})" for name in names if name and self.check]
+
+    def _assignment(self, node: TypedNode, targets: str, expression: str) -> str:
+        labels = [self.module.label(self.scope.fact(name)) for name in node.outputs]
+        note = f"{', '.join(filter(None, labels))}  {node.name}"
+        return f"{targets} = {expression}  {comment(note.strip())}".rstrip("# ")
+
+    def _inside(self, index: int, key: str) -> tuple[_Statements, list[str]]:
+        """A body's statements, and the line that goes before them."""
+        body = self.graph.nodes[index].bodies[key]
+        captured = {name: self.operands.variables[name] for name in body.captures if name in self.operands.variables}
+        operands = Operands(self.expressions, Scope.of(body, self.scope.source, self.scope), captured)
+        check = self.check and self.expressions.names.fresh("check")
+        start = [f"{check} = {self.check}.inside({index}, {literal(key)})"] if check else []
+        return _Statements(self.module, body, operands, check), start
+
+    def _branches(self, index: int, node: TypedNode, targets: list[str]) -> Iterator[str]:
+        known = formula_of(self.scope, node.inputs[0])
+        test = self.tensor(node.inputs[0]) if known is None else self.expressions.formula(known.item())
+        for header, key in (f"if {test}:", "then_branch"), ("else:", "else_branch"):
+            branch, lines = self._inside(index, key)
+            lines += branch.nodes()
+            outputs = branch.graph.outputs
+            lines.append(self._assignment(node, ", ".join(targets), ", ".join(map(branch.tensor, outputs))))
+            made = [x for x in dict.fromkeys(outputs) if x in branch.graph.producers and x in branch.operands.variables]
+            lines += [f"del {', '.join(map(branch.tensor, made))}"] * bool(made)
+            yield from (header, *indented(lines))
+
+    def _loop(self, index: int, node: TypedNode, targets: list[str]) -> Iterator[str]:
+        expressions, (body, start) = self.expressions, self._inside(index, "body")
+        name = expressions.names.fresh("body", numbered=True)
+        parameters = {x: expressions.names.fresh(x) for x in body.graph.inputs if x not in body.graph.constants}
+        body.operands.variables |= parameters
+        yield f"def {name}({', '.join(parameters.values())}):"
+        yield from indented([*start, *body._checks(parameters), *body.function()])
+
+        inputs = [*inputs_of(node), *[""] * (2 - len(inputs_of(node)) if node.op == "Loop" else 0)]
+        arguments = [name, *map(self.tensor, inputs), *expressions.keywords(attributes_of(self.scope, node))]
+        function: Callable[..., object] = control.sequence_map
+        if node.op == "SequenceMap":
+            arguments.append(f"outputs={len(targets)}")
         else:
-            function = {"Loop": control.loop, "Scan": control.scan, "BatchedScan": control.batched_scan}[step.op]  # type: ignore[assignment]
-            empties = [self._empty(step, index) for index in range(_state_count(step), len(targets))]
-            arguments.append(f"empties=lambda: {tuple_of(empties)}")
-            arguments += ["tensor=self.tensor"] * (step.op == "Loop")
-        self._assign(step, tuple_of(targets), f"{expressions.function(function)}({', '.join(arguments)})", depth)
+            function = (
+                control.loop if node.op == "Loop" else control.batched_scan if _is_batched(node) else control.scan
+            )
+            states = len(parameters) - node.attributes.get("num_scan_inputs", 2)
+            empties = [self._empty(node, position, states) for position in range(states, len(targets))]
+            arguments += [f"empties=lambda: {tuple_of(empties)}", *["tensor=self.tensor"] * (node.op == "Loop")]
+        yield self._assignment(node, tuple_of(targets), f"{expressions.function(function)}({', '.join(arguments)})")
 
-    def _empty(self, step: Step, index: int) -> str:
+    def _empty(self, node: TypedNode, position: int, states: int) -> str:
         """A loop's gathered output when there are no turns. A size that is not known is 0."""
-        result, item = step.outputs[index], step.blocks["body"].declared[index + (step.op == "Loop")]
-        shape = list(item.shape or ())
-        if result.shape and step.op != "BatchedScan":
-            shape, axes = list(result.shape), step.attributes.get("scan_output_axes")
-            del shape[axes[index - _state_count(step)] if axes else 0]
-        dims = [self.expressions.formula(dim if is_bound(dim) else 0) for dim in (0, *shape)]
-        dtype = next((value.dtype for value in (result, item) if value.dtype is not None), "float32")
+        result, outputs = node.outputs[position], node.bodies["body"].source.proto.output
+        declared = innermost(read_type(outputs[position + (node.op == "Loop")].type))
+        shape = list(declared.shape or ())
+        if (whole := self.scope.shape(result)) and not _is_batched(node):
+            shape, axes = list(whole), node.attributes.get("scan_output_axes")
+            del shape[axes[position - states] if axes else 0]
+        bound = self.expressions.symbols.keys()
+        dims = [self.expressions.formula(x if x is not None and symbols_of(x) <= bound else 0) for x in (0, *shape)]
+        dtype = dtypes.to_numpy(self.scope.dtype(result) or declared.dtype or dtypes.FLOAT)
         return f"self.tensor((), {literal(str(dtype))}).reshape({tuple_of(dims)})"
 
-    def _runs_on_host(self, step: Step) -> bool:
-        """On torch, NumPy does the steps that it alone can, and holds the types that torch cannot compute with."""
-        assert step.kernel
-        if self.expressions.backend != "torch":
-            return False
-        values = [value for value in (*step.inputs, *step.outputs) if value]
-        unsure = self._has_foreign_types and any(value.dtype is None for value in values)
-        return step.kernel.host or unsure or any(map(_is_foreign, values))
+    def _may_be_foreign(self, node: TypedNode) -> bool:
+        """On torch, NumPy holds the types that torch cannot compute with."""
+        found = {self.scope.dtype(name) for name in (*node.inputs, *node.outputs) if name}
+        return not found <= _ON_TORCH or (self.module.has_foreign_types and 0 in found)
 
 
-def _label(value: Value) -> str:
-    if value.label or value.dtype is None:
-        return value.label
-    return describe(Fact(dtypes.from_numpy(value.dtype), value.shape))
+def indented(lines: Iterable[str]) -> list[str]:
+    return [line and f"    {line}" for line in lines]
 
 
-def _state_count(loop: Step) -> int:
-    return len(loop.blocks["body"].inputs) - loop.attributes.get("num_scan_inputs", 2)
+def _is_batched(node: TypedNode) -> bool:
+    return node.op == "Scan" and (node.operation.version or 0) < _FIRST_SCAN_WITHOUT_BATCH
 
 
-def _is_foreign(value: Value) -> bool:
-    return value.dtype is not None and value.dtype not in TORCH_DTYPES
+def _label(fact: AnyFact) -> str:
+    return "" if fact == NOTHING else describe(fact)
 
 
-def _last_uses(block: Block) -> dict[Step, list[Value]]:
-    """For each step, the block's own values that nothing needs after it."""
-    last: dict[Value, Step] = {}
-    for step in block.steps:
-        last.update({value: step for value in step.reads() if value in last})
-        last.update(dict.fromkeys(step.outputs, step))
-    expired, results = collections.defaultdict(list), set(block.outputs)
-    for value, step in last.items():
-        if value not in results:
-            expired[step].append(value)
+def _element_types(graph: TypedGraph) -> Iterator[int]:
+    yield from {innermost(fact).dtype for fact in graph.facts.values()}
+    for node in graph.nodes:
+        for body in node.bodies.values():
+            yield from _element_types(body)
+
+
+def _last_uses(graph: TypedGraph, silent: set[TypedNode]) -> dict[TypedNode, list[str]]:
+    """For each node, the graph's own variables that nothing needs after it."""
+    last: dict[str, TypedNode] = {}
+    for node in graph.nodes:
+        last.update({name: node for name in node.reads if name in last})
+        last.update({} if node in silent else dict.fromkeys(filter(None, node.outputs), node))
+    results = {*graph.outputs, *[name for node in silent for name in node.inputs]}
+    expired: dict[TypedNode, list[str]] = defaultdict(list)
+    for name, node in last.items():
+        if name not in results:
+            expired[node].append(name)
     return expired

@@ -7,13 +7,16 @@ import json
 import linecache
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the narrower types)
 import numpy as np
 
 from shapecheck.errors import UnreadableModel
 from shapecheck.originals import ALIGNMENT, Original
+
+if TYPE_CHECKING:
+    from shapecheck.backends.runtime import Runtime
 
 DATA, INDEX = "weights.bin", "weights.json"
 TABLES = ("model", "general")  # each belongs to the module of its name
@@ -67,12 +70,12 @@ class Package:
         except (TypeError, ValueError):
             raise UnreadableModel(f"{self._data.path} is too short for the weights in {INDEX}") from None
 
-    def general_class(self) -> Callable[..., Any]:
+    def general_class(self) -> Callable[..., Runtime]:
         text, filename = self._general_source, f"<{self._folder / 'general.py'}>"
         linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)  # for tracebacks
         module: dict[str, Any] = {"__name__": filename}
         exec(compile(text, filename, "exec"), module)
-        return module["Model"]
+        return cast("Callable[..., Runtime]", module["Model"])
 
 
 def _array(entry: Mapping[str, Any], data: np.ndarray) -> np.ndarray:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import platform
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
-from typing import Any
 
 import ml_dtypes
 import numpy as np
 import torch
 
-from shapecheck.backends.runtime import TORCH_DTYPES, Input, Runtime, map_arrays, plain_copy
+from shapecheck.backends.runtime import TORCH_DTYPES, Device, Input, Runtime, Value, map_arrays, plain_copy
 from shapecheck.errors import UsageError
 from shapecheck.kernels.on_torch.products import mark_constant
 
@@ -22,7 +21,7 @@ _READS_UNALIGNED = platform.machine().lower() in ("x86_64", "amd64")
 _WORTH_MAPPING = 1 << 16  # bytes
 
 
-def from_numpy(array: Any, device: Any) -> Any:
+def from_numpy(array: Value, device: Device) -> Value:
     """A tensor that shares the array's memory if it can. Types that torch cannot compute with stay in NumPy."""
     if not isinstance(array, np.ndarray | np.generic) or array.dtype not in TORCH_DTYPES:
         return array
@@ -44,7 +43,7 @@ def _writable_alias(array: np.ndarray) -> np.ndarray:
     )
 
 
-def to_numpy(tensor: Any) -> Any:
+def to_numpy(tensor: Value) -> Value:
     if not isinstance(tensor, torch.Tensor):
         return tensor
     if tensor.dtype == torch.bfloat16:
@@ -56,14 +55,14 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
     """The weights are buffers, so `to(device)` and `state_dict` work. It is for inference: there are no gradients."""
 
     @torch.inference_mode(False)  # type: ignore[untyped-decorator]  # kernels watch the weights' versions
-    def __init__(self, device: Any = None, *, weights: Mapping[str, np.ndarray] | None = None) -> None:
+    def __init__(self, device: Device = None, *, weights: Mapping[str, np.ndarray] | None = None) -> None:
         torch.nn.Module.__init__(self)
         try:
             self.register_buffer("anchor", torch.empty(0, device=device), persistent=False)
         except (AssertionError, ImportError, RuntimeError) as error:
             raise UsageError(f"cannot use the device {device!r}: {str(error).splitlines()[0]}") from None
         self.tensors, self._arrays = torch.nn.Module(), {}
-        self._general: dict[Any, Runtime] = {}
+        self._general: dict[Device, Runtime] = {}
         for name, array in (self.stored_weights() if weights is None else weights).items():
             if array.dtype in TORCH_DTYPES:
                 self.tensors.register_buffer(name, mark_constant(from_numpy(array, self.device)))
@@ -71,29 +70,29 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
                 self._arrays[name] = array
 
     @property
-    def device(self) -> Any:
+    def device(self) -> Device:
         return self._buffers["anchor"].device
 
     @property
     def weights(self) -> SimpleNamespace:
         return SimpleNamespace(**self.tensors._buffers, **self._arrays)
 
-    def forward(self, *inputs: Any, **named: Any) -> Any:
+    def forward(self, *inputs: Value, **named: Value) -> Value:
         return self.call(inputs, named)
 
-    def tensor(self, elements: Any, dtype: str) -> Any:
+    def tensor(self, elements: object, dtype: str) -> Value:
         return from_numpy(np.array(elements, dtype), self.device)
 
-    def on_host(self, kernel: Callable[..., Any], /, *inputs: Any, **attributes: Any) -> Any:
+    def on_host(self, kernel: Callable[..., Value], /, *inputs: Value, **attributes: Value) -> Value:
         """Run a kernel on NumPy."""
         keywords = {name: to_numpy(given) for name, given in attributes.items()}
         return self._to_device(kernel(*map_arrays(to_numpy, inputs), **keywords))
 
-    def _to_device(self, values: Any) -> Any:
+    def _to_device(self, values: Value) -> Value:
         device = self.device
         return map_arrays(lambda x: x.to(device) if isinstance(x, torch.Tensor) else from_numpy(x, device), values)
 
-    def execute(self, inputs: list[Any]) -> Any:
+    def execute(self, inputs: list[Value]) -> Value:
         """The results are NumPy arrays unless an input is a torch tensor."""
         gives_tensors = self.device.type == "meta" or any(isinstance(x, torch.Tensor) for x in inputs)
         # Inference mode is quicker, but its tensors would be of limited use to the caller.
@@ -102,13 +101,13 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
             results = self._for_the_caller(self.compute(*tensors), tensors)
             return results if gives_tensors else map_arrays(to_numpy, results)
 
-    def _for_the_caller(self, results: Any, inputs: list[Any]) -> Any:
+    def _for_the_caller(self, results: Value, inputs: list[Value]) -> Value:
         """Results that share memory with no input, no weight and no other result, nor within themselves."""
         given = [x for value in inputs for x in (value if isinstance(value, list) else [value])]
         others = (x for x in (*given, *self.tensors._buffers.values()) if isinstance(x, torch.Tensor))
         taken = {x.untyped_storage().data_ptr() for x in others}
 
-        def own(x: Any) -> Any:
+        def own(x: Value) -> Value:
             if not isinstance(x, torch.Tensor):
                 return plain_copy(x)
             # A storage that cannot be resized is NumPy's, and may be anybody's. That marks the general model's

@@ -27,7 +27,7 @@ def execute(arguments: argparse.Namespace) -> int:
     typed = options.checked(arguments)
 
     from shapecheck.backends import ExecutionError, TypeMismatch, compile_program, feeds
-    from shapecheck.backends.checking import described
+    from shapecheck.backends.checked_runs import described
     from shapecheck.contract import samples
     from shapecheck.graph.writing import output_of
 

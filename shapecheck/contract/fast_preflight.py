@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Protocol
 
+from shapecheck.contract.admission import FORMULA_FUNCTIONS, Admission
 from shapecheck.contract.preflight import ConcreteType, Preflight, Types, concrete
 from shapecheck.contract.requests import Feeds, dtype_name
 from shapecheck.graph import dtypes
-from shapecheck.symbolic import Dim, Evaluator, Expr, Symbol, Truth, conditions, floats, symbols_of, to_text
-from shapecheck.typed.facts import AnyFact, Fact, symbols_in
+from shapecheck.symbolic import Dim, Evaluator, Expr, Symbol, Truth, conditions, symbols_of, to_text
+from shapecheck.typed.facts import AnyFact, Fact
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause
 
@@ -50,7 +50,7 @@ class _Writer:
         self.variables = {x: f"{self.feeds[name]}_{axis}" for x, (name, axis) in self.bindings.axes.items()}
         self.accepted: dict[str, set[object]] = {name: {None} for name in self.feeds}  # dtype objects seen to fit
         self.scope: dict[str, object] = {"slowly": self._slowly, "new": tuple.__new__, "ConcreteType": ConcreteType}
-        self.scope |= {"floor": math.floor, "ceil": math.ceil, "float32": floats.round_to_float32}
+        self.scope |= FORMULA_FUNCTIONS
 
     def _slowly(self, feeds: Feeds, values: bool) -> Types:
         found = self.thorough(feeds, values)
@@ -116,20 +116,15 @@ class _Writer:
             *[r.formula for r in self.thorough.on_data],
             *[c for c in listed.assumed if c not in self.bindings.premises],
         ]
-        reads = {
-            x: (name, f"int({{}}.reshape(-1)[{position}])") for x, (name, position) in self.bindings.elements.items()
-        }
-        for name, (least, greatest) in self.typed.symbols.extremes.items():
-            reads |= {least: (name, "int({}.min())"), greatest: (name, "int({}.max())")}
         shapes = [fact.shape for fact in self.thorough.outputs.values() if isinstance(fact, Fact)]
-        used = sorted(symbols_in((*tested, *shapes)) & reads.keys(), key=lambda symbol: symbol.serial)
-        self.variables |= {symbol: f"e{symbol.serial}" for symbol in used}
-        lines = [f"{self.variables[x]} = {reads[x][1].format(self.feeds[reads[x][0]])}" for x in used]
+        reads = Admission(self.typed).element_reads([*tested, *shapes], self.feeds)
+        self.variables |= {symbol: f"e{symbol.serial}" for symbol in reads}
+        lines = [f"{self.variables[symbol]} = {read}" for symbol, (_, read) in reads.items()]
         lines.append(f"if {' and '.join(self._tests(map(self._bound_part, tested))) or 'True'}: {self._result()}")
         is_direct = all(
             [symbols_of(condition) <= self.variables.keys() for condition in doubted if condition is not False]
         )
-        return [reads[x][0] for x in used] if is_direct and False not in doubted else [], lines
+        return [name for name, _ in reads.values()] if is_direct and False not in doubted else [], lines
 
     def _bound_part(self, condition: Truth) -> Truth:
         """Those of a condition's cases that the request decides."""

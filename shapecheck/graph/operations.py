@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from onnx import AttributeProto, NodeProto
@@ -67,6 +67,15 @@ class Operation:
                 self.captures = tuple(dict.fromkeys([*self.captures, *graph.captures]))
             elif kind in _READERS:
                 self.attributes[name] = _READERS[kind](attribute)
+
+    @classmethod
+    def of(cls, domain: str, op_type: str, version: int | None, attributes: Mapping[str, object]) -> Operation:
+        """One that no file has. Its `proto` lacks the attributes, which may be any Python values but subgraphs."""
+        made = cls.__new__(cls)
+        made.proto = NodeProto(op_type=op_type, domain=domain)
+        made.op_type, made.domain, made.version = op_type, domain, version
+        made.attributes, made.attribute_types, made.graphs, made.captures = dict(attributes), {}, [], ()
+        return made
 
     @property
     def qualified_name(self) -> str:

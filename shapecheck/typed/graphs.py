@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
 
@@ -35,7 +35,8 @@ class Verdict(enum.Enum):
 class TypedNode:
     """An absent optional input or output is the empty name. `bodies` go by attribute, or by CALLED.
 
-    `source` is the node of the file that it stands for, which has its name and metadata.
+    `source` is the node of the file that it stands for or helps to replace, which has its name and metadata. After a
+    pass, `bodies` count and not the graphs among the attributes. One that `must_run` is left as it is by every pass.
     """
 
     operation: Operation
@@ -44,10 +45,20 @@ class TypedNode:
     source: Node
     bodies: Mapping[str, TypedGraph] = MappingProxyType({})
     verdict: Verdict = Verdict.CHECKED
+    must_run: bool = False
 
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def op(self) -> str:
+        """The operator's name, after its domain if it has one."""
+        return self.operation.qualified_name
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        return self.operation.attributes
 
     @property
     def is_call(self) -> bool:
@@ -56,7 +67,10 @@ class TypedNode:
     @property
     def reads(self) -> tuple[str, ...]:
         """Its inputs, and the outer tensors that its subgraphs use."""
-        return (*filter(None, self.inputs), *self.operation.captures)
+        if not self.operation.graphs:
+            return tuple(filter(None, self.inputs))
+        graphs = [self.bodies.get(key, graph) for key, graph in self.attributes.items() if isinstance(graph, Graph)]
+        return (*filter(None, self.inputs), *dict.fromkeys([name for graph in graphs for name in graph.captures]))
 
 
 Path: TypeAlias = tuple[tuple[TypedNode, str], ...]  # the nodes that hold a graph, each with its key in `bodies`

@@ -1,0 +1,87 @@
+"""For programs: what follows a matrix product or convolution becomes part of it.
+
+That is a batch normalization, a bias, a residual and an activation.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cache
+
+import numpy as np
+
+from shapecheck.passes.dispatch import for_programs, is_own, is_training, outputs_of
+from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
+from shapecheck.passes.scope import Scope
+from shapecheck.typed.graphs import TypedGraph, TypedNode
+from shapecheck.typed.model import TypedModel
+
+_WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3  # positions among the inputs of both `dense` and `conv`
+_EPILOGUES = frozenset({"Add", "BatchNormalization", "Gelu", "Relu"})
+
+
+def absorb_epilogues(typed: TypedModel) -> TypedModel:
+    @cache
+    def readers(graph: TypedGraph) -> Counter[str]:
+        return Counter([*[name for node in graph.nodes for name in node.reads], *graph.outputs])
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        for position in range((node.op in _EPILOGUES) + (node.op == "Add")):
+            product = edit.producers.get(node.inputs[position])
+            if not product or not _is_open(product) or readers(edit.old)[edit.old_node.inputs[position]] > 1:
+                continue
+            if fused := _absorbed(edit, product, node, position):
+                edit.remove(product)  # it moves down to this node's place, where a residual has been computed
+                return TypedNode(fused.operation, fused.inputs, node.outputs[:1], product.source)
+        return None
+
+    return rewrite(typed, rule)
+
+
+def _is_open(node: TypedNode) -> bool:
+    is_product = is_own(node, "dense") or is_own(node, "conv") or node.op == "Conv"
+    return is_product and "activation" not in node.attributes and not node.must_run
+
+
+def is_bias(scope: Scope, bias: str, matrix: str) -> bool:
+    dims, shape = scope.dims(bias), scope.shape(matrix)
+    return bool(shape and dims and dims == shape[1:])
+
+
+def _absorbed(edit: Editor, product: TypedNode, node: TypedNode, position: int) -> TypedNode | None:
+    """The product, doing the node's work too."""
+    inputs, kind = [*product.inputs, "", ""][:4], product.operation.op_type.lower()
+    if node.op in ("Relu", "Gelu"):
+        activation = node.op.lower() + "_tanh" * (node.attributes.get("approximate", "none") != "none")
+        return replaced(product, for_programs(kind, **product.attributes, activation=activation), product.inputs)
+    if inputs[_RESIDUAL]:
+        return None
+    if node.op == "BatchNormalization":
+        return _with_batch_norm(edit, product, node) if kind == "conv" else None
+    if node.attributes:
+        return None
+    other = node.inputs[1 - position]
+    if kind == "dense" and not inputs[_BIAS] and is_bias(edit, other, inputs[_WEIGHT]):
+        inputs[_BIAS] = other
+    elif edit.have_one_shape(other, product.outputs[0]):
+        inputs[_RESIDUAL] = other
+    else:
+        return None
+    return replaced(product, for_programs(kind, **product.attributes), inputs)
+
+
+def _with_batch_norm(edit: Editor, conv: TypedNode, norm: TypedNode) -> TypedNode | None:
+    x, weight, bias = [*conv.inputs, ""][:3]
+    if len(outputs_of(norm)) > 1 or is_training(norm):
+        return None
+    given = [edit.constant(name) if name else np.zeros((), np.float32) for name in (weight, bias, *norm.inputs[1:])]
+    arrays = [array for array in given if array is not None and array.dtype == np.float32]
+    if len(arrays) < len(given) or arrays[2].ndim != 1:
+        return None
+    filters, shift, scale, offset, mean, variance = arrays
+    with np.errstate(all="ignore"):
+        gain = scale / np.sqrt(variance + norm.attributes.get("epsilon", 1e-5))
+        scaled, shifted = filters * gain.reshape(-1, *[1] * (filters.ndim - 1)), (shift - mean) * gain + offset
+    if not (np.isfinite(scaled).all() and np.isfinite(shifted).all()):
+        return None  # an infinite gain does not distribute over a sum
+    return replaced(conv, conv.operation, [x, edit.add_constant(scaled, weight), edit.add_constant(shifted, "bias")])

@@ -1,0 +1,87 @@
+"""Making constants of the tensors that are the same in every run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from shapecheck.graph import dtypes
+from shapecheck.graph.weights import Array, Weight
+from shapecheck.passes.dispatch import attributes_of, inputs_of, kernel_of, outputs_of, refusal
+from shapecheck.passes.editor import Editor, Outcome, rewrite
+from shapecheck.passes.forgetting import weight_type
+from shapecheck.passes.inlining import taken_branch
+from shapecheck.passes.scope import Scope
+from shapecheck.typed.facts import AnyFact, Fact, is_plain
+from shapecheck.typed.graphs import TypedNode
+from shapecheck.typed.model import TypedModel
+
+_EXACT = frozenset({dtypes.INT64, dtypes.INT32, dtypes.BOOL})  # the solver's elements of these types are the run's
+_GENERATORS = frozenset({"ConstantOfShape", "Expand", "Tile", "Range"})
+# A larger tensor that a few numbers generate is made in each run, and not stored.
+_MAX_GENERATED_ELEMENTS = 1 << 20
+
+
+def fold(typed: TypedModel, may_compute: Callable[[Scope, TypedNode], bool] = lambda scope, node: True) -> TypedModel:
+    """`may_compute` is asked of each node whose inputs are all constants, before any weight is read for it."""
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        if node.must_run:
+            return None
+        results: Sequence[Weight | Array] | None = _known(edit, node)
+        if results is None and node.op == "Constant" and "value" in node.attributes:
+            results = [node.attributes["value"]]  # not read, so that it can be streamed
+        if results is None and all([not x or edit.is_constant(x) for x in node.inputs]) and may_compute(edit, node):
+            results = _computed(edit, node)
+        if results is None:
+            return taken_branch(edit, node)
+        for name, result in zip(node.outputs, results):
+            if name:
+                edit.constants[name] = result
+                if edit.dims(name) is None or not is_plain(edit.shape(name)):
+                    edit.facts[name] = weight_type(result)
+        return node.outputs
+
+    return rewrite(typed, rule)
+
+
+def has_elements(fact: AnyFact) -> bool:
+    """Whether the fact has a number or a formula for each integer of a tensor."""
+    if not isinstance(fact, Fact) or fact.value is None or fact.dtype not in _EXACT or fact.shape is None:
+        return False
+    return None not in fact.value and all([type(size) is int for size in fact.shape])
+
+
+def _known(scope: Scope, node: TypedNode) -> list[Array] | None:
+    arrays = []
+    for name in outputs_of(node):
+        fact = scope.fact(name)
+        if not (isinstance(fact, Fact) and has_elements(fact) and is_plain(fact.value)):
+            return None
+        arrays.append(np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape))  # type: ignore[arg-type]
+    return arrays
+
+
+def _computed(scope: Scope, node: TypedNode) -> list[Array] | None:
+    kernel = kernel_of(node)
+    if kernel is None or not kernel.foldable or refusal(scope, node, kernel):
+        return None
+    inputs = list(map(scope.constant, inputs_of(node)))
+    try:
+        given = [array for array in inputs if array is not None]
+        if node.op in _GENERATORS and _generated_size(node.op, given) > _MAX_GENERATED_ELEMENTS:
+            return None
+        with np.errstate(all="ignore"):
+            results = kernel.call(inputs, attributes_of(scope, node, kernel), len(outputs_of(node)))
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return None  # it fails when it is run, which in a branch may be never
+    return list(map(np.asarray, results))
+
+
+def _generated_size(op: str, inputs: list[Array]) -> float:
+    if op == "Range":
+        start, limit, delta = (float(x.item()) for x in inputs)
+        return (limit - start) / delta if delta else math.inf
+    return math.prod(map(float, inputs[-1].flat)) * (1 if op == "ConstantOfShape" else inputs[0].size)

@@ -1,0 +1,69 @@
+"""For programs: shape arithmetic as formulas in the inputs' sizes, which need no tensor."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from shapecheck.contract.binding import Bindings
+from shapecheck.graph import dtypes
+from shapecheck.graph.weights import Array
+from shapecheck.passes.dispatch import for_programs, is_own, outputs_of
+from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
+from shapecheck.passes.folding import has_elements
+from shapecheck.passes.scope import Scope
+from shapecheck.passes.shortcuts import RESHAPES
+from shapecheck.typed.facts import Fact, is_plain, symbols_in
+from shapecheck.typed.graphs import TypedNode
+from shapecheck.typed.model import TypedModel
+
+_RESHAPE = for_programs("Reshape", allowzero=1)
+
+
+def state_formulas(typed: TypedModel) -> TypedModel:
+    """With its result's shape known, any run of reshapes is also one."""
+    axes = Bindings(typed).axes.keys()
+    made: dict[tuple[Editor, Fact], str] = {}
+
+    @cache
+    def is_bound(sizes: tuple[object, ...] | None) -> bool:
+        return symbols_in(sizes) <= axes
+
+    def tensor(edit: Editor, fact: Fact) -> str:
+        if (edit, fact) not in made:
+            if is_plain(fact.value):
+                array = np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape)  # type: ignore[arg-type]
+                made[edit, fact] = edit.add_constant(array, "sizes")
+            else:
+                made[edit, fact] = edit.add(for_programs("formula", fact=fact), [], fact)
+        return made[edit, fact]
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        if node.must_run:
+            return None
+        facts = list(map(edit.fact, outputs_of(node)))
+        stated = [fact for fact in facts if isinstance(fact, Fact) and has_elements(fact) and is_bound(fact.value)]
+        if len(stated) == len(facts):
+            return [tensor(edit, fact) for fact in stated]
+        if node.op not in RESHAPES or (dims := edit.dims(node.outputs[0])) is None or not is_bound(dims):
+            return None
+        source = node.inputs[0]
+        while (before := edit.producer(source)) and before.op in RESHAPES:
+            source = before.inputs[0]
+        if edit.have_one_shape(source, node.outputs[0]):
+            return [source]
+        return replaced(node, _RESHAPE, [source, tensor(edit, Fact(dtypes.INT64, (len(dims),), dims))])
+
+    return rewrite(typed, rule)
+
+
+def formula_of(scope: Scope, name: str) -> Array | None:
+    """A tensor's elements as an array of formulas, if they were stated."""
+    node = scope.producer(name)
+    if node is None or not is_own(node, "formula"):
+        return None
+    fact = node.attributes["fact"]
+    elements = np.empty(len(fact.value), object)
+    elements[:] = fact.value
+    return np.asarray(elements.reshape(fact.shape))

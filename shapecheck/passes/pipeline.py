@@ -1,0 +1,94 @@
+"""Every pass, in the order in which they run.
+
+A pass is a function from a typed model to one that gives the same results in every run that succeeds within its
+assumptions. It relies on all the types that it is given. For a result that holds at every size, start from
+`contract.generality.without_assumptions`; programs start from `passes.trust`.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable
+
+import attrs
+
+from shapecheck.passes.epilogues import absorb_epilogues
+from shapecheck.passes.folding import fold
+from shapecheck.passes.formulas import state_formulas
+from shapecheck.passes.fusion import fuse
+from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
+from shapecheck.passes.pruning import drop_output_copies, prune
+from shapecheck.passes.sharing import share
+from shapecheck.passes.shortcuts import take_shortcuts
+from shapecheck.passes.weight_layout import align_operands, join_projections
+from shapecheck.typed.model import TypedModel
+
+
+class Target(enum.Flag):
+    """What the result is for."""
+
+    ONNX = enum.auto()
+    NUMPY = enum.auto()
+    TORCH = enum.auto()
+    PROGRAMS = NUMPY | TORCH
+    ALL = ONNX | PROGRAMS
+
+
+class State(enum.Flag):
+    """What is true of a typed model. One that comes from the solver is STANDARD."""
+
+    ANY = 0
+    STANDARD = enum.auto()  # every node is an ONNX operator of the model's opsets, so it can be written
+    INLINED = enum.auto()  # no call is left that the target can do without
+    FOLDED = enum.auto()  # what is the same in every run is among the constants
+    SHARED = enum.auto()  # equal results are one tensor
+    PRUNED = enum.auto()  # every node is needed
+    FUSED = enum.auto()  # a product with a matrix is a `dense`
+
+
+@attrs.frozen
+class Pass:
+    run: Callable[[TypedModel], TypedModel]
+    targets: Target
+    requires: State = State.ANY
+    ensures: State = State.ANY
+    spoils: State = State.ANY
+
+
+PIPELINE = (
+    Pass(inline_portable_calls, Target.ONNX, ensures=State.INLINED, spoils=State.PRUNED),
+    Pass(inline_calls, Target.PROGRAMS, ensures=State.INLINED, spoils=State.PRUNED | State.STANDARD),
+    Pass(inline_branches, Target.ALL, requires=State.INLINED, spoils=State.PRUNED),
+    Pass(take_shortcuts, Target.ALL, requires=State.INLINED, spoils=State.PRUNED),
+    Pass(fold, Target.ALL, requires=State.INLINED, ensures=State.FOLDED, spoils=State.PRUNED),
+    Pass(state_formulas, Target.PROGRAMS, requires=State.FOLDED, spoils=State.PRUNED | State.STANDARD),
+    Pass(share, Target.ALL, requires=State.FOLDED, ensures=State.SHARED, spoils=State.PRUNED),
+    Pass(fuse, Target.PROGRAMS, State.FOLDED | State.SHARED, State.FUSED, spoils=State.PRUNED | State.STANDARD),
+    Pass(prune, Target.ALL, ensures=State.PRUNED),
+    Pass(drop_output_copies, Target.ONNX, requires=State.PRUNED),
+    Pass(absorb_epilogues, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
+    Pass(join_projections, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
+    Pass(align_operands, Target.NUMPY, requires=State.FUSED | State.PRUNED),
+)
+
+
+def passes_for(target: Target) -> list[Pass]:
+    return [listed for listed in PIPELINE if target in listed.targets]
+
+
+def state_after(passes: Iterable[Pass]) -> State:
+    """Raises ValueError if they are in an order in which one lacks what it requires."""
+    state = State.STANDARD
+    for listed in passes:
+        if lacking := listed.requires & ~state:
+            raise ValueError(f"{listed.run!r} requires a model that is {lacking.name}")
+        state = state & ~listed.spoils | listed.ensures
+    return state
+
+
+def optimized(typed: TypedModel, target: Target) -> TypedModel:
+    """The model must run."""
+    state_after(passes := passes_for(target))
+    for listed in passes:
+        typed = listed.run(typed)
+    return typed

@@ -1,0 +1,56 @@
+"""Dropping the nodes and constants that no output needs."""
+
+from __future__ import annotations
+
+import attrs
+import networkx as nx
+
+from shapecheck.passes.editor import Editor, Outcome, captures_of, rewrite
+from shapecheck.typed.graphs import TypedGraph, TypedNode
+from shapecheck.typed.model import TypedModel
+
+
+def prune(typed: TypedModel) -> TypedModel:
+    """Inputs stay, with their defaults."""
+    return attrs.evolve(typed, graph=_pruned(typed.graph))
+
+
+def _pruned(graph: TypedGraph) -> TypedGraph:
+    if not graph.is_flat:  # first, so that they capture less
+        graph = attrs.evolve(graph, nodes=tuple(map(_with_pruned_bodies, graph.nodes)))
+    network = graph.network
+    roots = [*map(graph.vertex, graph.outputs), *[i for i, node in enumerate(graph.nodes) if node.must_run]]
+    layers = nx.bfs_layers(nx.reverse_view(network), {root for root in roots if root in network})
+    needed = {vertex for layer in layers for vertex in layer}.union(graph.inputs)
+    nodes = tuple([node for index, node in enumerate(graph.nodes) if index in needed])
+    constants = {name: weight for name, weight in graph.constants.items() if name in needed}
+    captures = captures_of(nodes, graph.outputs, {*graph.inputs, *constants}) if graph.captures else ()
+    names = [*graph.inputs, *constants, *captures, *[name for node in nodes for name in node.outputs]]
+    facts = {name: graph.facts[name] for name in names if name in graph.facts}
+    return attrs.evolve(graph, nodes=nodes, constants=constants, captures=captures, facts=facts)
+
+
+def _with_pruned_bodies(node: TypedNode) -> TypedNode:
+    if not node.operation.graphs:
+        return node
+    return attrs.evolve(node, bodies={key: _pruned(body) for key, body in node.bodies.items()})
+
+
+def drop_output_copies(typed: TypedModel) -> TypedModel:
+    """Where an Identity only gives an output of the model its name, the node before it takes that name."""
+    graph, outputs = typed.graph, set(typed.outputs)
+    copies = {
+        node.inputs[0]: node
+        for node in graph.nodes
+        if node.op == "Identity" and node.outputs[0] in outputs
+        if node.inputs[0] in graph.producers and node.inputs[0] not in outputs
+    }
+    dropped = set(copies.values())
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        if edit.outer or copies.keys().isdisjoint(node.outputs):
+            return None
+        return edit.rename(node, [copies[name].outputs[0] if name in copies else name for name in node.outputs])
+
+    rest = attrs.evolve(graph, nodes=tuple([node for node in graph.nodes if node not in dropped]))
+    return rewrite(attrs.evolve(typed, graph=rest), rule) if copies else typed
