@@ -9,7 +9,7 @@ import attrs
 
 from shapecheck.backends.expressions import Expressions
 from shapecheck.backends.names import comment, literal
-from shapecheck.backends.request_tests import RequestTests
+from shapecheck.backends.request_checks import RequestChecks
 from shapecheck.backends.statements import function_body, indented
 from shapecheck.contract.admission import FORMULA_FUNCTIONS
 from shapecheck.contract.binding import Bindings
@@ -47,7 +47,7 @@ def generate(
     parameters = {name: expressions.names.fresh(name) for name in program.inputs}
     tested = attrs.evolve(typed, conditions=trusted.conditions) if relies else typed
     requires = not general and not typed.graph.declared  # a declaration may be stale
-    tests = list(RequestTests(tested, expressions, parameters).lines(relies=relies, requires=requires))
+    tests = list(RequestChecks(tested, expressions, parameters).lines(relies=relies, requires=requires))
     body = function_body(program, expressions, parameters, checked=checked)
     method = [
         f"def compute({', '.join(['self', *parameters.values()])}):",

@@ -16,8 +16,8 @@ from shapecheck.graph import dtypes
 from shapecheck.kernels import control
 from shapecheck.kernels.registry import CONTROL_FLOW
 from shapecheck.passes.dispatch import attributes_of, inputs_of, is_own, outputs_of
-from shapecheck.passes.formulas import formula_of
 from shapecheck.passes.scope import Scope
+from shapecheck.passes.size_formulas import formula_of
 from shapecheck.symbolic import symbols_of
 from shapecheck.typed.facts import NOTHING, AnyFact, describe, innermost
 from shapecheck.typed.graphs import TypedGraph, TypedNode
@@ -123,7 +123,9 @@ class _Statements:
         parameters = {x: expressions.names.fresh(x) for x in body.graph.inputs if x not in body.graph.constants}
         body.operands.variables |= parameters
         yield f"def {name}({', '.join(parameters.values())}):"
-        yield from indented([*start, *body._checks(parameters), *body.function()])
+        yield from indented(
+            [*start, *body._as_declared() * (node.op == "Loop"), *body._checks(parameters), *body.function()]
+        )
 
         inputs = [*inputs_of(node), *[""] * (2 - len(inputs_of(node)) if node.op == "Loop" else 0)]
         arguments = [name, *map(self.tensor, inputs), *expressions.keywords(attributes_of(self.scope, node))]
@@ -138,6 +140,16 @@ class _Statements:
             empties = [self._empty(node, position, states) for position in range(states, len(targets))]
             arguments += [f"empties=lambda: {tuple_of(empties)}", *["tensor=self.tensor"] * (node.op == "Loop")]
         yield self._assignment(node, tuple_of(targets), f"{expressions.function(function)}({', '.join(arguments)})")
+
+    def _as_declared(self) -> list[str]:
+        """As in ONNX Runtime, a Loop's turn and condition are scalars, or vectors if its body declares them so."""
+        read = {*self.graph.outputs[1:], *[name for node in self.graph.nodes for name in node.reads]}
+        lines = []
+        for position, (name, declared) in enumerate(zip(self.graph.inputs[:2], self.graph.source.proto.input)):
+            shape = (1,) if declared.type.tensor_type.shape.dim else ()
+            if (shape or position) and (name in read or self.check):
+                lines.append(f"{self.tensor(name)} = {self.tensor(name)}.reshape({shape})")
+        return lines
 
     def _empty(self, node: TypedNode, position: int, states: int) -> str:
         """A loop's gathered output when there are no turns. A size that is not known is 0."""

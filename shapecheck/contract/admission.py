@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from shapecheck.contract.binding import Bindings
 from shapecheck.symbolic import Condition, Symbol, Term, Truth, all_of, any_of, floats, symbols_of
+from shapecheck.symbolic.conditions import conjuncts
 from shapecheck.typed.facts import symbols_in
 from shapecheck.typed.graphs import TypedGraph
 from shapecheck.typed.model import TypedModel
@@ -26,7 +27,8 @@ class Admission:
         self.readable = frozenset({*self.bindings.axes, *self.bindings.elements})
         listed = typed.conditions
         self.stated = list(filter(self.can_test, listed.stated))
-        self.premises = list(filter(self.can_test, listed.assumed))
+        parts = [part for condition in filter(self.can_test, listed.assumed) for part in conjuncts(condition)]
+        self.premises = list(dict.fromkeys(parts))
         on_elements = [r for r in listed.required if not self.bindings.can_evaluate(r.formula)]
         unique = {r.formula: r for r in (*listed.requirements, *on_elements) if self.can_test(r.formula)}
         self.requirements = list(unique.values())

@@ -131,7 +131,8 @@ class _Annotator:
         if use.repeats:  # what a loop's body computes has many sizes in one run
             fact = map_terms(fact, lambda x: None if any([origins[symbol].place for symbol in x.symbols]) else x)
         if not isinstance(fact, Fact):
-            return map_terms(fact, lambda x: use.general.spell(x) if isinstance(x, Expr) else None)
+            spelt: AnyFact = map_terms(fact, lambda x: use.general.spell(x) if isinstance(x, Expr) else None)
+            return spelt
         usual = use.usual.facts.get(name) if use.usual and use.usual.completes else None
         usual_shape = usual.shape if isinstance(usual, Fact) else None
         if fact.shape is None or usual_shape is None or len(usual_shape) != len(fact.shape):

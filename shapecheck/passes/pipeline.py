@@ -14,12 +14,12 @@ import attrs
 
 from shapecheck.passes.epilogues import absorb_epilogues
 from shapecheck.passes.folding import fold
-from shapecheck.passes.formulas import state_formulas
 from shapecheck.passes.fusion import fuse
 from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
 from shapecheck.passes.pruning import drop_output_copies, prune
 from shapecheck.passes.sharing import share
 from shapecheck.passes.shortcuts import take_shortcuts
+from shapecheck.passes.size_formulas import state_formulas
 from shapecheck.passes.weight_layout import align_operands, join_projections
 from shapecheck.typed.model import TypedModel
 

@@ -12,7 +12,7 @@ from shapecheck.typed.facts import describe
 from shapecheck.typed.model import TypedModel
 
 
-class RequestTests:
+class RequestChecks:
     """One that `relies` on the types hands over to the general program where they may not hold."""
 
     def __init__(self, typed: TypedModel, expressions: Expressions, parameters: Mapping[str, str]) -> None:
@@ -34,13 +34,18 @@ class RequestTests:
             yield from ('if self.device.type == "meta":  # it has no elements to test', self._hand_over)
 
         yield from self._bound_sizes(when_read, [x for x in self._bindings.axes if self._is_sure(x, when_read)])
-        holders = dict.fromkeys([name for name, _ in elements.values()])
-        for name in holders:
-            yield from self._shape_test(name, True, hands_over=False)
+        holders: dict[str, Truth] = dict.fromkeys([name for name, _ in elements.values()], True)
+        yield from self._misfits(holders)
         yield from [f"{self._formula(symbol)} = {read}" for symbol, (_, read) in elements.items()]
         yield from self._bound_sizes(when_read, [x for x in self._bindings.axes if not self._is_sure(x, when_read)])
-        for name, when in when_read.items():
-            yield from () if name in holders else self._shape_test(name, when, hands_over=relies and is_lenient)
+        others = {name: when for name, when in when_read.items() if name not in holders}
+        if not (relies and is_lenient):
+            yield from self._misfits(others)
+        elif shapes := self._shapes(others):
+            differences = [f"{self._parameters[name]}.shape != {shape}" for name, shape in shapes.items()]
+            yield "if (  # an input may be a dummy for a branch that is not taken"
+            yield from [f"    {'or ' * bool(position)}{test}" for position, test in enumerate(differences)]
+            yield from ("):", self._hand_over)
 
         for condition in admission.stated:
             yield from self._refusal(condition, f"self.broken({literal(to_text(condition))}")
@@ -74,21 +79,28 @@ class RequestTests:
             cases = [f"{axis} if ({self._formula(when)}) else " for when, axis in others if when is not False]
             yield f"{self._formula(symbol)} = {''.join(cases)}{last}"
 
-    def _shape_test(self, name: str, when: Truth, *, hands_over: bool) -> Iterator[str]:
-        """A dummy is held only to the sizes that are numbers."""
+    def _misfits(self, when_read: Mapping[str, Truth]) -> Iterator[str]:
+        for name, shape in self._shapes(when_read).items():
+            given, declared = self._parameters[name], describe(self._bindings.tensors[name])
+            yield f"if {given}.shape != {shape}:"
+            yield f"    raise self.misfit({literal(name)}, {given}, {literal(declared)}, {shape})"
+
+    def _shapes(self, when_read: Mapping[str, Truth]) -> dict[str, str]:
+        return {name: shape for name, when in when_read.items() if (shape := self._shape(name, when))}
+
+    def _shape(self, name: str, when: Truth) -> str:
+        """What an input's shape must be, or "" if anything. A dummy is held only to the sizes that are numbers."""
         fact, given, axes = self._bindings.tensors[name], self._parameters[name], self._bindings.axes
         dims = fact.shape or ()
         own = [f"{given}.shape[{axis}]" for axis in range(len(dims))]
         is_first = [isinstance(dim, Symbol) and axes[dim] == (name, axis) for axis, dim in enumerate(dims)]
         if all(is_first) and (when is True or not dims):
-            return
+            return ""
         sizes = [self._formula(d) if d is not None and self._bindings.can_evaluate(d) else x for d, x in zip(dims, own)]
         shape, numbers = tuple_of(sizes), tuple_of([str(d) if type(d) is int else x for d, x in zip(dims, own)])
         if when is not True and shape != numbers:
             shape = numbers if when is False else f"({shape} if ({self._formula(when)}) else {numbers})"
-        yield f"if {given}.shape != {shape}:"
-        misfit = f"    raise self.misfit({literal(name)}, {given}, {literal(describe(fact))}, {shape})"
-        yield self._hand_over if hands_over else misfit
+        return shape
 
     def _refusal(self, condition: Truth, call: str) -> Iterator[str]:
         symbols = sorted(getattr(condition, "symbols", ()), key=lambda symbol: symbol.serial)
