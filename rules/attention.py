@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.solver import Fact, Graph, Solver, Tensor, Unknown, codes, dtypes, rule
-from shapecheck.symbolic import any_of, eq
-
-_UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
+from shapecheck.symbolic import all_of, any_of, eq
+from shapecheck_rules.elements import require_data
 
 
 def _head_size(s: Solver, hidden: Any, heads: int) -> Any:
-    s.valid(heads >= 1, "a number of heads for an input of rank 3")
+    s.require(heads >= 1, "a number of heads for an input of rank 3", code=codes.BAD_ARGUMENT)
     s.require(eq(hidden % heads, 0), "its hidden size ({}) to divide into {} heads", hidden, heads)
     return hidden // heads
 
@@ -47,6 +46,8 @@ def _mask(s: Solver, mask: Tensor, scores: list[Any]) -> None:
         s.broadcast_to(mask.shape[-1:], scores[-1:])
     elif mask.rank:  # a shorter one is padded
         s.require(mask.shape[-1] <= scores[-1], "a mask ({}) no longer than its keys ({})", mask.shape[-1], scores[-1])
+    is_whole = mask.rank >= 2 and all_of([eq(size, whole) for size, whole in zip(mask.shape[-2:], scores[-2:])])
+    s.runtime_refuses("a mask ({}) whose last two sizes are not {}", mask.shape, scores[-2:], unless=is_whole)
 
 
 @rule("Attention")
@@ -62,7 +63,13 @@ def attention(
     *,
     q_num_heads: int = 0,
     kv_num_heads: int = 0,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
 ) -> None:
+    s.valid(min(left_window_size, right_window_size) >= -1, "window sizes of -1 or more")
+    if s.attributes.get("scale", 1) <= 0:
+        s.runtime_refuses("a scale that is not above 0", on_load=True)
+    s.require(not (lengths and past_key), "no nonpad_kv_seqlen beside a past", code=codes.BAD_ARITY)
     s.require((past_key is None) == (past_value is None), "past_key and past_value together", code=codes.BAD_ARITY)
     packed = s.same_rank(q, k, v, s.output) == 3
     query, key, value = _by_head(s, q, q_num_heads), _by_head(s, k, kv_num_heads), _by_head(s, v, kv_num_heads)
@@ -76,8 +83,13 @@ def attention(
         s.equal(output.shape, shape)
     if lengths:
         s.equal(lengths.shape, [batch], "batch sizes")
+        covered = mask.shape[-1] if mask and mask.rank else keys[2]
+        s.require_within(lengths, 0, covered + 1, "the count {} of keys that are no padding to be below {}")
     if mask:
         _mask(s, mask, scores)
+    for name, count in ("q_num_heads", heads), ("kv_num_heads", key[1]):
+        if (stated := s.attributes.get(name)) and not packed:
+            s.runtime_refuses("a {} ({}) that its input ({}) lacks", name, stated, count, unless=eq(count, stated))
 
 
 @rule("FlexAttention", domain="ai.onnx.preview")
@@ -113,6 +125,11 @@ def _linear_heads(s: Solver, query_heads: int, key_heads: int, value_heads: int)
     return value_heads or key_heads, output_heads
 
 
+def check_gates(s: Solver, update_rule: str, decay: Tensor | None, beta: Tensor | None) -> None:
+    fits = (bool(decay), bool(beta)) == ("gated" in update_rule, "delta" in update_rule)
+    s.valid(fits, "just the inputs of its update_rule, {}", update_rule)
+
+
 @rule("LinearAttention")
 def linear_attention(
     s: Solver,
@@ -128,15 +145,14 @@ def linear_attention(
     v_num_heads: int = 0,
     update_rule: str = "gated_delta",
 ) -> None:
-    s.valid(update_rule in _UPDATE_RULES, "a known update_rule, not {}", repr(update_rule))
     heads, output_heads = _linear_heads(s, q_num_heads, kv_num_heads, v_num_heads)
     s.same_dtype(past or q, *s.outputs[1:])
     batch, length, hidden = s.rank(q, 3)
     key_size, value_size = _head_size(s, hidden, q_num_heads), _head_size(s, s.rank(v, 3)[2], heads)
     s.equal(k.shape, [batch, length, kv_num_heads * key_size], "sizes of query and key")
     s.equal(v.shape[:2], [batch, length], "sizes of query and value")
-    for gate, word, widths in (decay, "gated", (heads, heads * key_size)), (beta, "delta", (heads, 1)):
-        s.valid((gate is not None) == (word in update_rule), "just the inputs of its update_rule, {}", update_rule)
+    check_gates(s, update_rule, decay, beta)
+    for gate, widths in (decay, (heads, heads * key_size)), (beta, (heads, 1)):
         if gate:
             *leading, width = s.rank(gate, 3)
             s.equal(leading, [batch, length], "sizes of query and gates")
@@ -170,21 +186,25 @@ def rotary_embedding(
     s.equal(angles, rotated // 2, "counts of angles and rotated pairs")
     s.equal(positions.shape if positions else leading, [batch, length], "sizes of its input and positions")
     if positions:
-        s.require_indices(positions, leading[0])
+        s.require_indices(positions, leading[0], from_end=False)
+        s.runtime_refuses(
+            "more tokens ({}) than rows in its caches ({})", length, leading[0], unless=length <= leading[0]
+        )
 
 
 @rule("TensorScatter")
 def tensor_scatter(
     s: Solver, cache: Tensor, update: Tensor, offsets: Tensor | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> None:
-    s.valid(mode in ("linear", "circular"), "the mode linear or circular, not {}", repr(mode))
     s.equal(s.output.shape, cache.shape)
     axis = s.axis(axis, s.same_rank(cache, update))
-    s.valid(axis > 0, "an axis other than that of the batch")
+    s.require(axis > 0, "an axis other than that of the batch", code=codes.BAD_ARGUMENT)
     s.equal_except(axis, cache.shape, update.shape, "sizes of its cache and update")
     end = update.shape[axis]
     if offsets:
         s.equal(offsets.shape, cache.shape[:1], "batch sizes")
         if mode == "linear":
             s.require_within(offsets, 0, cache.shape[axis] - end + 1, "its update at {} to start before {}")
+        elif not s.decide(s.extent(offsets).low >= 0):
+            require_data(s, "write_indices that are not negative", lambda starts: starts.min() >= 0, offsets)
     s.require(end <= cache.shape[axis], "its update to end ({}) within its cache ({})", end, cache.shape[axis])

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Solver, Tensor, codes, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.windows import Window, per_axis, windows
 
 
 def _kernel_windows(s: Solver, weight: Sequence[Any]) -> list[Window]:
-    kernel = s.attributes.get("kernel_shape")
+    kernel, auto_pad = s.attributes.get("kernel_shape"), s.attributes.get("auto_pad", "NOTSET")
+    unset = ["NOTSET"] if s.op_type == "ConvTranspose" else ["NOTSET", ""]
+    s.valid(auto_pad in unset or "pads" not in s.attributes, "no pads beside the auto_pad {}", repr(auto_pad))
     if kernel:
         s.equal(weight[2:], kernel, "sizes in its weight and kernel_shape")
     return windows(s, kernel or weight[2:])
@@ -35,6 +37,8 @@ def convolved(s: Solver, x: Sequence[Any], weight: Sequence[Any], bias: Tensor |
     sizes = []
     for size, window in zip(x[2:], _kernel_windows(s, weight)):
         sizes.append(window.positions(size))
+        if window.is_same and max(s.attributes.get("dilations") or [1]) > 1:
+            s.runtime_refuses("dilations beside the auto_pad {}", window.auto_pad)
         s.require(sizes[-1] >= 1, "its input ({}) with padding to cover its kernel ({})", size, window.reach)
     return [x[0], maps, *sizes]
 
@@ -57,8 +61,13 @@ def conv_transpose(
     s.require(eq(x.shape[1] % group, 0), "its {} channels to divide into {} groups", x.shape[1], group)
     if b:
         s.equal(s.rank(b, 1)[0], maps, "feature maps in its bias and weight")
-    s.valid(len(output_shape) in (0, count, count + 2), "an output_shape of {} sizes, not {}", count, output_shape)
-    extras, wanted = per_axis(s, "output_padding", count, 0), output_shape[-count:] or (None,) * count
+    fits = len(output_shape) in (0, count)
+    s.require(fits, "an output_shape of {} sizes, not {}", count, output_shape, code=codes.BAD_ARGUMENT)
+    extras, wanted = per_axis(s, "output_padding", count, 0), output_shape or (None,) * count
+    for extra, stride, dilation in zip(extras, per_axis(s, "strides", count, 1), per_axis(s, "dilations", count, 1)):
+        s.valid(extra < max(stride, dilation), "an output_padding ({}) below its stride or dilation", extra)
+        if extra >= stride and not output_shape and not s.attributes.get("auto_pad", "").startswith("SAME"):
+            s.runtime_refuses("an output_padding ({}) that is not below its stride ({})", extra, stride)
     axes = zip(x.shape[2:], _kernel_windows(s, w.shape[:]), extras, wanted)
     return [x.shape[0], maps, *[_spread(s, *axis) for axis in axes]]
 
@@ -110,9 +119,7 @@ def causal_conv(
     past: Tensor | None = None,
     *,
     dilation: int = 1,
-    activation: str = "none",
 ) -> None:
-    s.valid(activation in ("none", "silu", "swish"), "a known activation, not {}", repr(activation))
     s.valid(dilation >= 1, "a dilation of 1 or more, not {}", dilation)
     y, present = s.outputs
     s.equal(y.shape, x.shape)

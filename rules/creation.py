@@ -7,6 +7,7 @@ from typing import Any
 from shapecheck.solver import Fact, Solver, Span, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr, ceil_divide, floats, maximum, ne, select, symbols_of
 from shapecheck_rules import scalars, spans
+from shapecheck_rules.elements import expect_scalar
 
 _LITERALS = {"value_float": dtypes.FLOAT, "value_int": dtypes.INT64, "value_string": dtypes.STRING}
 
@@ -46,6 +47,8 @@ def constant(s: Solver) -> None:
 def constant_of_shape(s: Solver, shape: Tensor, *, value: Any = None) -> None:
     filler = Fact(dtypes.FLOAT, (1,), (0.0,)) if value is None else s.fact_of(value)
     s.valid(set(filler.shape or ()) <= {1}, "a value of one element, not {}", filler.shape)
+    if filler.shape != (1,):
+        s.runtime_refuses("a value of shape {}, not [1]", filler.shape, on_load=True)
     s.dtype(s.output, filler.dtype)
     s.equal(s.output.shape, sizes_from(s, shape))
     if filler.value and s.output.is_small:
@@ -72,6 +75,7 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
     s.rank(s.output, 1)
     for operand in (start, limit, delta):
         s.require(operand.rank <= 1, "scalars, not {}", operand.shape, code=codes.RANK_MISMATCH)
+        expect_scalar(s, operand)
     first, stop, step = (whole_number(s.scalar(x)) for x in (start, limit, delta))
     if all([isinstance(x, (int, Expr)) for x in (first, stop, step)]):
         s.require(ne(step, 0), "a delta that is not 0")

@@ -15,7 +15,7 @@ from shapecheck_rules.element_formulas import Element, chosen, element
 
 SAME_SHAPE = """
     Acos Acosh Asin Asinh Atan Atanh BitwiseNot Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish IsInf IsNaN
-    LeakyRelu Log Log1p Mish Reciprocal RegexFullMatch Round Selu Shrink Sigmoid Sin Sinh Softplus Softsign Sqrt Swish
+    LeakyRelu Log Log1p Mish Reciprocal Round Selu Shrink Sigmoid Sin Sinh Softplus Softsign Sqrt Swish
     Tan Tanh ThresholdedRelu
 """
 
@@ -52,6 +52,8 @@ def unary(s: Solver, x: Tensor) -> None:
 @rule("LessOrEqual", "GreaterOrEqual", "Mod", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
 def broadcasting(s: Solver, *operands: Tensor) -> None:
     _broadcast_operands(s, *operands)
+    if s.op_type == "Mod" and s.version < 28 and s.output.dtype in dtypes.FLOATS:
+        s.valid(s.attributes.get("fmod") == 1, "fmod = 1 for floats, before opset 28")
     if s.op_type in ("Div", "Mod") and s.output.dtype in dtypes.INTEGERS:
         _require_divisor(s, operands[1])
     compute(s, *operands)
@@ -126,7 +128,7 @@ def clip(s: Solver, x: Tensor, low: Tensor | None = None, high: Tensor | None = 
     limits = {"Max": s.attributes.get("min"), "Min": s.attributes.get("max")}
     for choice, limit in ("Max", low), ("Min", high):
         if limit:
-            s.require(eq(limit.size, 1), "limits that hold one element, not {}", limit.shape)
+            s.require(limit.rank <= 1 and eq(limit.size, 1), "limits that hold one element, not {}", limit.shape)
             limits[choice] = s.scalar(limit) if x.has_value else None
 
     def clipped(value: Element) -> Element:
@@ -175,6 +177,8 @@ def cast_like(s: Solver, x: Tensor, like: Tensor) -> None:
 
 def _cast(s: Solver, x: Tensor, dtype: int) -> None:
     s.dtype(s.output, dtype)
+    if s.attributes.get("saturate") == 0 and not dtypes.name(dtype).startswith("float8"):
+        s.runtime_refuses("saturate = 0 for a type other than float8", on_load=True)
     s.equal(s.output.shape, x.shape)
     if dtype == x.dtype or (dtype == dtypes.INT64 and x.dtype == dtypes.INT32):
         s.output.value, s.output.span = x.value, x.span

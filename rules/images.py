@@ -16,7 +16,6 @@ _CHANNELS = {"RGB": 3, "BGR": 3, "Grayscale": 1}
 def _blocks(s: Solver, spread: Tensor, stacked: Tensor, blocksize: int) -> None:
     """Each square block of pixels in one tensor is a run of channels in the other."""
     s.valid(blocksize >= 1, "a blocksize of 1 or more, not {}", blocksize)
-    s.valid(s.attributes.get("mode", "DCR") in ("DCR", "CRD"), "the mode DCR or CRD")
     (batch, channels, *pixels), (same_batch, depth, *blocks) = s.rank(spread, 4), s.rank(stacked, 4)
     s.equal(batch, same_batch)
     for whole, part, factor in zip([depth, *pixels], [channels, *blocks], [blocksize**2, blocksize, blocksize]):
@@ -75,11 +74,13 @@ def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Any]:
     batch, *points, coordinates = grid.shape
     s.equal(x.shape[0], batch, "batch sizes")
     s.equal(coordinates, spatial, "counts of coordinates and spatial axes")
+    if spatial != 2 and (spatial != 3 or s.attributes.get("mode") == "cubic"):
+        s.runtime_refuses("{} spatial axes in the mode {}", spatial, s.attributes.get("mode", "linear"))
     return [*x.shape[:2], *points]
 
 
 @rule("ImageDecoder")
 def image_decoder(s: Solver, stream: Tensor, *, pixel_format: str = "RGB") -> list[Any]:
-    s.valid(pixel_format in _CHANNELS, "a known pixel_format, not {}", repr(pixel_format))
     s.rank(stream, 1)
+    s.doubt("{} to hold an image in a format that it knows", repr(stream.name), of=[stream])
     return [s.fresh("image_height"), s.fresh("image_width"), _CHANNELS[pixel_format]]

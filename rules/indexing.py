@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from shapecheck.solver import Pending, Solver, Tensor, rule
 
-_REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
-
 
 @rule("Gather")
 def gather(s: Solver, data: Tensor, indices: Tensor, *, axis: int = 0) -> None:
@@ -41,7 +39,6 @@ def gather_elements(s: Solver, data: Tensor, indices: Tensor, *, axis: int = 0) 
 def scatter_elements(
     s: Solver, data: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> None:
-    s.valid(reduction in _REDUCTIONS, "a known reduction, not {}", repr(reduction))
     s.equal(s.output.shape, data.shape)
     s.equal(indices.shape, updates.shape, "sizes of indices and updates")
     _elements(s, data, indices, axis)
@@ -80,7 +77,6 @@ def gather_nd(s: Solver, data: Tensor, indices: Tensor, *, batch_dims: int = 0) 
 
 @rule("ScatterND")
 def scatter_nd(s: Solver, data: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> None:
-    s.valid(reduction in _REDUCTIONS, "a known reduction, not {}", repr(reduction))
     s.equal(s.output.shape, data.shape)
     s.min_rank(data, 1)
     if updates.shape.known and s.min_rank(indices, 1) and not isinstance(indices.shape[-1], int):

@@ -46,7 +46,7 @@ def grouped_matmul(
     inner, columns = matrix[:: -1 if transB else 1]
     s.equal(s.rank(x, 2)[1], inner, "inner sizes", CODE)
     s.equal(s.rank(indices, 2)[0], x.shape[0], "counts of rows in its input and indices")
-    s.require_indices(indices, groups)
+    s.require_indices(indices, groups, from_end=False)
     if bias:
         s.equal(bias.shape, [groups, columns], "sizes of its bias and weights")
     return [*indices.shape, columns]

@@ -114,7 +114,8 @@ def pad(
     s: Solver, x: Tensor, pads: Tensor | None = None, value: Tensor | None = None, axes: Tensor | None = None
 ) -> None:
     mode, rank = s.attributes.get("mode", "constant"), s.same_rank(x, s.output)
-    s.valid(mode in ("constant", "reflect", "edge", "wrap"), "a known mode, not {}", repr(mode))
+    if value and value.shape.known:
+        s.require(eq(value.size, 1), "one constant_value, not {}", value.shape)
     listed = axes_of(s, axes) if axes else range(rank)
     if listed is None:
         return

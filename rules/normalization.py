@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import eq
+from shapecheck_rules.elements import require_share
 
 
 def _per_channel(s: Solver, shape: list[Any], *tensors: Tensor) -> None:
@@ -17,8 +18,12 @@ def _per_channel(s: Solver, shape: list[Any], *tensors: Tensor) -> None:
 def batch_normalization(s: Solver, x: Tensor, *parameters: Tensor, spatial: int = 1, training_mode: int = 0) -> None:
     y, *statistics = s.outputs
     s.equal(y.shape, x.shape)
-    if s.version >= 14 and not training_mode:
+    counts = (1, 5) if s.version < 14 else (3,) if training_mode else (1, 3)
+    wanted = " or ".join(map(str, counts)) + " outputs" + " in training_mode" * bool(training_mode)
+    s.require(len(s.outputs) in counts, "{}, not {}", wanted, len(s.outputs), code=codes.BAD_ARITY)
+    if s.version >= 14 and statistics and not training_mode:
         s.valid(not any(output.name for output in statistics), "training_mode for its running statistics")
+        s.runtime_refuses("blank outputs for the running statistics, outside training_mode", on_load=True)
     channels = [1] if s.min_rank(x, 1) == 1 else x.shape[1:2] if spatial or s.version < 7 else x.shape[1:]
     _per_channel(s, channels, *parameters, *statistics)
 
@@ -56,8 +61,7 @@ def layer_normalization(
 
 
 @rule("LpNormalization")
-def lp_normalization(s: Solver, x: Tensor, *, axis: int = -1, p: int = 2) -> None:
-    s.valid(p in (1, 2), "a p of 1 or 2, not {}", p)
+def lp_normalization(s: Solver, x: Tensor, *, axis: int = -1) -> None:
     s.equal(s.output.shape, x.shape)
     s.axis(axis, x.rank)
 
@@ -71,15 +75,19 @@ def mean_variance_normalization(s: Solver, x: Tensor, *, axes: tuple[int, ...] =
 
 
 @rule("LRN")
-def local_response_normalization(s: Solver, x: Tensor, *, size: int) -> None:
+def local_response_normalization(s: Solver, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75) -> None:
     s.valid(size >= 1, "a size of 1 or more, not {}", size)
+    if size % 2 == 0 or min(alpha, beta) <= 0:
+        s.runtime_refuses("an even size, and an alpha or beta that is not above 0", on_load=True)
     s.equal(s.output.shape, x.shape)
-    s.min_rank(x, 2)
+    if s.min_rank(x, 2) != 4:
+        s.runtime_refuses("an input of rank {}, not 4", x.rank)
 
 
 @rule("Dropout")
 def dropout(s: Solver, x: Tensor, ratio: Tensor | None = None, training_mode: Tensor | None = None) -> None:
     for output in s.outputs:
         s.equal(output.shape, x.shape)
-    for option in filter(None, (ratio, training_mode)):
-        s.scalar(option)
+    require_share(s, ratio, "a ratio", below_one=True)
+    if training_mode:
+        s.scalar(training_mode)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, dtypes, rule
-from shapecheck.symbolic import any_of, ceil_divide, eq
+from shapecheck.symbolic import all_of, any_of, ceil_divide, eq
 from shapecheck_rules.convolution import conv
 from shapecheck_rules.linear import matmul
 
@@ -95,16 +95,39 @@ def _per_line(s: Solver, matrix: Tensor, inner: int, *parameters: Tensor | None)
             per_channel(s, lines[-3 - inner] if matrix.rank > 1 else 1, parameter)
 
 
+def _one_in_runtime(s: Solver, *parameters: Tensor | None) -> None:
+    for parameter in filter(None, parameters):
+        is_one = parameter.rank <= 1 and eq(parameter.size, 1)
+        s.runtime_refuses("{} of shape {}, not one number", repr(parameter.name), parameter.shape, unless=is_one)
+
+
+def columns_in_runtime(s: Solver, b: Tensor, *parameters: Tensor | None) -> None:
+    """ONNX Runtime does not broadcast them over a batch of matrices."""
+    whole = [*b.shape[:-2], 1, *b.shape[-1:]]
+    for parameter in filter(None, parameters):
+        if parameter.rank <= 1:
+            fits = b.rank == 2 or eq(parameter.size, 1)
+        else:
+            fits = parameter.rank == b.rank and all_of([eq(*pair) for pair in zip(parameter.shape, whole)])
+        s.runtime_refuses("{} of shape {}, not {}", repr(parameter.name), parameter.shape, whole, unless=fits)
+
+
 @rule("MatMulInteger")
 def matmul_integer(s: Solver, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> None:
     s.equal(s.output.shape, matmul(s, a, b))
     _per_line(s, a, -1, a_zero)
+    _one_in_runtime(s, a_zero)
+    columns_in_runtime(s, b, b_zero)
     _per_line(s, b, -2, b_zero)
 
 
 @rule("QLinearMatMul")
 def qlinear_matmul(s: Solver, a: Tensor, a_scale: Tensor, a_zero: Tensor, b: Tensor, *rest: Tensor) -> None:
-    b_scale, b_zero, *_ = rest
+    b_scale, b_zero, y_scale, y_zero = rest
     s.equal(s.output.shape, matmul(s, a, b))
     _per_line(s, a, -1, a_scale, a_zero)
     _per_line(s, b, -2, b_scale, b_zero)
+    for scale, zero in (a_scale, a_zero), (b_scale, b_zero), (y_scale, y_zero):
+        s.equal(scale.size, zero.size, "counts of scales and zero points")
+    columns_in_runtime(s, b, b_scale, b_zero)
+    _one_in_runtime(s, a_scale, a_zero, y_scale, y_zero)

@@ -7,14 +7,22 @@ from typing import Any
 from shapecheck.solver import Solver, Tensor, dtypes, rule
 
 
+def _check_spread(s: Solver) -> None:
+    given = s.attributes
+    if given.get("scale", 1) <= 0 or given.get("low", 0) > given.get("high", 1):
+        s.runtime_refuses("a scale that is not above 0, or a low above its high, and may abort")
+
+
 @rule("RandomNormal", "RandomUniform")
 def random(s: Solver, *, shape: tuple[int, ...], dtype: int = dtypes.FLOAT) -> list[Any]:
+    _check_spread(s)
     s.dtype(s.output, dtype)
     return list(shape)
 
 
 @rule("Bernoulli", "RandomNormalLike", "RandomUniformLike")
 def random_like(s: Solver, x: Tensor, *, dtype: int | None = None) -> None:
+    _check_spread(s)
     if dtype is None:
         s.same_dtype(x, s.output)
     else:

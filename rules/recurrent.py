@@ -6,6 +6,21 @@ from shapecheck.solver import Solver, Tensor, Unknown, rule
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
+_ACTIVATION_COUNTS = {"RNN": 1, "GRU": 2, "LSTM": 3}  # for each direction
+_PLAIN = ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus")
+_ACTIVATIONS = (*_PLAIN, "Affine", "LeakyRelu", "ThresholdedRelu", "ScaledTanh", "HardSigmoid", "Elu")
+
+
+def _check_activations(s: Solver, cell: str, directions: int) -> None:
+    names, count = s.attributes.get("activations", ()), _ACTIVATION_COUNTS[cell] * directions
+    # RNN's own default has two, whatever the direction.
+    s.valid(len(names) in (0, count, 2 if cell == "RNN" else 0), "{} activations, not {}", count, len(names))
+    for name in names[:count]:
+        s.valid(name.lower() in map(str.lower, _ACTIVATIONS), "a known activation, not {}", repr(name))
+        if cell == "RNN" and name not in _ACTIVATIONS:
+            s.runtime_refuses("the spelling {} of an activation", repr(name), on_load=True)
+    if cell != "RNN" and s.attributes.get("clip", 1) <= 0:
+        s.runtime_refuses("a clip that is not above 0", on_load=True)
 
 
 @rule(*_GATES)
@@ -24,11 +39,12 @@ def recurrent(
     hidden_size: int | None = None,
     layout: int = 0,
 ) -> None:
-    s.valid(direction in _DIRECTIONS, "a known direction, not {}", repr(direction))
-    s.valid(layout in (0, 1), "a layout of 0 or 1, not {}", layout)
     s.valid(hidden_size is None or hidden_size >= 1, "a hidden_size of 1 or more, not {}", hidden_size)
-    gates = _GATES[s.op_type.removeprefix("DynamicQuantize")]
-    directions, hidden = _DIRECTIONS[direction], hidden_size or s.rank(r, 3)[2]
+    cell, directions = s.op_type.removeprefix("DynamicQuantize"), _DIRECTIONS[direction]
+    _check_activations(s, cell, directions)
+    if layout or hidden_size is None:
+        s.runtime_refuses("layout = 1" if layout else "a node without hidden_size", on_load=True)
+    gates, hidden = _GATES[cell], hidden_size or s.rank(r, 3)[2]
     steps, batch, features = Unknown(), Unknown(), Unknown()
     s.equal(x.shape, [batch, steps, features] if layout else [steps, batch, features])
     s.equal(w.shape, [directions, gates * hidden, features], "sizes in W and in its input and attributes")
@@ -43,3 +59,5 @@ def recurrent(
         s.equal(tensor.shape, state, "sizes in its state and input")
     for y in s.outputs[:1]:
         s.equal(y.shape, [batch, steps, directions, hidden] if layout else [steps, directions, batch, hidden])
+    if lengths:
+        s.require_within(lengths, 0, x.shape[layout] + 1, "the sequence length {} to be below {}")

@@ -127,6 +127,7 @@ def _infer_source(s: Solver, data: Tensor) -> None:
 
 @rule("Flatten")
 def flatten(s: Solver, x: Tensor, *, axis: int = 1) -> None:
+    s.valid(axis >= 0 or s.version >= 11, "an axis that is not negative, before opset 11")
     s.rank(s.output, 2)
     s.require(
         -x.rank <= axis <= x.rank, "an axis from {} to {}, not {}", -x.rank, x.rank, axis, code=codes.BAD_ARGUMENT

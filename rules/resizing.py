@@ -8,16 +8,13 @@ from typing import Any
 from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import all_of, any_of, eq, floats, maximum, minimum
 from shapecheck_rules import scalars
-
-_POLICIES = ("stretch", "not_larger", "not_smaller")
+from shapecheck_rules.elements import is_stored
 
 
 def scaled(s: Solver, size: Any, scale: Any) -> Any:
     """floor(size * scale), in float32."""
     if scale == 1:
         return size
-    if isinstance(scale, float):
-        s.require(0 < scale < float("inf"), "scales above 0, not {}", scale)
     if isinstance(size, Unknown) or isinstance(scale, Unknown):
         return Unknown()
     as_float = scalars.convert(s, size, dtypes.INT64, dtypes.FLOAT)
@@ -28,8 +25,37 @@ def scaled(s: Solver, size: Any, scale: Any) -> Any:
 
 def _scale_axes(s: Solver, x: Tensor, axes: list[int], scales: list[Any]) -> list[Any]:
     s.require(len(scales) == len(axes), "{} scales, not {}", len(axes), len(scales))
+    for scale in scales:
+        _require_scale(s, scale)
     by_axis = dict(zip(axes, scales))
-    return [scaled(s, size, by_axis.get(axis, 1)) for axis, size in enumerate(x.shape)]
+    factors = [by_axis.get(axis, 1) for axis in range(x.rank)]
+    shape = [scaled(s, size, factor) for size, factor in zip(x.shape, factors)]
+    kept = [
+        factor == 1 if isinstance(factor, (int, float)) else eq(a, b) for factor, a, b in zip(factors, x.shape, shape)
+    ]
+    _interpolated_axes(s, x, shape, kept, shrinks=any([isinstance(f, float) and f < 1 for f in factors]))
+    return shape
+
+
+def _require_scale(s: Solver, scale: Any) -> None:
+    only_up = s.op_type == "Upsample"
+    whole = scale if isinstance(scale, Unknown) else scalars.to_integer(s, scale, "floor" if only_up else "ceil")
+    what = "scales of 1 or more, not {}" if only_up else "scales above 0, not {}"
+    s.require(whole is not None and whole >= 1, what, scale, code=codes.BAD_ARGUMENT)
+
+
+def _interpolated_axes(s: Solver, x: Tensor, shape: list[Any], kept: list[Any], *, shrinks: bool) -> None:
+    """ONNX Runtime interpolates only in the usual layouts of images. `kept` says which axes stay as they are."""
+    mode, rank = s.attributes.get("mode", "nearest"), x.rank
+    if mode == "nearest" or rank == 2 or (rank == 3 and mode != "cubic"):
+        return
+    if rank != 4 and (rank != 5 or mode == "cubic"):
+        return s.runtime_refuses("the mode {} on {} axes", mode, rank)
+    may_end_in_channels = rank == 4 and (mode != "cubic" or bool(s.attributes.get("antialias")) or not shrinks)
+    fits = all_of([kept[0], any_of([kept[1], may_end_in_channels and kept[3]])])
+    is_frozen = isinstance(shape[0], int) and not isinstance(x.shape[0], int)
+    what = "to resize the batch or the channels ({} to {}) in the mode {}"
+    return s.runtime_refuses(what, x.shape, shape, mode, unless=fits, is_likely=is_frozen)
 
 
 @rule("Upsample", since=9)
@@ -62,16 +88,26 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
     coordinate_transformation_mode: str = "half_pixel",
 ) -> list[Any]:
-    s.valid(keep_aspect_ratio_policy in _POLICIES, "a known policy, not {}", repr(keep_aspect_ratio_policy))
+    if s.attributes.get("antialias") and s.attributes.get("mode", "nearest") == "nearest":
+        s.runtime_refuses("antialias in the mode nearest", on_load=True)
+    if (
+        s.attributes.get("exclude_outside")
+        and s.attributes.get("mode") != "cubic"
+        and not s.attributes.get("antialias")
+    ):
+        s.runtime_refuses("exclude_outside, unless the mode is cubic or it has antialias", on_load=True)
     rank = s.same_rank(x, s.output)
     listed = s.axes(axes or range(rank), rank)
     factors, targets = (s.values(tensor) if tensor else [] for tensor in (scales, sizes))
     s.require(bool(factors) != bool(targets), "either scales or sizes", code=codes.BAD_ARITY)
+    if scales and targets and s.version >= 13 and s.producer(scales) and not is_stored(scales):
+        s.runtime_refuses("empty scales that are no constant, beside sizes", on_load=True)
+    region = roi if coordinate_transformation_mode == "tf_crop_and_resize" else None
+    if region:
+        s.equal(region.size, 2 * len(listed), "counts of numbers in its roi and of ends of its axes")
     if factors:
         shape = _scale_axes(s, x, listed, factors)
-        if roi and coordinate_transformation_mode == "tf_crop_and_resize":
-            return _cropped(s, x, listed, factors, s.values(roi), shape)
-        return shape
+        return _cropped(s, x, listed, factors, s.values(region), shape) if region else shape
     s.require(len(targets) == len(listed), "{} sizes, not {}", len(listed), len(targets))
     for axis, target in zip(listed, targets):
         if (size := x.shape[axis]) is not target:
@@ -80,17 +116,20 @@ def resize(
     if keep_aspect_ratio_policy != "stretch":
         targets = _keep_aspect(s, [x.shape[axis] for axis in listed], targets, keep_aspect_ratio_policy)
     by_axis = dict(zip(listed, targets))
-    return [by_axis.get(axis, size) for axis, size in enumerate(x.shape)]
+    shape = [by_axis.get(axis, size) for axis, size in enumerate(x.shape)]
+    shrinks = any([isinstance(a, int) and isinstance(b, int) and b < a for a, b in zip(x.shape, shape)])
+    _interpolated_axes(s, x, shape, [a is b or eq(a, b) for a, b in zip(x.shape, shape)], shrinks=shrinks)
+    return shape
 
 
 def _cropped(s: Solver, x: Tensor, axes: list[int], scales: list[Any], roi: list[Any], whole: list[Any]) -> list[Any]:
-    s.require(len(roi) == 2 * len(axes), "a roi of {} numbers, not {}", 2 * len(axes), len(roi))
     shares = [
         end - start if isinstance(end, float) and isinstance(start, float) else Unknown()
         for start, end in zip(roi, roi[len(axes) :])
     ]
     scales = [share * scale if isinstance(scale, float) else Unknown() for share, scale in zip(shares, scales)]
-    shape = _scale_axes(s, x, axes, [abs(scale) if isinstance(scale, float) else scale for scale in scales])
+    by_axis = {axis: abs(scale) if isinstance(scale, float) else scale for axis, scale in zip(axes, scales)}
+    shape = [scaled(s, size, by_axis.get(axis, 1)) for axis, size in enumerate(x.shape)]
     if shape != whole and not any(isinstance(size, Unknown) for size in shape):
         s.warn("Resize gives {} by the spec, but {} in ONNX Runtime, which ignores the roi here", shape, whole)
     return shape
@@ -98,10 +137,10 @@ def _cropped(s: Solver, x: Tensor, axes: list[int], scales: list[Any], roi: list
 
 def _keep_aspect(s: Solver, sizes: list[Any], targets: list[Any], policy: str) -> list[Any]:
     """Every size is scaled by the least or greatest of the ratios, and rounded half up."""
-    if any(isinstance(size, Unknown) for size in [*sizes, *targets]):
-        return s.unknown_dims(len(sizes))
     for size in sizes:
         s.require(size >= 1, "an input that is not empty")
+    if any(isinstance(size, Unknown) for size in [*sizes, *targets]):
+        return s.unknown_dims(len(sizes))
     pick = minimum if policy == "not_larger" else maximum
 
     def candidate(size: Any, target: Any, original: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import minimum
 from shapecheck_rules import scalars
 
@@ -45,6 +45,7 @@ def unique(s: Solver, x: Tensor, *, axis: int | None = None) -> None:
 def one_hot(s: Solver, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> list[Any]:
     s.equal(values.shape, [2], "counts of values")
     classes = s.scalar(depth)
+    s.require(not depth.shape.known or depth.rank <= 1, "a scalar depth, not {}", depth.shape, code=codes.RANK_MISMATCH)
     if depth.dtype in dtypes.FLOATS and not isinstance(classes, Unknown):
         classes = scalars.convert(s, classes, depth.dtype, dtypes.INT64)
         classes = Unknown() if classes is None else classes

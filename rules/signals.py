@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.graph.weights import Array
+from shapecheck.solver import Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import all_of, any_of, eq, ne
+from shapecheck_rules.elements import expect_scalar, require_data
 
 
 def _parts(s: Solver, size: Any, *allowed: int) -> None:
     """The last axis holds a real number or the two parts of a complex one."""
     wanted = " or ".join(map(str, allowed))
     s.require(any_of([eq(size, count) for count in allowed]), "a last axis of size {}, not {}", wanted, size)
+
+
+def _number(s: Solver, tensor: Tensor) -> Size:
+    expect_scalar(s, tensor)
+    return s.scalar(tensor)
 
 
 @rule("DFT")
@@ -35,11 +42,13 @@ def dft(
         along = 0
     if isinstance(along, int):
         along %= rank
-        length = s.scalar(dft_length) if dft_length else 2 * (dims[along] - 1) if to_real else dims[along]
+        length = _number(s, dft_length) if dft_length else 2 * (dims[along] - 1) if to_real else dims[along]
         s.require(length >= 1, "a length of 1 or more, not {}", length)
         dims[along] = length // 2 + 1 if onesided and not inverse else length
-    elif dft_length or onesided:
-        dims = s.unknown_dims(rank - 1)
+    else:
+        s.require((_number(s, dft_length) if dft_length else Unknown()) >= 1, "a length of 1 or more")
+        if dft_length or onesided:
+            dims = s.unknown_dims(rank - 1)
     return [*dims, 1 if to_real else 2]
 
 
@@ -57,7 +66,7 @@ def stft(
     if signal.rank != 2:  # ONNX Runtime takes a real signal without its last axis, and torch exports it so
         _parts(s, s.rank(signal, 3)[2], *([1] if onesided else [1, 2]))
     batch, samples = signal.shape[:2]
-    step, length = s.scalar(frame_step), s.scalar(frame_length) if frame_length else Unknown() if window else samples
+    step, length = s.scalar(frame_step), _number(s, frame_length) if frame_length else Unknown() if window else samples
     if window:
         s.equal(s.rank(window, 1)[0], length, "lengths of its window and frame")
         length = window.shape[0]
@@ -68,7 +77,7 @@ def stft(
 
 
 def _size(s: Solver, tensor: Tensor) -> Any:
-    size = s.scalar(tensor)
+    size = _number(s, tensor)
     s.require(size >= 0, "a size that is not negative, not {}", size)
     return size
 
@@ -82,8 +91,14 @@ def window(s: Solver, size: Tensor, *, output_datatype: int = dtypes.FLOAT) -> l
 @rule("MelWeightMatrix")
 def mel_weight_matrix(
     s: Solver, bins: Tensor, dft_length: Tensor, *frequencies: Tensor, output_datatype: int = dtypes.FLOAT
-) -> list[Any]:
+) -> None:
     s.dtype(s.output, output_datatype)
     for frequency in frequencies:
         s.scalar(frequency)
-    return [_size(s, dft_length) // 2 + 1, _size(s, bins)]
+    s.equal(s.output.shape, [_size(s, dft_length) // 2 + 1, _size(s, bins)])
+    require_data(s, "edges from 0 to half its sample_rate", _edges_have_bins, dft_length, *frequencies)
+
+
+def _edges_have_bins(dft_length: Array, rate: Array, *edges: Array) -> bool:
+    length, hertz = dft_length.item(), rate.item()
+    return hertz != 0 and all([0 <= (length + 1) * edge.item() / hertz < length // 2 + 1 for edge in edges])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, codes, rule
+from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import maximum
 
 
@@ -12,6 +12,26 @@ def _rows(s: Solver, x: Tensor) -> list[Any]:
     """The leading axis of a matrix; nothing for a vector."""
     s.require(x.rank <= 2, "a vector or matrix, not {}", x.shape, code=codes.RANK_MISMATCH)
     return [*x.shape[:-1]]
+
+
+def check_pattern(s: Solver, pattern: str) -> None:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(pattern.encode(), options)
+    except re2.error:
+        s.fail("a pattern in RE2's syntax, not {}", repr(pattern), code=codes.BAD_ATTRIBUTE)
+
+
+@rule("RegexFullMatch")
+def regex_full_match(s: Solver, x: Tensor, *, pattern: str | None = None) -> None:
+    if pattern is None:
+        s.runtime_refuses("a node without a pattern", on_load=True)
+    else:
+        check_pattern(s, pattern)
+    s.equal(s.output.shape, x.shape)
 
 
 @rule("StringNormalizer")
@@ -32,7 +52,30 @@ def string_split(s: Solver, x: Tensor, *, maxsplit: int = -1) -> None:
 
 
 @rule("TfIdfVectorizer")
-def tf_idf(s: Solver, x: Tensor, *, mode: str, ngram_indexes: tuple[int, ...]) -> list[Any]:
-    s.valid(mode in ("TF", "IDF", "TFIDF"), "the mode TF, IDF or TFIDF, not {}", repr(mode))
+def tf_idf(
+    s: Solver,
+    x: Tensor,
+    *,
+    min_gram_length: int,
+    max_gram_length: int,
+    max_skip_count: int,
+    ngram_counts: tuple[int, ...],
+    ngram_indexes: tuple[int, ...],
+    pool_int64s: tuple[int, ...] = (),
+    pool_strings: tuple[str, ...] = (),
+    weights: tuple[float, ...] = (),
+) -> list[Any]:
+    s.valid(bool(pool_int64s) != bool(pool_strings), "either pool_int64s or pool_strings")
+    s.valid(1 <= min_gram_length <= max_gram_length, "gram lengths from 1 on, the least first")
+    s.valid(max_skip_count >= 0, "a max_skip_count that is not negative")
+    s.valid(len(weights) in (0, len(ngram_indexes)), "a weight for each of its ngram_indexes")
+    s.valid(bool(pool_strings) == (x.dtype == dtypes.STRING) or not x.dtype, "a pool of the type of its input")
+    ends = (*ngram_counts[1:], len(pool_int64s or pool_strings))
+    for length, (start, end) in enumerate(zip(ngram_counts, ends), 1):
+        s.valid(0 <= start <= end and (end - start) % length == 0, "ngram_counts that cut its pool into whole n-grams")
+    count = sum([(end - start) // length for length, (start, end) in enumerate(zip(ngram_counts, ends), 1)])
+    s.valid(count <= len(ngram_indexes), "ngram_indexes for each of its {} n-grams", count)
+    if max_gram_length > len(ngram_counts):
+        s.runtime_refuses("a max_gram_length past its ngram_counts", on_load=True)
     s.valid(min(ngram_indexes, default=-1) >= 0, "ngram_indexes, none of them negative")
     return [*_rows(s, x), max(ngram_indexes) + 1]

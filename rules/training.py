@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from shapecheck.solver import Solver, Tensor, codes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, rule
+from shapecheck_rules.elements import require_data
 
 DOMAIN = "ai.onnx.preview.training"
 _STATES = {"Adagrad": 1, "Momentum": 1, "Adam": 2}  # tensors that an optimizer keeps for each weight
@@ -10,7 +11,6 @@ _STATES = {"Adagrad": 1, "Momentum": 1, "Adam": 2}  # tensors that an optimizer 
 
 @rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 def loss(s: Solver, scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, reduction: str = "mean") -> None:
-    s.valid(reduction in ("none", "sum", "mean"), "the reduction none, sum or mean, not {}", repr(reduction))
     if reduction != "none":
         s.rank(s.output, 0)
     if labels.shape.known:
@@ -24,6 +24,26 @@ def loss(s: Solver, scores: Tensor, labels: Tensor, weights: Tensor | None = Non
         s.equal(s.output.shape, labels.shape)
     for log_probabilities in s.outputs[1:]:
         s.equal(log_probabilities.shape, scores.shape)
+    _require_classes(s, labels, scores.shape[1], s.attributes.get("ignore_index"))
+
+
+def _require_classes(s: Solver, labels: Tensor, classes: Size, ignored: int | None) -> None:
+    if ignored is None or (ignored >= 0 and s.decide(ignored < classes)):
+        return s.require_indices(labels, classes, from_end=False)
+    if ignored == -1:
+        return s.require_within(labels, -1, classes, "the label {} to be -1, or one of {} classes")
+    low, high = s.extent(labels).ends
+    if not (s.decide(low >= 0) and not isinstance(high, float) and s.decide(high < classes)):
+        what = f"each label to be a class, or {ignored}"
+        require_data(
+            s,
+            what,
+            lambda x, count: ((x == ignored) | ((x >= 0) & (x < count))).all(),
+            labels,
+            classes,
+            code=codes.INDEX_OUT_OF_RANGE,
+        )
+    return None
 
 
 @rule("Gradient", domain=DOMAIN)

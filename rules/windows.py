@@ -32,7 +32,8 @@ class Window(NamedTuple):
 def per_axis(s: Solver, name: str, count: int, default: int) -> tuple[int, ...]:
     """An attribute with `count` entries, none below `default`."""
     values = s.attributes.get(name) or (default,) * count
-    s.valid(len(values) == count, "{} {}, not {}", count, name, values)
+    code = codes.BAD_ATTRIBUTE if "kernel_shape" in s.attributes else codes.BAD_ARGUMENT  # or a rank gives the count
+    s.require(len(values) == count, "{} {}, not {}", count, name, values, code=code)
     s.valid(min(values, default=default) >= default, "{} of {} or more, not {}", name, default, values)
     return values
 
@@ -40,11 +41,13 @@ def per_axis(s: Solver, name: str, count: int, default: int) -> tuple[int, ...]:
 def windows(s: Solver, kernel: Sequence[Any]) -> list[Window]:
     """From the node's strides, dilations, pads and auto_pad."""
     count, auto_pad = len(kernel), s.attributes.get("auto_pad") or "NOTSET"
-    s.valid(auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), "a known auto_pad, not {}", repr(auto_pad))
+    s.valid(min(s.attributes.get("kernel_shape") or [1]) >= 1, "a kernel that is not empty, not {}", kernel)
     strides, dilations = per_axis(s, "strides", count, 1), per_axis(s, "dilations", count, 1)
-    pads = per_axis(s, "pads", 2 * count, 0) if auto_pad == "NOTSET" else (0,) * 2 * count
+    pads = per_axis(s, "pads", 2 * count, 0)
+    if auto_pad != "NOTSET":
+        pads = (0,) * 2 * count
     for size in kernel:
-        s.require(size >= 1, "a kernel that is not empty, not {}", kernel, code=codes.BAD_ATTRIBUTE)
+        s.require(size >= 1, "a kernel that is not empty, not {}", kernel, code=codes.BAD_ARGUMENT)
     return [
         Window(size if dilation == 1 else (size - 1) * dilation + 1, stride, before, after, auto_pad)
         for size, stride, dilation, before, after in zip(kernel, strides, dilations, pads, pads[count:])

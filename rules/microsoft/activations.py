@@ -7,6 +7,7 @@ from typing import Any
 
 from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import ceil_divide, eq
+from shapecheck_rules.elements import require_share
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
@@ -57,7 +58,7 @@ def swiglu(s: Solver, gate: Tensor, up: Tensor | None = None) -> list[Any]:
 def scaled_silu(s: Solver, x: Tensor, scale: Tensor | None = None) -> None:
     activation(s, x)
     floats(s, scale)
-    holds(s, scale, 1)
+    shaped(s, scale)
 
 
 @rule("BiasAdd", domain=DOMAIN)
@@ -91,7 +92,7 @@ def _dropout(s: Solver, x: Tensor, ratio: Tensor | None, training: Tensor | None
     activation(s, x)
     floats(s, ratio)
     s.dtype(training, dtypes.BOOL)
-    holds(s, ratio, 1)
+    require_share(s, ratio, "a ratio", below_one=True)
     holds(s, training, 1)
     packed = s.op_type.startswith("Bitmask")
     s.dtype(mask, dtypes.UINT32 if packed else dtypes.BOOL)

@@ -18,6 +18,7 @@ from shapecheck_rules.microsoft.common import (
     typed,
 )
 from shapecheck_rules.reshaping import keep_elements
+from shapecheck_rules.strings import check_pattern
 
 
 @rule("ExpandDims", domain=DOMAIN)
@@ -28,6 +29,8 @@ def expand_dims(s: Solver, x: Tensor, axis: Tensor) -> None:
     if isinstance(position := s.scalar(axis), int):
         position = s.axis(position, rank)
         keep_elements(s, x, [*x.shape[:position], 1, *x.shape[position:]])
+    else:
+        s.require_indices(axis, rank)
 
 
 @rule("GatherND", domain=DOMAIN)
@@ -64,19 +67,22 @@ def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Any]:
 
 
 @rule("CropAndResize", domain=DOMAIN)
-def crop_and_resize(s: Solver, x: Tensor, boxes: Tensor, batch_indices: Tensor, size: Tensor) -> list[Any]:
+def crop_and_resize(s: Solver, x: Tensor, boxes: Tensor, batch_indices: Tensor, size: Tensor) -> None:
     floats(s, x, boxes, s.output)
     typed(s, dtypes.INT32, batch_indices, size)
     (count,) = s.rank(batch_indices, 1)
     shaped(s, boxes, count, 4)
     shaped(s, size, 2)
-    return [count, s.rank(x, 4)[1], *s.values(size)]
+    shaped(s, s.output, count, s.rank(x, 4)[1], *s.values(size))
+    for side in s.values(size):
+        s.require(side >= 1, "a crop_size of 1 or more, not {}", side)
+    s.require_indices(batch_indices, x.shape[0], from_end=False)
 
 
 @rule("UnfoldTensor", domain=DOMAIN)
 def unfold(s: Solver, x: Tensor, *, size: int, dim: int = -1, step: int = 1) -> list[Any]:
     s.same_dtype(x, s.output)
-    positive(s, step=step)
+    positive(s, size=size, step=step)
     axis = s.axis(dim, x.rank)
     s.require(x.shape[axis] >= size, "an axis ({}) that holds a window of {}", x.shape[axis], size)
     return [*x.shape[:axis], (x.shape[axis] - size) // step + 1, *x.shape[axis + 1 :], size]
@@ -117,6 +123,12 @@ def is_all_finite(s: Solver, x: Tensor, *others: Tensor) -> list[Any]:
 @rule("Tokenizer", domain=DOMAIN)
 def tokenizer(s: Solver, text: Tensor, *, mark: int, mincharnum: int, pad_value: str) -> list[Any]:
     typed(s, dtypes.STRING, text, s.output)
+    positive(s, mincharnum=mincharnum)
+    separators, pattern = s.attributes.get("separators"), s.attributes.get("tokenexp", "")
+    s.valid(bool(separators or pattern), "separators or a tokenexp")
+    s.valid(mincharnum == 1 or (separators != ("",) and pattern != "."), "a mincharnum of 1 to split into characters")
+    for each in separators or [pattern]:
+        check_pattern(s, each)
     rank_among(s, text, 1, 2)
     return [*text.shape, s.fresh("tokens")]
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import eq
+from shapecheck_rules.elements import require_data
 from shapecheck_rules.linear import CODE
 from shapecheck_rules.microsoft.common import (
     BYTES,
     DOMAIN,
+    cumulative,
     divided,
     floats,
-    holds,
     one_of,
     outputs,
     positive,
@@ -22,7 +23,7 @@ from shapecheck_rules.microsoft.common import (
     shaped_as_any,
     typed,
 )
-from shapecheck_rules.quantization import per_tensor
+from shapecheck_rules.quantization import per_channel, per_tensor
 
 
 def score_bias(s: Solver, bias: Tensor | None, batch: Any, heads: int, length: Any, total: Any) -> None:
@@ -32,12 +33,29 @@ def score_bias(s: Solver, bias: Tensor | None, batch: Any, heads: int, length: A
         s.equal(bias.shape[2:], [length, total], "lengths in its attention bias and its scores")
 
 
-def packing(s: Solver, offsets: Tensor, cumulative_lengths: Tensor, bias: Tensor | None, heads: int) -> None:
+def packing(s: Solver, x: Tensor, offsets: Tensor, cumulative_lengths: Tensor, bias: Tensor | None, heads: int) -> None:
     """The inputs that describe a batch whose padding was removed."""
     typed(s, dtypes.INT32, offsets, cumulative_lengths)
     batch, length = s.rank(offsets, 2)
     shaped(s, cumulative_lengths, batch + 1)
     score_bias(s, bias, batch, heads, length, length)
+    if x.shape.known and s.min_rank(x, 2):
+        cumulative(s, cumulative_lengths, x.shape[0])
+        s.require_indices(offsets, batch * length, from_end=False)
+
+
+def buffered(s: Solver, used: Tensor, new: Size, room: Size) -> Size:
+    """How far a cache of fixed length is filled, once the new tokens follow those that it has `used`."""
+    count = s.scalar(used)
+    s.require_within(used, 0, room - new + 1, "its past length {} to be below {}, so that its cache has room")
+    return count + new
+
+
+def beams(s: Solver, width: Tensor | None, sources: Tensor | None) -> None:
+    """In a beam search, `sources` has the beam from which each position of each beam's cache is read."""
+    if sources:
+        count = s.rank(sources, 3)[1]
+        s.require_indices(sources, s.scalar(width) if width else count, from_end=False)
 
 
 def _project(s: Solver, width: Any, weights: Tensor, bias: Tensor | None, heads: int, sizes: Sequence[int]) -> Any:
@@ -61,10 +79,19 @@ def _mask(s: Solver, mask: Tensor, batch: Any, length: Any, total: Any) -> None:
     else:
         lengths, constants = ([batch], [2 * batch], [3 * batch + 2]), ([batch, 1], [1, 1])
         shaped_as_any(s, mask, *lengths, [batch, total], *constants, [batch, length, total])
+    if mask.rank == 1 and not s.decide(s.extent(mask).low >= 0):
+        require_data(s, "a mask_index that is not negative", lambda ends: ends.min() >= 0, mask)
 
 
 def _attend(
-    s: Solver, x: Tensor, weights: Tensor, bias: Tensor | None, past: Tensor | None, heads: int, sizes: Sequence[int]
+    s: Solver,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None,
+    past: Tensor | None,
+    heads: int,
+    sizes: Sequence[int],
+    used: Tensor | None = None,
 ) -> Any:
     """States both outputs, and gives the number of keys."""
     output, present = outputs(s, 2)
@@ -77,7 +104,11 @@ def _attend(
     shaped(s, present, 2, batch, heads, cached if shared else cached + length, hidden // heads)
     if past:
         s.equal(weights.shape[1], 3 * hidden, "hidden sizes of keys and values, which share a cache")
-    return Unknown() if shared else cached + length
+    if not shared:
+        return cached + length
+    if used is None:
+        s.fail("a past_sequence_length beside past_present_share_buffer", code=codes.BAD_ARITY)
+    return buffered(s, used, length, cached)
 
 
 @rule("Attention", domain=DOMAIN)
@@ -96,7 +127,7 @@ def attention(
 ) -> None:
     floats(s, x, weights, bias, past, attention_bias, *s.outputs)
     typed(s, dtypes.INT32, mask, past_length)
-    total = _attend(s, x, weights, bias, past, num_heads, qkv_hidden_sizes)
+    total = _attend(s, x, weights, bias, past, num_heads, qkv_hidden_sizes, past_length)
     per_tensor(s, past_length)
     score_bias(s, attention_bias, x.shape[0], num_heads, x.shape[1], total)
     if mask:
@@ -124,8 +155,7 @@ def quantized_attention(
     s.dtype(mask, dtypes.INT32)
     total = _attend(s, x, weights, bias, past, num_heads, ())
     per_tensor(s, x_scale, x_zero)
-    for parameter in weight_scale, weight_zero:
-        holds(s, parameter, 1, weights.shape[1])
+    per_channel(s, weights.shape[1], weight_scale, weight_zero)
     if mask:
         _mask(s, mask, x.shape[0], x.shape[1], total)
 
@@ -145,7 +175,7 @@ def decoder_masked_self_attention(
     *,
     num_heads: int,
 ) -> None:
-    typed(s, dtypes.INT32, beam_width, cache_indirection)
+    beams(s, beam_width, cache_indirection)
     s.equal(s.rank(x, 3)[1], 1, "numbers of new tokens")
     attention(s, x, weights, bias, mask, past, attention_bias, past_length, num_heads=num_heads)
 
@@ -164,7 +194,7 @@ def packed_attention(
     qkv_hidden_sizes: tuple[int, ...] = (),
 ) -> list[Any]:
     floats(s, x, weights, bias, attention_bias, s.output)
-    packing(s, offsets, cumulative_lengths, attention_bias, num_heads)
+    packing(s, x, offsets, cumulative_lengths, attention_bias, num_heads)
     tokens, width = s.rank(x, 2)
     return [tokens, _project(s, width, weights, bias, num_heads, qkv_hidden_sizes)]
 

@@ -13,6 +13,7 @@ from shapecheck_rules.microsoft.common import (
     floats,
     one_of,
     outputs,
+    positive,
     same_shape,
     shaped,
     shaped_as_any,
@@ -33,6 +34,7 @@ def _projected(s: Solver, a: Tensor, weight: Sequence[Tensor | None], K: int, N:
     """The shape of `a` times a weight, given as its packed values, its scales and its bias."""
     packed, scales, bias = weight
     s.valid(2 <= bits <= 8, "from 2 to 8 bits, not {}", bits)
+    positive(s, K=K, N=N)
     floats(s, a, scales, bias, *s.outputs)
     s.dtype(packed, dtypes.UINT8)
     blocks = block_count(s, K, block)
@@ -47,7 +49,7 @@ def _is_stored_plainly(s: Solver, packed: Tensor | None) -> bool:
     """An empty weight stands for a projection that is left out, and a prepacked one has a device's own layout."""
     if packed is None or not packed.shape.known or s.attributes.get("weight_prepacked"):
         return False
-    return bool(s.decide(packed.size >= 1))
+    return s.decide(packed.size >= 1) is not False
 
 
 @rule("MatMulNBits", domain=DOMAIN)
@@ -74,6 +76,12 @@ def matmul_n_bits(
         else:
             floats(s, a, zeros)
         shaped_as_any(s, zeros, [N, per_row], [N * per_row])
+    if groups:
+        blocks = block_count(s, K, block_size)
+        shaped_as_any(s, groups, [K], [blocks * block_size])
+        s.require_indices(groups, blocks, from_end=False)
+        if bits == 8:
+            s.runtime_refuses("a g_idx beside 8 bits")
 
 
 def _normalized(s: Solver, a: Tensor, skip: Tensor | None, scale: Tensor | None, total: Tensor, K: int) -> None:
@@ -168,6 +176,7 @@ def gather_block_quantized(
     axis, quantized, dims = s.axis(gather_axis, rank), s.axis(quantize_axis, rank), data.shape[:]
     if not data.dtype:
         return None
+    s.valid(block_size != 0 or data.dtype in _SMALL_FLOATS, "a block_size other than 0 for integers")
     per_byte = 1
     if data.dtype == dtypes.UINT8:
         s.valid(bits in (2, 4, 8) and axis == 0, "2, 4 or 8 bits and a gather_axis of 0 for uint8 data")

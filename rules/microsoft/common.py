@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from shapecheck.solver import Fact, Solver, Tensor, codes, dtypes
+from shapecheck.solver import Fact, Size, Solver, Tensor, codes, dtypes
 from shapecheck.symbolic import all_of, any_of, eq
+from shapecheck_rules.elements import require_data
 
 DOMAIN = "com.microsoft"
 BYTES = (dtypes.UINT8, dtypes.INT8)
@@ -66,6 +67,10 @@ def positive(s: Solver, **attributes: int) -> None:
         s.valid(value >= 1, "{} of 1 or more, not {}", name, value)
 
 
+def check_epsilon(s: Solver) -> None:
+    s.valid(s.attributes.get("epsilon", 0) >= 0, "an epsilon that is not negative")
+
+
 def divided(s: Solver, size: Any, count: Any, parts: str) -> Any:
     """The size of each of `count` equal parts."""
     s.require(count >= 1, "1 or more " + parts)
@@ -75,6 +80,13 @@ def divided(s: Solver, size: Any, count: Any, parts: str) -> Any:
 
 def together(s: Solver, names: str, *tensors: Tensor | None) -> None:
     s.require(all(tensors) or not any(tensors), "{} to be given together", names, code=codes.BAD_ARITY)
+
+
+def cumulative(s: Solver, ends: Tensor | None, tokens: Size) -> None:
+    """The tensor, if it is given, says where each of several sequences that lie end to end starts and stops."""
+    if ends:
+        what = f"{ends.name!r} to rise from 0 to its number of tokens"
+        require_data(s, what, lambda x, last: x[0] == 0 and x[-1] == last and (x[1:] >= x[:-1]).all(), ends, tokens)
 
 
 def same_shape(s: Solver, *tensors: Tensor | None) -> None:

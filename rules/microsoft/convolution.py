@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx import AttributeProto
-
 from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules.convolution import conv, conv_transpose, convolved
 from shapecheck_rules.microsoft.common import (
@@ -23,20 +21,18 @@ from shapecheck_rules.microsoft.quantized import quantized
 from shapecheck_rules.pooling import pooled
 from shapecheck_rules.quantization import per_channel
 
-_GEOMETRY = dict.fromkeys(["kernel_shape", "strides", "dilations", "pads", "output_padding"], AttributeProto.INTS)
-_GEOMETRY["group"] = AttributeProto.INT
+_ACTIVATION_PARAMETERS = {"LeakyRelu": 1, "Clip": 2, "HardSigmoid": 2}
 
 
-def _check_geometry(s: Solver) -> None:
-    """The shared helpers read these attributes, trusting that a schema has checked their types."""
-    for name, kind in _GEOMETRY.items():
-        wanted = AttributeProto.AttributeType.Name(kind).lower()
-        s.valid(s.operation.attribute_types.get(name, kind) == kind, "{} to be of type {}", repr(name), wanted)
+def _check_activation(s: Solver) -> None:
+    name, given = s.attributes.get("activation", ""), s.attributes.get("activation_params", ())
+    count = _ACTIVATION_PARAMETERS.get(name, len(given))
+    s.valid(len(given) == count, "{} activation_params for {}, not {}", count, name, len(given))
 
 
 @rule("FusedConv", domain=DOMAIN)
 def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None) -> None:
-    _check_geometry(s)
+    _check_activation(s)
     floats(s, x, w, bias, residual, s.output)
     s.equal(s.output.shape, conv(s, x, w, bias))
     same_shape(s, s.output, residual)
@@ -45,7 +41,6 @@ def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, resi
 @rule("NhwcConv", domain=DOMAIN)
 def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Any]:
     """The weight has its channels last too."""
-    _check_geometry(s)
     floats(s, x, w, bias, s.output)
     return in_layout(convolved(s, channels_first(s, x, 1), channels_first(s, w, 1), bias), 1)
 
@@ -54,7 +49,7 @@ def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> li
 def nhwc_fused_conv(
     s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, residual: Tensor | None = None
 ) -> None:
-    _check_geometry(s)
+    _check_activation(s)
     floats(s, x, w, bias, residual, s.output)
     s.same_rank(w, x)
     s.equal(s.output.shape, in_layout(convolved(s, channels_first(s, x, 1), w.shape[:], bias), 1))
@@ -76,7 +71,6 @@ def quantized_conv(
     *,
     channels_last: int = 0,
 ) -> list[Any]:
-    _check_geometry(s)
     quantized(s, (x, x_scale, x_zero))
     quantized(s, (s.output, scale, zero))
     one_of(s, BYTES, w, w_zero)
@@ -92,13 +86,14 @@ def quantized_conv(
 def conv_transpose_with_dynamic_pads(
     s: Solver, x: Tensor, w: Tensor, pads: Tensor | None = None, bias: Tensor | None = None, *, auto_pad: str = "NOTSET"
 ) -> list[Any]:
-    _check_geometry(s)
     floats(s, x, w, bias, s.output)
     s.dtype(pads, dtypes.INT64)
     batch, maps, *sizes = conv_transpose(s, x, w, bias)
     shaped(s, pads, 2 * len(sizes))
     if pads and auto_pad == "NOTSET":
         amounts = s.values(pads)
+        for amount in amounts:
+            s.require(amount >= 0, "pads that are not negative, not {}", amount)
         sizes = [size - before - after for size, before, after in zip(sizes, amounts, amounts[len(sizes) :])]
     for size in sizes:
         s.require(size >= 1, "an output size ({}) of 1 or more", size)
@@ -106,7 +101,6 @@ def conv_transpose_with_dynamic_pads(
 
 
 def pool(s: Solver, x: Tensor, kernel: tuple[int, ...], ceil_mode: int, channels_last: int) -> list[Any]:
-    _check_geometry(s)
     s.rank(x, len(kernel) + 2)
     return in_layout(pooled(s, channels_first(s, x, channels_last), kernel, ceil_mode), channels_last)
 

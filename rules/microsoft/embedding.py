@@ -9,6 +9,7 @@ from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
 from shapecheck_rules.microsoft.common import (
     BYTES,
     DOMAIN,
+    check_epsilon,
     floats,
     one_of,
     outputs,
@@ -25,6 +26,7 @@ def _embed(s: Solver, inputs: Sequence[Any], position_ids: Tensor | None) -> Non
     """What follows from the first eight inputs, which the float and the quantized operator share."""
     ids, segment_ids, words, positions, segments, gamma, beta = inputs[:7]
     mask = inputs[7] if inputs[7:] else None
+    check_epsilon(s)
     output, mask_index, total = outputs(s, 3)
     typed(s, dtypes.INT32, ids, segment_ids, mask, position_ids, mask_index)
     (batch, length), hidden = s.rank(ids, 2), s.rank(words, 2)[1]

@@ -9,7 +9,6 @@ from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
-    FLOATS,
     divided,
     floats,
     holds,
@@ -22,8 +21,6 @@ from shapecheck_rules.microsoft.common import (
     typed,
 )
 
-_SCALES = (*FLOATS, dtypes.BY_NAME["float8e8m0"], dtypes.BY_NAME["float8e4m3fn"])
-
 
 def _route(s: Solver, x: Tensor, router: Tensor, k: int, *weights: Tensor | None) -> tuple[Any, Any]:
     """Gives the number of experts and the hidden size."""
@@ -31,6 +28,8 @@ def _route(s: Solver, x: Tensor, router: Tensor, k: int, *weights: Tensor | None
     rank_among(s, x, 2, 3)
     shaped(s, router, prod(x.shape[:-1]), Unknown())
     experts = router.shape[1]
+    positive(s, k=k)
+    s.valid(s.attributes.get("swiglu_limit", 0) >= 0, "a swiglu_limit that is not negative")
     s.require(k <= experts, "to choose ({}) no more experts than it has ({})", k, experts)
     for weight in weights:
         shaped(s, weight, experts, Unknown(), Unknown())
@@ -42,10 +41,10 @@ def _width(s: Solver, weight: Tensor, hidden: Any, bits: int) -> Any:
     return divided(s, prod(weight.shape[1:]) * 8, hidden * bits, "inputs")
 
 
-def _up_width(s: Solver, up: Tensor, inner: Any, hidden: Any, bits: int) -> Any:
-    """The gate may be fused into the first layer."""
-    once = up.shape[0] * inner * hidden * bits // 8
-    holds(s, up, once, 2 * once)
+def _up_width(s: Solver, up: Tensor, gate: Tensor | None, inner: Any, hidden: Any, bits: int) -> Any:
+    """A gated activation without weights of its own has them in the first layer."""
+    is_fused = s.attributes.get("activation_type") in ("swiglu", "geglu") and not gate
+    holds(s, up, (2 if is_fused else 1) * up.shape[0] * inner * hidden * bits // 8)
     return _width(s, up, hidden, bits)
 
 
@@ -67,7 +66,7 @@ def mixture_of_experts(
     experts, hidden = _route(s, x, router, k, up, down, gate)
     inner = _width(s, down, hidden, 8)
     holds(s, gate, down.size)
-    for bias, width in (up_bias, _up_width(s, up, inner, hidden, 8)), (down_bias, hidden), (gate_bias, inner):
+    for bias, width in (up_bias, _up_width(s, up, gate, inner, hidden, 8)), (down_bias, hidden), (gate_bias, inner):
         shaped(s, bias, experts, width)
 
 
@@ -92,15 +91,13 @@ def quantized_mixture_of_experts(
 ) -> None:
     floats(s, x, router, up_bias, down_bias, s.output)
     s.same_dtype(up, down, gate)
-    for scales in up_scales, down_scales:
-        s.dtype(scales, *_SCALES)
     experts, hidden = _route(s, x, router, k, up, down, gate)
     shaped(s, down_bias, experts, hidden)
     if quant_type != "int":  # the float formats are laid out for one device
         return
     up_bits, down_bits = fc1_expert_weight_bits or expert_weight_bits, fc2_expert_weight_bits or expert_weight_bits
     positive(s, expert_weight_bits=min(up_bits, down_bits))
-    width = _up_width(s, up, _width(s, down, hidden, down_bits), hidden, up_bits)
+    width = _up_width(s, up, gate, _width(s, down, hidden, down_bits), hidden, up_bits)
     shaped(s, up_bias, experts, width)
     for scales, rows in (up_scales, width), (down_scales, hidden):
         if scales and rank_among(s, scales, 2, 3):
@@ -117,6 +114,7 @@ def group_router(
     typed(s, dtypes.FLOAT, bias, scores, weights)
     (experts,) = s.rank(bias, 1)
     divided(s, experts, n_group, "groups")
+    s.valid(s.attributes.get("topk_group", 1) <= n_group, "to keep no more groups than its {}", n_group)
     s.require(top_k <= experts, "to choose ({}) no more experts than it has ({})", top_k, experts)
     if weight:
         shaped(s, weight, experts, s.rank(x, 2)[1])

@@ -21,10 +21,9 @@ def matmul_bnb4(
     K: int,
     N: int,
     block_size: int,
-    quant_type: int,
     transB: int = 1,
 ) -> list[Any]:
-    s.valid(quant_type in (0, 1), "a quant_type of 0 or 1, not {}", quant_type)
+    positive(s, K=K, N=N)
     floats(s, a, scales, s.output)
     s.dtype(b, dtypes.UINT8)
     for tensor, count in (b, ceil_divide(K * N, 2)), (scales, block_count(s, K * N, block_size)):

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Cause, Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.microsoft.common import DOMAIN, floats, outputs, positive, same_shape, shaped, typed
+
+
+def _generate(s: Solver, max_length: Tensor) -> Size:
+    """The length of the sequences."""
+    s.doubt("its subgraphs, which are not checked, to run at each length", cause=Cause.SIZES)
+    length = s.scalar(max_length)
+    s.require(length >= 1, "a max_length of 1 or more, not {}", length)
+    return length
 
 
 def _vocabulary(size: int) -> Any:
@@ -18,7 +26,7 @@ def greedy_search(s: Solver, ids: Tensor, max_length: Tensor, *options: Tensor |
     typed(s, dtypes.INT32, ids, max_length, sequences)
     s.dtype(logits, dtypes.FLOAT)
     batch = s.rank(ids, 2)[0]
-    shaped(s, sequences, batch, s.scalar(max_length))
+    shaped(s, sequences, batch, _generate(s, max_length))
     shaped(s, logits, batch, _vocabulary(vocab_size))
 
 
@@ -41,7 +49,7 @@ def beam_search(
     s.min_rank(prompt, 2)
     batch, width, count = prompt.shape[0], s.scalar(beams), s.scalar(returned)
     s.require(count <= width, "to return ({}) no more sequences than it has beams ({})", count, width)
-    shaped(s, sequences, batch, count, s.scalar(max_length))
+    shaped(s, sequences, batch, count, _generate(s, max_length))
     shaped(s, sequence_scores, batch, count)
     shaped(s, scores, Unknown(), batch, width, _vocabulary(vocab_size))
     shaped(s, no_speech, batch)
@@ -54,3 +62,4 @@ def ngram_repeat_block(s: Solver, ids: Tensor, scores: Tensor, *, ngram_size: in
     typed(s, dtypes.FLOAT, scores, s.output)
     s.equal(s.rank(ids, 2)[0], s.rank(scores, 2)[0], "batch sizes")
     same_shape(s, scores, s.output)
+    s.doubt("the ids that it blocks to be in its vocabulary", of=[ids])

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck.symbolic import any_of, ceil_divide, eq, maximum
+import numpy as np
+
+from shapecheck.graph.weights import Array
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.symbolic import any_of, ceil_divide, eq, maximum, minimum, select
+from shapecheck_rules.elements import require_data
 from shapecheck_rules.microsoft.attention import score_bias
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
+    cumulative,
     divided,
     floats,
     holds,
@@ -33,13 +38,34 @@ def _head_size(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | Non
     return size
 
 
-def _rotary(s: Solver, cos: Tensor | None, sin: Tensor | None, size: Any, total: Any) -> None:
+def _rotary(s: Solver, cos: Tensor | None, sin: Tensor | None, size: Any, total: Size | None) -> None:
     together(s, "cos_cache and sin_cache", cos, sin)
+    s.require(bool(cos) or not s.attributes.get("do_rotary"), "rotary caches for do_rotary", code=codes.BAD_ARITY)
     if cos:
         rows, half = s.rank(cos, 2)
         same_shape(s, cos, sin)
+        s.require(eq(size % 16, 0), "a head size ({}) that is a multiple of 16, beside rotary caches", size)
+        s.require(eq(half % 8, 0), "rotary caches whose width ({}) is a multiple of 8", half)
         s.require(2 * half <= size, "to rotate ({}) no more than a head ({})", 2 * half, size)
-        s.require(total <= rows, "{} positions in a rotary cache of {}", total, rows)
+        if total is not None:
+            s.require(total <= rows, "{} positions in a rotary cache of {}", total, rows)
+
+
+def _position_ids(s: Solver, ids: Tensor, batch: Size, length: Size, total: Size, rows: Size | None) -> None:
+    given, width = s.rank(ids, 2)
+    s.equal(given, batch, "batch sizes")
+    s.require(width >= length, "position_ids ({}) for each of its {} tokens", width, length)
+    if rows is not None and ids.span and ids.span.step == 1 and width == length:
+        s.require_indices(ids, rows, from_end=False)
+    elif rows is not None:
+        what = "position_ids within its rotary caches"
+        require_data(s, what, _are_cached, ids, length, total, rows, code=codes.INDEX_OUT_OF_RANGE)
+
+
+def _are_cached(ids: Array, length: int, total: int, rows: int) -> bool:
+    """A first prompt counts on from its first id."""
+    read = ids.flat[0] + np.arange(length) if length == total else ids.ravel()[: len(ids) * length]
+    return bool(((read >= 0) & (read < rows)).all())
 
 
 def _one_prompt(s: Solver, batch: Any, length: Any, total: Any) -> None:
@@ -76,6 +102,8 @@ def group_query_attention(
 ) -> None:
     """The cache comes back as long as it was if it has room (a shared buffer), and grows to the total otherwise."""
     output, present_key, present_value, scores = outputs(s, 4)
+    s.valid(bool(scores.name) == bool(s.attributes.get("qk_output")), "qk_output and its fourth output together")
+    s.valid(s.attributes.get("causal", 1) or s.attributes.get("local_window_size", -1) == -1, "causal for a window")
     floats(s, query, key, value, cos, sin, attention_bias, head_sink, query_norm, key_norm, output, scores)
     s.same_dtype(*[] if key_scale else [query], past_key, past_value, present_key, present_value)
     typed(s, dtypes.INT32, last_positions, total_length, query_lengths)
@@ -97,9 +125,22 @@ def group_query_attention(
     score_bias(s, attention_bias, batch, num_heads, length, total)
     if not query_lengths and not sliding_window_cache:
         _one_prompt(s, batch, length, total)
+        new = key.shape[1] if key else length
+        fits = any_of([eq(total, cached + new), total <= cached])
+        s.require(fits, "a total length ({}) that its cache ({}) grows to or has room for", total, cached)
         if past_key:
-            fits = any_of([eq(total, cached + (key.shape[1] if key else length)), total <= cached])
-            s.require(fits, "a total length ({}) that its cache ({}) grows to or has room for", total, cached)
+            s.require(
+                any_of([eq(new, length), eq(new, 0)]), "a key ({}) for each of its {} tokens, or none", new, length
+            )
+    rows = cos.shape[0] if cos and s.attributes.get("do_rotary") else None
+    if position_ids:
+        _position_ids(s, position_ids, batch, length, total, rows)
+    if not query_lengths and not sliding_window_cache:
+        least, room = (
+            select(eq(length, total), 0, length - 1),
+            kept if rows is None or position_ids else minimum(kept, rows),
+        )
+        s.require_within(last_positions, least, room, "each sequence's last position {} to be among its {} cached ones")
 
 
 @rule("SparseAttention", domain=DOMAIN)
@@ -120,7 +161,7 @@ def sparse_attention(
     num_heads: int,
     kv_num_heads: int,
     sparse_block_size: int,
-) -> list[Any]:
+) -> None:
     output, present_key, present_value = outputs(s, 3)
     floats(s, query, key, value, past_key, past_value, cos, sin, output, present_key, present_value)
     typed(s, dtypes.INT32, block_rows, block_columns, total_length, key_lengths)
@@ -133,8 +174,10 @@ def sparse_attention(
     s.equal(s.rank(block_rows, 2)[0], s.rank(block_columns, 2)[0], "numbers of layouts")
     divided(s, num_heads, block_rows.shape[0], "layouts")
     holds(s, key_lengths, batch)
-    _rotary(s, cos, sin, size, Unknown())
-    return [batch, length, num_heads * size]
+    _rotary(s, cos, sin, size, None)
+    shaped(s, output, batch, length, num_heads * size)
+    s.require_within(key_lengths, 1, total + 1, "each sequence's length {} to be below {}")
+    s.doubt("a block layout within its cache", of=[block_rows, block_columns])
 
 
 @rule("PagedAttention", domain=DOMAIN)
@@ -155,7 +198,7 @@ def paged_attention(
     kv_num_heads: int,
     kv_cache_layout: str = "SEPARATE",
     v_head_size: int = 0,
-) -> list[Any]:
+) -> None:
     """In the layout LATENT, the values are the first part of the keys."""
     output, new_keys, new_values = outputs(s, 3)
     floats(s, query, key, value, cos, sin, output)
@@ -168,5 +211,7 @@ def paged_attention(
         same_shape(s, cache, updated)
     shaped(s, cumulative_lengths, batch + 1)
     shaped(s, past_lengths, batch)
-    _rotary(s, cos, sin, size, Unknown())
-    return [tokens, num_heads * (v_head_size or size)]
+    _rotary(s, cos, sin, size, None)
+    shaped(s, output, tokens, num_heads * (v_head_size or size))
+    cumulative(s, cumulative_lengths, tokens)
+    s.doubt("blocks of its cache for each sequence's past and new tokens", of=[past_lengths, block_table])

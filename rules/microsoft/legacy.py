@@ -10,8 +10,14 @@ from shapecheck_rules.microsoft.activations import activation
 from shapecheck_rules.microsoft.common import floats, one_of, outputs, shaped, typed
 from shapecheck_rules.slicing import slice_
 
-rule("Affine", "ParametricSoftplus", "Scale", "ScaledTanh")(activation)
+rule("Affine", "Scale")(activation)
 rule("MemcpyFromHost", "MemcpyToHost")(identity)
+
+
+@rule("ParametricSoftplus", "ScaledTanh")
+def parametric_activation(s: Solver, x: Tensor) -> None:
+    s.valid({"alpha", "beta"} <= s.attributes.keys(), "an alpha and a beta")
+    activation(s, x)
 
 
 @rule("ImageScaler")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
-from shapecheck_rules.microsoft.attention import packing, score_bias
+from shapecheck_rules.microsoft.attention import beams, buffered, packing, score_bias
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
@@ -63,7 +63,7 @@ def _attend(s: Solver, heads: Heads, past_key: Tensor | None, past_value: Tensor
     together(s, "past keys and values", past_key, past_value)
     shaped(s, output, batch, queries, count * value_size)
     cached = s.rank(past_key, 4)[2] if past_key else 0
-    total = keys + (s.scalar(used) if past_key and used else cached)
+    total = buffered(s, used, keys, cached) if past_key and used else keys + cached
     for past, present, width in (past_key, present_key, size), (past_value, present_value, value_size):
         shaped(s, past, batch, count, cached, width)
         shaped(s, present, batch, count, cached if past and used else total, width)
@@ -94,6 +94,7 @@ def multi_head_attention(
     shaped(s, bias, num_heads * (2 * heads.size + heads.value_size))
     shaped_as_any(s, mask, [batch], [3 * batch + 2], [batch, total], [batch, length, total])
     score_bias(s, attention_bias, batch, num_heads, length, total)
+    beams(s, None, cache_indirection)
 
 
 @rule("DecoderMaskedMultiHeadAttention", domain=DOMAIN)
@@ -116,12 +117,14 @@ def decoder_masked_multi_head_attention(
     floats(s, query, key, value, bias, attention_bias, past_key, past_value, *s.outputs)
     typed(s, dtypes.INT32, mask, past_length, beam_width, cache_indirection)
     per_tensor(s, past_length, beam_width)
+    s.valid(not past_key or bool(s.attributes.get("past_present_share_buffer")), "past_present_share_buffer for a past")
     heads = _heads(s, query, key, value, num_heads)
     s.equal(heads.queries, 1, "numbers of new tokens")
     total = _attend(s, heads, past_key, past_value, past_length)
     shaped(s, bias, num_heads * (2 * heads.size + heads.value_size))
     shaped(s, mask, heads.batch, total)
     score_bias(s, attention_bias, heads.batch, num_heads, 1, total)
+    beams(s, beam_width, cache_indirection)
 
 
 @rule("PackedMultiHeadAttention", domain=DOMAIN)
@@ -139,7 +142,7 @@ def packed_multi_head_attention(
 ) -> list[Any]:
     floats(s, query, key, value, bias, attention_bias, s.output)
     together(s, "keys and values", key, value)
-    packing(s, offsets, cumulative_lengths, attention_bias, num_heads)
+    packing(s, query, offsets, cumulative_lengths, attention_bias, num_heads)
     if value:
         (tokens, hidden), value_hidden = s.rank(query, 2), s.rank(value, 2)[1]
         same_shape(s, query, key)

@@ -24,7 +24,7 @@ def reorder_input(s: Solver, x: Tensor, *, channels_last: int = 0) -> list[Any]:
     typed(s, dtypes.FLOAT, x, s.output)
     batch, channels, *sizes = channels_first(s, x, channels_last)
     if not s.decide(eq(channels % _LARGEST_BLOCK, 0)):
-        channels = s.fresh("padded_channels", channels, ceil_divide(channels, _LARGEST_BLOCK) * _LARGEST_BLOCK)
+        channels = s.unknown_size("padded_channels", channels, ceil_divide(channels, _LARGEST_BLOCK) * _LARGEST_BLOCK)
     return [batch, channels, *sizes]
 
 

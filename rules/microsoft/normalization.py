@@ -6,6 +6,7 @@ from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     channels_first,
+    check_epsilon,
     divided,
     floats,
     last_size,
@@ -35,6 +36,7 @@ def skip_layer_normalization(
     s: Solver, x: Tensor, skip: Tensor, gamma: Tensor, beta: Tensor | None = None, bias: Tensor | None = None
 ) -> None:
     output, mean, inverse_deviation, total = outputs(s, 4)
+    check_epsilon(s)
     floats(s, x, skip, gamma, beta, bias, output, total)
     typed(s, dtypes.FLOAT, mean, inverse_deviation)
     same_shape(s, x, output, total)
@@ -60,10 +62,7 @@ def gated_rms_norm(s: Solver, x: Tensor, scale: Tensor, gate: Tensor) -> None:
 
 
 @rule("GroupNorm", domain=DOMAIN)
-def group_norm(
-    s: Solver, x: Tensor, gamma: Tensor, beta: Tensor, *, activation: int, groups: int, channels_last: int = 1
-) -> None:
-    s.valid(activation in (0, 1), "an activation of 0 or 1, not {}", activation)
+def group_norm(s: Solver, x: Tensor, gamma: Tensor, beta: Tensor, *, groups: int, channels_last: int = 1) -> None:
     floats(s, x, s.output)
     floats(s, gamma, beta)
     shaped(s, s.output, *s.rank(x, 4))
@@ -82,13 +81,12 @@ def skip_group_norm(
     skip: Tensor,
     bias: Tensor | None = None,
     *,
-    activation: int,
     groups: int,
     channels_last: int = 1,
 ) -> None:
     total = outputs(s, 2)[1]
     floats(s, x, skip, bias, total)
-    group_norm(s, x, gamma, beta, activation=activation, groups=groups, channels_last=channels_last)
+    group_norm(s, x, gamma, beta, groups=groups, channels_last=channels_last)
     same_shape(s, x, total)
     batch, channels = channels_first(s, x, channels_last)[:2]
     shaped(s, bias, channels)

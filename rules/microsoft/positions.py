@@ -103,6 +103,7 @@ def rms_norm_rotary(
     holds(s, position_ids, 1, batch * length)
     s.equal(2 * s.rank(cos, 2)[1], rotary_embedding_dim, "numbers of rotated values in its caches and its heads")
     same_shape(s, cos, sin)
+    s.require_indices(position_ids, cos.shape[0], from_end=False)
 
 
 @rule("GemmaRotaryEmbedding", domain=DOMAIN)
@@ -157,14 +158,17 @@ def remove_padding(s: Solver, x: Tensor, lengths: Tensor) -> None:
     typed(s, dtypes.INT32, lengths, offsets, cumulative_lengths, longest)
     batch, length, hidden = s.rank(x, 3)
     shaped(s, lengths, batch)
-    shaped(s, output, s.fresh("tokens", 0, batch * length), hidden)
+    shaped(s, output, s.fresh("tokens", 0, batch * length, by=[lengths]), hidden)
     shaped(s, offsets, batch, length)
     shaped(s, cumulative_lengths, batch + 1)
     shaped(s, longest, 1)
+    s.require_within(lengths, 0, length + 1, "the count of tokens {} to be below {}")
 
 
 @rule("RestorePadding", domain=DOMAIN)
-def restore_padding(s: Solver, x: Tensor, offsets: Tensor) -> list[Any]:
+def restore_padding(s: Solver, x: Tensor, offsets: Tensor) -> None:
     floats(s, x, s.output)
     s.dtype(offsets, dtypes.INT32)
-    return [*s.rank(offsets, 2), s.rank(x, 2)[1]]
+    shaped(s, s.output, *s.rank(offsets, 2), s.rank(x, 2)[1])
+    s.require(x.shape[0] <= offsets.size, "no more tokens ({}) than places ({})", x.shape[0], offsets.size)
+    s.require_indices(offsets, offsets.size, from_end=False)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules.linear import gemm, product_shape
 from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, holds, one_of, shaped, typed
-from shapecheck_rules.quantization import per_tensor
+from shapecheck_rules.quantization import columns_in_runtime, per_channel, per_tensor
 
 
 def _transposed(x: Tensor, matrix: int, batch: int) -> list[Any]:
@@ -111,9 +112,10 @@ def matmul_integer_to_float(
 def _by_quantized(s: Solver, a: Tensor, b: Tensor, zero: Tensor | None, bias: Tensor | None, *scales: Tensor) -> None:
     one_of(s, BYTES, b, zero)
     s.equal(s.output.shape, product_shape(s, a.shape[:], b.shape[:]))
-    if b.rank == 2:
-        holds(s, zero, 1, b.shape[1])
-        holds(s, bias, b.shape[1])
+    if b.rank >= 2:
+        holds(s, zero, 1, b.shape[-1] * prod(b.shape[:-2]))
+        holds(s, bias, b.shape[-1])
+        columns_in_runtime(s, b, zero)
     for scale in scales:
         if scale.size != 1 and a.rank > 1:
             s.broadcast_to(scale.shape, s.output.shape)
@@ -142,6 +144,5 @@ def quantized_gemm(
     s.dtype(c, dtypes.INT32)
     gemm(s, a, b, transA=transA, transB=transB)
     per_tensor(s, a_scale, a_zero, scale, zero)
-    for parameter in b_scale, b_zero:
-        holds(s, parameter, 1, s.output.shape[1])
+    per_channel(s, s.output.shape[1], b_scale, b_zero)
     _added(s, c)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.solver import Fact, Solver, Tensor, Unknown, codes, dtypes, rule
-from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, one_of, same_shape, shaped_as_any, typed
+from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, one_of, same_shape, shaped, shaped_as_any, typed
 from shapecheck_rules.movement import concat
 from shapecheck_rules.quantization import per_channel, per_tensor
 from shapecheck_rules.recurrent import recurrent
 from shapecheck_rules.reduction import reduced
 
 _QUANTIZED = (*BYTES, dtypes.INT16, dtypes.UINT16, dtypes.BY_NAME["int4"], dtypes.BY_NAME["uint4"])
+_TAKE_NO_VECTORS = ("QLinearAdd", "QLinearMul", "QLinearAveragePool")  # of one element, in place of a scalar
 
 
 def quantized(s: Solver, *operands: tuple[Tensor | None, Tensor | None, Tensor | None]) -> None:
@@ -20,6 +21,9 @@ def quantized(s: Solver, *operands: tuple[Tensor | None, Tensor | None, Tensor |
     for _, scale, zero in operands:
         s.dtype(scale, dtypes.FLOAT)
         per_tensor(s, scale, zero)
+        if s.op_type in _TAKE_NO_VECTORS:
+            shaped(s, scale)
+            shaped(s, zero)
 
 
 def _along(s: Solver, x: Tensor, scale: Tensor, zero: Tensor | None, axis: int) -> None:
@@ -28,7 +32,8 @@ def _along(s: Solver, x: Tensor, scale: Tensor, zero: Tensor | None, axis: int) 
         return per_tensor(s, scale, zero)
     same_shape(s, scale, zero)
     if isinstance(scale.size, int) or -x.rank <= axis < x.rank:
-        per_channel(s, x.shape[s.axis(axis, x.rank)], scale)
+        return per_channel(s, x.shape[s.axis(axis, x.rank)], scale)
+    return per_tensor(s, scale)
 
 
 @rule("QuantizeLinear", domain=DOMAIN)

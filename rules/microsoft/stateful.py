@@ -6,8 +6,10 @@ from math import prod
 from typing import Any
 
 from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck_rules.attention import check_gates
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
+    cumulative,
     divided,
     floats,
     last_size,
@@ -36,6 +38,7 @@ def linear_attention(
     state_window: int = 0,
 ) -> None:
     output, present = outputs(s, 2)
+    check_gates(s, s.attributes.get("update_rule", "gated_delta"), decay, beta)
     floats(s, query, key, value, decay, beta, output)
     floats(s, past or query, present)
     batch, length, hidden = s.rank(query, 3)
@@ -66,6 +69,11 @@ def _delta_heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | N
     return [query.shape[:-1], key_heads, heads, size, value_size]
 
 
+def _check_captures(s: Solver, count: Tensor | None) -> None:
+    fits = bool(count) == bool(s.attributes.get("state_update_capacity"))
+    s.valid(fits, "a capture_count and a state_update_capacity together")
+
+
 @rule("GatedDeltaNet", domain=DOMAIN)
 def gated_delta_net(
     s: Solver,
@@ -79,6 +87,11 @@ def gated_delta_net(
     *options: Tensor | None,
 ) -> None:
     output, present, update = outputs(s, 3)
+    given, (a_log, dt_bias, captures) = s.attributes, [*options, None, None, None][:3]
+    check_gates(s, given.get("update_rule", "gated_delta"), decay, beta)
+    s.valid(given.get("gate_activation", "none") == "none" or bool(a_log and dt_bias), "a_log and dt_bias for its gate")
+    s.valid(given.get("gate_lower_bound", -1) < 0, "a negative gate_lower_bound")
+    _check_captures(s, captures)
     floats(s, query, key, value, output)
     floats(s, decay, beta)
     typed(s, dtypes.FLOAT, past, present, update)
@@ -94,6 +107,7 @@ def gated_delta_net(
     shaped_as_any(s, decay, [*tokens, heads], [*tokens, heads, size])
     if past and not cumulative_lengths:
         divided(s, prod(tokens), past.shape[0], "sequences")
+    cumulative(s, cumulative_lengths, prod(tokens))
 
 
 @rule("LinearAttentionGate", domain=DOMAIN)
@@ -125,6 +139,10 @@ def causal_conv_with_state(
     output, present, update = outputs(s, 3)
     floats(s, x, weight, bias, past, output, present, update)
     positive(s, ndim=ndim, dilation=dilation)
+    is_sliced = input_channels or s.attributes.get("input_channel_offset")
+    if is_sliced or state_length or state_update_capacity or state_channels_last >= 0:
+        s.valid((channels_last, ndim, state_window) == (1, 1, 0), "one spatial axis, channels last and no state_window")
+        s.rank(x, 3)
     s.min_rank(x, 3)
     result = [*x.shape[:-1], input_channels or x.shape[-1]]
     batch, *others = [result[0], *result[2:]] if channels_last else s.rank(x, ndim + 2)[:-1]
@@ -155,14 +173,17 @@ def packed_causal_conv_with_state(
 ) -> None:
     output, present, update = outputs(s, 3)
     floats(s, x, weight, bias, past, output, present, update)
+    captures, kernel_delta = [*options, None, None][:2]
+    _check_captures(s, captures)
+    is_grouped = s.attributes.get("group_size", 1) != 1 or s.attributes.get("delta_offset")
+    s.valid(not is_grouped or bool(kernel_delta), "a kernel_delta beside group_size or delta_offset")
     s.dtype(cumulative_lengths, dtypes.INT32)
     channels, kernel, batch = s.rank(x, 2)[1], s.rank(weight, 3)[2], s.rank(past, 3)[0]
     shaped(s, weight, channels, 1, kernel)
     shaped(s, bias, channels)
     shaped(s, cumulative_lengths, batch + 1)
-    if ends := s.ints(cumulative_lengths):
-        s.equal(ends[-1], x.shape[0], "numbers of tokens")
     shaped(s, past, batch, channels, (kernel - 1) * dilation)
     same_shape(s, x, output)
     same_shape(s, past, present)
     shaped(s, update, batch, state_update_capacity, channels)
+    cumulative(s, cumulative_lengths, x.shape[0])

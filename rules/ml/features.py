@@ -6,6 +6,7 @@ from typing import Any
 
 from shapecheck.solver import Fact, MapFact, SequenceFact, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr
+from shapecheck_rules.elements import require_data
 from shapecheck_rules.ml import DOMAIN, one_list, rows_and_features
 
 _LISTS = {"strings": dtypes.STRING, "int64s": dtypes.INT64, "floats": dtypes.FLOAT}
@@ -19,14 +20,14 @@ def binarizer(s: Solver, x: Tensor) -> None:
 
 @rule("Imputer", domain=DOMAIN)
 def imputer(s: Solver, x: Tensor) -> None:
-    one_list(s, "imputed_value_floats", "imputed_value_int64s")
+    name, _ = one_list(s, "imputed_value_floats", "imputed_value_int64s")
+    s.dtype(x, *((dtypes.FLOAT, dtypes.DOUBLE) if name.endswith("floats") else dtypes.INDICES))
     s.equal(s.output.shape, x.shape)
     s.min_rank(x, 1)
 
 
 @rule("Normalizer", domain=DOMAIN)
-def normalizer(s: Solver, x: Tensor, *, norm: str = "MAX") -> None:
-    s.valid(norm in ("MAX", "L1", "L2"), "the norm MAX, L1 or L2, not {}", repr(norm))
+def normalizer(s: Solver, x: Tensor) -> None:
     s.equal(s.output.shape, x.shape)
     rows_and_features(s, x)
 
@@ -65,9 +66,13 @@ def label_encoder(s: Solver, x: Tensor) -> None:
 
 
 @rule("OneHotEncoder", domain=DOMAIN)
-def one_hot_encoder(s: Solver, x: Tensor) -> list[Any]:
+def one_hot_encoder(s: Solver, x: Tensor, *, zeros: int = 1) -> None:
     _, categories = one_list(s, "cats_int64s", "cats_strings")
-    return [*x.shape, len(categories)]
+    s.equal(s.output.shape, [*x.shape, len(categories)])
+    if not zeros:
+        as_category = str if x.dtype == dtypes.STRING else int
+        what = f"each element of {x.name!r} to be one of its categories"
+        require_data(s, what, lambda data: {*map(as_category, data.ravel())} <= {*categories}, x)
 
 
 @rule("ArrayFeatureExtractor", domain=DOMAIN)
@@ -82,6 +87,7 @@ def array_feature_extractor(s: Solver, x: Tensor, indices: Tensor) -> list[Any]:
 @rule("FeatureVectorizer", domain=DOMAIN)
 def feature_vectorizer(s: Solver, *parts: Tensor, inputdimensions: tuple[int, ...] = ()) -> list[Any]:
     s.valid(len(inputdimensions) == len(parts), "inputdimensions for {} inputs, not {}", len(parts), inputdimensions)
+    s.valid(min(inputdimensions, default=0) >= 0, "inputdimensions that are not negative")
     rows = Unknown()
     for part in parts:
         if part.shape.known:
@@ -109,9 +115,11 @@ def dict_vectorizer(s: Solver, x: Tensor) -> list[Any]:
 def cast_map(
     s: Solver, x: Tensor, *, cast_to: str = "TO_FLOAT", map_form: str = "DENSE", max_map: int = 1
 ) -> list[Any]:
-    s.valid(cast_to in _CASTS, "a known cast_to, not {}", repr(cast_to))
-    s.valid(map_form in ("DENSE", "SPARSE"), "the map_form DENSE or SPARSE, not {}", repr(map_form))
-    _map(s, x)
+    s.valid(map_form == "DENSE" or max_map >= 1, "a max_map of 1 or more, not {}", max_map)
+    if Tensor(x.name, _map(s, x)[1]).dtype == dtypes.STRING and cast_to != "TO_STRING":
+        s.doubt("strings that spell numbers", of=[x])
+    if map_form == "SPARSE":
+        s.doubt("keys that are not negative", of=[x])
     s.dtype(s.output, _CASTS[cast_to])
     return [1, max_map if map_form == "SPARSE" else s.fresh("entries")]
 

@@ -1,23 +1,23 @@
-"""Linear models, support vector machines and tree ensembles."""
+"""Linear models and support vector machines."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Solver, Tensor, dtypes, rule
 from shapecheck_rules.ml import DOMAIN, one_list, rows_and_features
 
 Floats = tuple[float, ...]
 
 
-def _class_count(s: Solver, integer_labels: str = "classlabels_ints") -> int:
+def class_count(s: Solver, integer_labels: str = "classlabels_ints") -> int:
     """The labels also give the first output its element type."""
     name, labels = one_list(s, integer_labels, "classlabels_strings")
     s.dtype(s.output, dtypes.INT64 if name == integer_labels else dtypes.STRING)
     return len(labels)
 
 
-def _classify(s: Solver, rows: Any, columns: int) -> None:
+def classify(s: Solver, rows: Any, columns: int) -> None:
     labels, scores = s.outputs
     s.equal(labels.shape, [rows])
     s.equal(scores.shape, [rows, columns])
@@ -33,14 +33,23 @@ def _weighted_rows(s: Solver, x: Tensor, weights: Floats, count: int) -> Any:
 
 @rule("LinearClassifier", domain=DOMAIN)
 def linear_classifier(s: Solver, x: Tensor, *, coefficients: Floats, intercepts: Floats = ()) -> None:
-    classes = _class_count(s)
+    classes = class_count(s)
     scored = len(intercepts) or classes
-    _classify(s, _weighted_rows(s, x, coefficients, scored), 2 if (scored, classes) == (1, 2) else scored)
+    s.valid(scored == classes or (scored, classes) == (1, 2), "intercepts for {} classes, not {}", classes, scored)
+    classify(s, _weighted_rows(s, x, coefficients, scored), 2 if (scored, classes) == (1, 2) else scored)
 
 
 @rule("LinearRegressor", domain=DOMAIN)
 def linear_regressor(s: Solver, x: Tensor, *, coefficients: Floats = (), targets: int = 1) -> list[Any]:
     return [_weighted_rows(s, x, coefficients, targets), targets]
+
+
+def _check_machine(s: Solver) -> None:
+    count = len(s.attributes.get("kernel_params", ()))
+    s.valid(count in (0, 3), "3 kernel_params, not {}", count)
+    for name in "kernel_params", "rho":
+        if name not in s.attributes:
+            s.runtime_refuses("a node without {}", name, on_load=True)
 
 
 @rule("SVMClassifier", domain=DOMAIN)
@@ -53,35 +62,25 @@ def svm_classifier(
     vectors_per_class: tuple[int, ...] = (),
     prob_a: Floats = (),
 ) -> None:
-    classes, vectors = _class_count(s), sum(vectors_per_class)
+    classes, vectors = class_count(s), sum(vectors_per_class)
+    s.valid(len(prob_a) == len(s.attributes.get("prob_b", ())), "as many prob_b as prob_a")
+    if vectors:
+        pairs = classes * (classes - 1) // 2
+        s.valid(len(vectors_per_class) == classes, "vectors_per_class for each of its {} classes", classes)
+        s.valid(min(vectors_per_class) >= 0, "vectors_per_class that are not negative")
+        s.valid(len(coefficients) >= (classes - 1) * vectors, "{} coefficients", (classes - 1) * vectors)
+        s.valid(len(s.attributes.get("rho", ())) >= pairs, "a rho for each of its {} pairs of classes", pairs)
+        s.valid(not prob_a or len(prob_a) >= pairs, "a prob_a for each of its {} pairs of classes", pairs)
+    _check_machine(s)
     rows = _weighted_rows(s, x, support_vectors, vectors) if vectors else _weighted_rows(s, x, coefficients, classes)
     # Without probabilities, support vectors give a score for each pair of classes.
-    _classify(s, rows, max(classes * (classes - 1) // 2, 2) if vectors and not prob_a else classes)
+    classify(s, rows, max(classes * (classes - 1) // 2, 2) if vectors and not prob_a else classes)
 
 
 @rule("SVMRegressor", domain=DOMAIN)
 def svm_regressor(
     s: Solver, x: Tensor, *, coefficients: Floats = (), support_vectors: Floats = (), n_supports: int = 0
 ) -> list[Any]:
+    s.valid(len(coefficients) >= n_supports, "a coefficient for each of its {} support vectors", n_supports)
+    _check_machine(s)
     return [_weighted_rows(s, x, support_vectors if n_supports else coefficients, n_supports or 1), 1]
-
-
-def _tree_rows(s: Solver, x: Tensor) -> Any:
-    """The rows of an input that has every feature on which a tree branches."""
-    rows, features = rows_and_features(s, x)
-    tested, modes = s.attributes.get("nodes_featureids", ()), s.attributes.get("nodes_modes")
-    if isinstance(modes, tuple):
-        tested = [feature for feature, mode in zip(tested, modes) if mode != "LEAF"]
-    last = max(tested, default=-1)
-    s.require(last < features, "the feature {} to be among the {} of its input", last, features)
-    return rows
-
-
-@rule("TreeEnsembleClassifier", domain=DOMAIN)
-def tree_classifier(s: Solver, x: Tensor) -> None:
-    _classify(s, _tree_rows(s, x), _class_count(s, "classlabels_int64s"))
-
-
-@rule("TreeEnsemble", "TreeEnsembleRegressor", domain=DOMAIN)
-def tree_regressor(s: Solver, x: Tensor, *, n_targets: int | None = None) -> list[Any]:
-    return [_tree_rows(s, x), Unknown() if n_targets is None else n_targets]

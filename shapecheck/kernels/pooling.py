@@ -52,7 +52,7 @@ def max_pool(
     strides: Ints | None = None,
     outputs: int = 1,
 ) -> Any:
-    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
     y = window_maxima(x, window)
     return y if outputs == 1 else (y, _winners(x, y, window, storage_order))
 
@@ -71,7 +71,7 @@ def _winners(x: Array, maxima: Array, window: Window, column_major: int) -> Arra
     return winners
 
 
-@kernel("AveragePool")
+@kernel("AveragePool", since=19)
 @widened
 def average_pool(
     x: Array,
@@ -85,12 +85,38 @@ def average_pool(
     strides: Ints | None = None,
 ) -> Array:
     x = from_first_window(x, kernel_shape, strides, dilations, auto_pad)
-    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
     if not any((*window.before, *window.after, *window.overhang)):
         return window_sums(x, window) / math.prod(kernel_shape)
     counted = padded(full(x, x.shape[2:], 1), window.before, window.after, int(count_include_pad != 0))
     counted = padded(counted, [0] * counted.ndim, window.overhang)
     return window_sums(x, window) / _combine(operator.add, counted, window)
+
+
+@kernel("AveragePool")
+def early_average_pool(
+    x: Array,
+    *,
+    kernel_shape: Ints,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    """In these opsets, ONNX Runtime counts as padding the part of a window that is larger than the input."""
+    if count_include_pad and not ceil_mode and not auto_pad.startswith("SAME"):
+        window = slide(x.shape[2:], kernel_shape, strides, None, pads, auto_pad, is_pool=True)
+        pads, auto_pad = (*window.before, *map(operator.add, window.after, window.overhang)), "NOTSET"
+    return average_pool(
+        x,
+        kernel_shape=kernel_shape,
+        auto_pad=auto_pad,
+        ceil_mode=ceil_mode,
+        count_include_pad=count_include_pad,
+        pads=pads,
+        strides=strides,
+    )
 
 
 @kernel("LpPool")
@@ -107,7 +133,7 @@ def lp_pool(
     strides: Ints | None = None,
 ) -> Array:
     x = from_first_window(x, kernel_shape, strides, dilations, auto_pad)
-    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
     return window_sums(abs(x) ** p, window) ** (1 / p)
 
 

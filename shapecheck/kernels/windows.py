@@ -19,7 +19,7 @@ class Window(NamedTuple):
     dilations: Sizes
     before: Sizes
     after: Sizes
-    overhang: Sizes  # how far past the padding the last window reaches, with ceil_mode
+    overhang: Sizes  # how far past the padding the last window reaches
     counts: Sizes  # how many windows fit on each axis
 
     def pad(self, x: Array, value: Any = 0) -> Array:
@@ -42,12 +42,21 @@ def slide(
     pads: Ints | None = None,
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
+    *,
+    is_pool: bool = False,
 ) -> Window:
-    """The window that these attributes slide over spatial axes of these sizes."""
+    """The window that these attributes slide over spatial axes of these sizes. A pool's may be larger than they are."""
     ones = (1,) * len(sizes)
     given = tuple(pads) if pads and auto_pad in ("NOTSET", "") else (0, 0) * len(sizes)
     return _slide(
-        tuple(sizes), tuple(kernel), tuple(strides or ones), tuple(dilations or ones), given, auto_pad, ceil_mode
+        tuple(sizes),
+        tuple(kernel),
+        tuple(strides or ones),
+        tuple(dilations or ones),
+        given,
+        auto_pad,
+        ceil_mode,
+        is_pool,
     )
 
 
@@ -80,7 +89,14 @@ def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
 
 @functools.lru_cache(maxsize=1024)
 def _slide(
-    sizes: Sizes, kernel: Sizes, strides: Sizes, dilations: Sizes, pads: Sizes, auto_pad: str, ceil_mode: int
+    sizes: Sizes,
+    kernel: Sizes,
+    strides: Sizes,
+    dilations: Sizes,
+    pads: Sizes,
+    auto_pad: str,
+    ceil_mode: int,
+    is_pool: bool,
 ) -> Window:
     axes = []
     for axis, (size, taps, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations, strict=True)):
@@ -94,6 +110,8 @@ def _slide(
         if ceil_mode and auto_pad in ("NOTSET", ""):
             count = -(-room // stride) + 1
             count -= (count - 1) * stride >= before + size
+        elif room < 0 and is_pool:  # ONNX Runtime rounds toward zero
+            count = -(-room // stride) + 1
         if count < 0:
             raise ValueError(f"a window of {span} does not fit in {before + size + after}")
         axes.append((before, after, max((count - 1) * stride - room, 0), count))

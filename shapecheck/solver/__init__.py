@@ -6,16 +6,19 @@ from shapecheck.solver.extents import Extent, extent_rule
 from shapecheck.solver.handover import Turns
 from shapecheck.solver.moving import moves
 from shapecheck.solver.registry import rule
+from shapecheck.solver.schemas import RUNS_ANYWAY, Choice, choices
 from shapecheck.solver.signals import Pending
 from shapecheck.solver.subgraphs import Trial
-from shapecheck.solver.tensors import Shape, Tensor, Unknown
+from shapecheck.solver.tensors import Shape, Size, Tensor, Unknown
 from shapecheck.typed import codes
 from shapecheck.typed.facts import AnyFact, Fact, MapFact, OptionalFact, SequenceFact, Span, join, map_terms, with_sizes
 from shapecheck.typed.symbols import Cause
 
 __all__ = [
+    "RUNS_ANYWAY",
     "AnyFact",
     "Cause",
+    "Choice",
     "Extent",
     "Fact",
     "Graph",
@@ -24,12 +27,14 @@ __all__ = [
     "Pending",
     "SequenceFact",
     "Shape",
+    "Size",
     "Solver",
     "Span",
     "Tensor",
     "Trial",
     "Turns",
     "Unknown",
+    "choices",
     "codes",
     "dtypes",
     "extent_rule",

@@ -17,7 +17,7 @@ from shapecheck.solver.model_solver import ABSENT
 from shapecheck.solver.provenance import Link
 from shapecheck.solver.signals import Mismatch, Pending, Undecided
 from shapecheck.solver.tensors import Shape, Tensor, Unknown, resolve
-from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, all_of, as_term, eq
+from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, all_of, as_term, eq, to_text
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck.symbolic.floats import FLOAT32_EXACT
 from shapecheck.typed import codes, type_protos
@@ -98,6 +98,22 @@ class Solver:
 
     def warn(self, message: str, *args: object, code: str = codes.RUNTIME_DIFFERS) -> None:
         self.host.report(Diagnostic(codes.named(code, "warning"), str(Phrase(message, args)), self.place))
+
+    def runtime_refuses(
+        self, what: str, *args: object, unless: Any = False, on_load: bool = False, is_likely: bool = False
+    ) -> None:
+        """ONNX Runtime refuses `what`, which is valid: a condition if the user names that runtime, or else a warning.
+
+        Where the sizes decide `unless`, there is a warning only if a refusal `is_likely`.
+        """
+        if unless is True:
+            return
+        if self.host.shared.is_for_runtime:
+            code = codes.RUNTIME_REFUSES if on_load else codes.RUNTIME_REFUSES.at_run_time()
+            self.require(unless, "to suit ONNX Runtime, which refuses " + what, *args, code=code)
+        elif (holds := self.scope.simplify(unless)) is False or (is_likely and isinstance(holds, Condition)):
+            where = "" if holds is False else f"; it runs only where {to_text(holds)}"
+            self.warn("this {} is valid, but ONNX Runtime refuses {}{}", self.op_type, Phrase(what, args), where)
 
     def require(
         self, condition: Any, what: str = "its sizes to fit", *args: object, code: str = codes.SHAPE_MISMATCH
@@ -403,9 +419,12 @@ class Solver:
         """A body's results may have no rank because of a condition that this graph's later nodes decide."""
         self.split_on(cases.open_question(inner))
 
-    def assume_nonzero(self, size: Dim) -> bool:
-        """List the assumption that a size is not 0. False if it is, or if that may not be assumed."""
-        return self.scope.assume_nonzero(size)
+    def assume_nonzero(self, size: Dim, *, is_moot: bool = False) -> bool:
+        """List the assumption that a size is not 0. False if it is, or if that may not be assumed.
+
+        It `is_moot` if the real size is 1 where this formula gives 0, so that no node can fail for its being empty.
+        """
+        return self.scope.assume_nonzero(size, is_moot=is_moot)
 
     def assume_exact(self, size: Dim, limit: int = FLOAT32_EXACT - 1) -> bool:
         """List the assumption that a float type holds a size exactly. False if that may not be assumed."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from shapecheck.solver.doubts import Doubt
@@ -19,9 +20,9 @@ from shapecheck.symbolic import (
     negate,
     substitute,
     symbols_of,
-    to_text,
 )
 from shapecheck.symbolic.expr import walk
+from shapecheck.symbolic.printing import SUM, Printer
 from shapecheck.typed import codes
 from shapecheck.typed.symbols import Cause
 
@@ -120,7 +121,7 @@ class Bounds:
         name, least, size = self._name(), self.least, self.size
         if extent.attained == BOTH and (shifted := _shifted_input(s, extent)):
             name, least, size = identifier(shifted[0]), least - shifted[1], size - shifted[1]
-        text, demand = f"{to_text(least)} <= {name} < {to_text(size)}", s.demand(self.what, (self._name(), self.size))
+        text, demand = f"{_operand(least)} <= {name} < {_operand(size)}", s.demand(self.what, (self._name(), self.size))
         enough = any_of([self._is_empty(), fits])
         if safe is None:
             s.record(Doubt(demand, cause, enough, None, text))
@@ -130,6 +131,10 @@ class Bounds:
     def _name(self) -> str:
         name = identifier(self.tensor.name).strip("_") or "indices"
         return name if self.column is None else f"{name}[..., {self.column}]"
+
+
+def _operand(size: Dim) -> str:
+    return Printer(attrgetter("name")).text(size).within(SUM)
 
 
 def _shifted_input(s: Solver, extent: Extent) -> tuple[str, int] | None:

@@ -29,6 +29,7 @@ UNKNOWN, ABSENT = 0, 1  # the ids of the empty fact, and of an optional input th
 class ModelSolver:
     def __init__(self, model: Model, symbols: SymbolMaker, mode: Mode) -> None:
         self.model, self.symbols, self.mode = model, symbols, mode
+        self.is_for_runtime = False  # whether what ONNX Runtime refuses is an error
         self.facts: list[AnyFact] = [NOTHING, NOTHING]  # by id: small ints hash fastest
         self.resolved = [False, True]
         self.symbolic = [False, False]

@@ -11,7 +11,7 @@ from shapecheck.graph import Graph, Model, Operation
 from shapecheck.solver import constants
 from shapecheck.solver.registry import Rule, find_rule
 from shapecheck.solver.signals import Mismatch
-from shapecheck.solver.signatures import LATEST_OPSETS, Signature, find_signature
+from shapecheck.solver.signatures import LATEST_OPSETS, Signature, find_added_signature, find_signature
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Phrase
 
@@ -44,9 +44,11 @@ def plan_for(model: Model, operation: Operation) -> Plan:
         if op_type not in _EARLY_IN_RUNTIME:
             raise Mismatch(codes.MISSING_OPSET, Phrase("does not exist yet in opset {}", (version,)))
         version = LATEST_OPSETS[domain]
+    rule = find_rule(domain, op_type, version)
+    if signature is None and rule and rule.is_built_in:
+        signature = find_added_signature(domain, op_type)
     if signature:
         signature.check_attributes(operation)
-    rule = find_rule(domain, op_type, version)
     constants.check_attributes(model, operation, has_rule=rule is not None)
     given = operation.attributes
     return Plan(None, rule, signature, {name: given[name] for name in rule.attributes if name in given} if rule else {})

@@ -54,6 +54,7 @@ class ConditionScope:
         self.memo: dict[object, tuple[int, ...]] = {}
         self.calls: dict[object, tuple[tuple[int, ...], GraphSolver]] = {}
         self.shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
+        self.moot: set[Truth] = set()  # that a size is not 0, which outside the assumption has another formula
         self._settled: dict[Term, Any] = {}  # these two hold for as long as nothing new is learnt
         self._facts: dict[AnyFact, AnyFact] = {}
 
@@ -65,6 +66,7 @@ class ConditionScope:
     def fork(self) -> ConditionScope:
         inner = ConditionScope(self.constraints.fork(), self.symbols, self.presumable, self.mode)
         inner.broadcasts, inner.shaky, inner.repeats = self.broadcasts.copy(), self.shaky.copy(), self.repeats
+        inner.moot = self.moot.copy()
         return inner
 
     def absorb(self, fork: ConditionScope) -> None:
@@ -75,6 +77,7 @@ class ConditionScope:
         self.limits |= fork.limits
         self.definitions += fork.definitions
         self.presumable, self.broadcasts, self.shaky = fork.presumable, fork.broadcasts, fork.shaky
+        self.moot |= fork.moot
         self._become(fork.constraints.fork())
 
     def nonempty(self) -> Constraints:
@@ -159,7 +162,9 @@ class ConditionScope:
         self.assumptions[condition] = None
         return True
 
-    def assume_nonzero(self, size: Dim) -> bool:
+    def assume_nonzero(self, size: Dim, *, is_moot: bool = False) -> bool:
+        if is_moot:
+            self.moot.add(size >= 1)
         condition = self.settle(size >= 1)
         if not isinstance(condition, Condition):
             return bool(condition)
@@ -203,7 +208,7 @@ class ConditionScope:
 
     def is_firm(self, condition: Condition) -> bool:
         """Whether a proof of this condition is sure not to rest on an assumption about a computed size."""
-        return self.shaky.isdisjoint(condition.symbols)
+        return self.shaky.isdisjoint(condition.symbols) or condition in self.moot
 
     def require(self, condition: Truth, demand: Demand, *, is_accounted: bool = False) -> bool:
         """Keep a condition without which the model fails. False if it can never hold.

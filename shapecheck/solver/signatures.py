@@ -1,4 +1,4 @@
-"""Arity, attributes and element types, checked against the operator's schema in `onnx.defs`."""
+"""Arity, attributes and element types, checked against the operator's schema."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from onnx import AttributeProto, defs
 
 from shapecheck.graph import Operation, dtypes
 from shapecheck.solver.registry import Rule
+from shapecheck.solver.schemas import added_schema, check_choices
 from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.tensors import Tensor
 from shapecheck.typed import codes
@@ -44,8 +45,8 @@ class Formal(NamedTuple):
 
 
 class Signature:
-    def __init__(self, schema: defs.OpSchema) -> None:
-        self.schema = schema
+    def __init__(self, schema: defs.OpSchema, takes_any_attribute: bool) -> None:
+        self.schema, self._takes_any_attribute = schema, takes_any_attribute
         self._output_types: dict[tuple[Any, ...], list[int]] = {}
         allowed: dict[str, set[str]] = {}
         self.inputs = [_formal(parameter, allowed) for parameter in schema.inputs]
@@ -59,10 +60,15 @@ class Signature:
     def check_attributes(self, operation: Operation) -> None:
         for name in operation.attribute_types:
             expected = self.attribute_types.get(name)
-            if expected is None and not name.startswith("__") and operation.op_type != "LayerNormalization":
-                _fail(codes.BAD_ATTRIBUTE, "has no attribute {} in opset {}", repr(name), operation.version)
+            if expected is None and not name.startswith("__") and not self._takes_any_attribute:
+                _fail(codes.BAD_ATTRIBUTE, "has no attribute {} in {}", repr(name), self._edition(operation))
             _check_type(operation, name, expected)
         _check_present(self.required, operation)
+        check_choices(operation)
+
+    def _edition(self, operation: Operation) -> str:
+        is_standard = defs.has(operation.op_type, operation.domain)
+        return f"opset {operation.version}" if is_standard else "ONNX Runtime 1.32"
 
     def check_types(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> bool:
         """Check the dtypes that are known, fill in those that follow, and say whether every output has one."""
@@ -132,9 +138,16 @@ def _formal(parameter: defs.OpSchema.FormalParameter, known: dict[str, set[str]]
 @lru_cache(4096)
 def find_signature(domain: str, op_type: str, version: int) -> Signature | None:
     try:
-        return Signature(defs.get_schema(op_type, max(0, min(version, 2**30)), domain))
+        return Signature(defs.get_schema(op_type, max(0, min(version, 2**30)), domain), op_type == "LayerNormalization")
     except defs.SchemaError:
         return None
+
+
+@lru_cache(4096)
+def find_added_signature(domain: str, op_type: str) -> Signature | None:
+    """Of an operator that onnx does not define."""
+    found = added_schema(domain, op_type)
+    return found and Signature(*found)
 
 
 def check_against_rule(rule: Rule, operation: Operation, inputs: Sequence[Tensor | None]) -> None:

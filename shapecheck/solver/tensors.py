@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from shapecheck.solver.signals import Pending
+from shapecheck.symbolic import Expr
 from shapecheck.typed.facts import MAX_VALUES, AnyFact, Container, Fact, Span
 
 if TYPE_CHECKING:
@@ -73,6 +74,9 @@ class Unknown:
 
     def __repr__(self) -> str:
         return "?" if self.target is None else str(self.target)
+
+
+Size: TypeAlias = int | Expr | Unknown
 
 
 def resolve(dim: Any) -> Any:

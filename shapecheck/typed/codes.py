@@ -215,6 +215,14 @@ FALSE_DECLARATION = Code(
     "in a loop; usually after an edit or a conversion to float16. Runtimes refuse such entries or trust them. `-o OUT` "
     "writes the model with the inferred types.",
 )
+RUNTIME_REFUSES = Code(
+    "runtime-refuses",
+    "error",
+    Stage.LOAD,
+    "The runtime named with --runtime refuses a valid node",
+    "The specification allows the node, but that runtime does not implement this case, or has no kernel for its "
+    "opset and element types. Without --runtime, a case that it does not implement is a `runtime-differs` warning.",
+)
 INTERNAL_ERROR = Code(
     "internal-error",
     "error",
@@ -258,7 +266,8 @@ RUNTIME_DIFFERS = Code(
     "warning",
     Stage.RUN,
     "ONNX Runtime departs from the specification here",
-    "The reported type follows the specification; the message gives both results. Avoid the construct.",
+    "It refuses the node, or gives another result; the message says which. Avoid the construct. With `--runtime "
+    "onnxruntime`, a refusal is an error.",
 )
 UNKNOWN_OPERATOR = Code(
     "unknown-operator",

@@ -232,7 +232,7 @@ def test_of_a_repeated_key_the_last_counts_since_opset_4():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"nodes_truenodeids": [8] * 7}, "tree 0 has no node 8"),
+        ({"nodes_truenodeids": [8] * 7}, "nodes_truenodeids that are in their trees"),
         ({"nodes_modes": ["BRANCH_ODD"] * 7}, "BRANCH_ODD"),
         ({"nodes_truenodeids": [1, 0, 0, 0, 0, 0, 0], "nodes_falsenodeids": [1, 0, 0, 0, 0, 0, 0]}, "cycle"),
     ],

@@ -13,15 +13,19 @@ SAMPLES = 4
 UNSUPPORTED = ("NOT_IMPLEMENTED", "not currently supported", "(between attn_mask and ", "smaller than minimum")
 
 
+def open_session(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level, options.enable_mem_reuse = 1, 4, False
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
 class Runtime:
     """`run` gives every tensor by name, or the error with which ONNX Runtime refuses."""
 
     def __init__(self, draft):
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads, options.log_severity_level, options.enable_mem_reuse = 1, 4, False
         try:
-            self.session = onnxruntime.InferenceSession(draft.model(shaped=False).SerializeToString(), options)
+            self.session = open_session(draft.model(shaped=False))
         except REFUSALS as error:
             self.session = error
 

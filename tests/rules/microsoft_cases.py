@@ -3,7 +3,7 @@
 
 A case is `Op attribute=value ... | inputs | outputs`. An input is `-` if absent, or a type letter with a shape, and
 after `=` the elements of a constant. Outputs are a count where ONNX Runtime's CPU kernel gives the truth, and the
-types that the schema describes where it has none. Upper-case dims are symbols.
+types that the schema describes where it has none. Upper-case dims are symbols, and `...` is an empty graph.
 """
 
 import re
@@ -17,6 +17,7 @@ from onnx import TensorProto, helper, numpy_helper
 TYPES = {
     "f": TensorProto.FLOAT,
     "h": TensorProto.FLOAT16,
+    "d": TensorProto.DOUBLE,
     "i": TensorProto.INT32,
     "l": TensorProto.INT64,
     "u": TensorProto.UINT8,
@@ -164,27 +165,27 @@ GemmFastGelu | f[B,S,4] f[4,5] f[5] | float32[B, S, 5]
 MatMulNBitsMlp K=32 N=5 block_size=16 activation='silu' | f[B,32] f[B,32] f[32] u[5,2,8] f[5,2] - u[5,2,8] f[5,2] | float32[B, 5]; float32[B, 32]
 MatMulNBitsQkv K=16 Nq=4 Nkv=2 block_size=16 | f[B,16] - f[16] u[4,1,8] f[4] - u[2,1,8] f[2] - u[2,1,8] f[2] | float32[B, 4]; float32[B, 2]; float32[B, 2]
 MatMulNBitsQLoRA K=32 N=5 | f[B,32] u[5,1,16] f[5] u[4,1,32] f[4,1] u[5,1,32] f[5,1] | float32[B, 5]
-MatMulPacked K=32 N=5 | h[B,32] u[5,18] | float16[B, 5]
-GatherPacked K=32 | u[9,18] l[B,S] | bfloat16[B, S, 32]
+MatMulPacked packed_type=2 K=32 N=5 | h[B,32] u[5,18] | float16[B, 5]
+GatherPacked K=32 packed_type=2 | u[9,18] l[B,S] | bfloat16[B, S, 32]
 RouterGateUpProj router_size=3 | h[B,4] h[4,13] | float16[B, 3]; float16[B, 5]
 HyperConnectionLowRankMix num_branches=2 | f[B,8] f[8] f[8,3] f[3,8] f[8,2] | float32[B, 4]; float32[B, 2]
 RMSNormRotary rotary_embedding_dim=4 output_fp16=1 | h[B,S,2,8] f[8] l[1] f[9,2] f[9,2] | float16[B, S, 16]
 MatMulFpQ4 | f[B,32] u[100] l[2]=32,5 | float32[B, 5]
 MatMulBlockQuantizedFp8Weight block_size=16 | h[B,32] e[5,32] f[5,2] | float16[B, 5]
 MatMulBlockQuantizedFp4Weight | h[B,32] u[5,16] u[5,2] f[] | float16[B, 5]
-GreedySearch | i[B,S] i[1]=20 | int32[B, 20]
-Sampling vocab_size=9 | i[B,S] i[1]=20 | int32[B, 20]; float32[B, 9]
-BeamSearch | i[B,S] i[1]=20 - i[1]=4 i[1]=2 f[1] | int32[B, 2, 20]; float32[B, 2]
-WhisperBeamSearch | f[B,80,S] i[1]=20 - i[1]=4 i[1]=2 | int32[B, 2, 20]
+GreedySearch decoder=... eos_token_id=1 pad_token_id=1 | i[B,S] i[1]=20 | int32[B, 20]
+Sampling vocab_size=9 decoder=... eos_token_id=1 pad_token_id=1 | i[B,S] i[1]=20 | int32[B, 20]; float32[B, 9]
+BeamSearch decoder=... eos_token_id=1 pad_token_id=1 | i[B,S] i[1]=20 - i[1]=4 i[1]=2 f[1] | int32[B, 2, 20]; float32[B, 2]
+WhisperBeamSearch decoder=... eos_token_id=1 pad_token_id=1 | f[B,80,S] i[1]=20 - i[1]=4 i[1]=2 | int32[B, 2, 20]
 QLinearReduceMean axes=[1] keepdims=0 | u[B,S,4] {Q} {Q} | uint8[B, 4]
 ReduceSumInteger axes=[1] keepdims=1 | u[B,S] | uint32[B, 1]
 MulInteger | u[B,1] - u[S] | int32[B, S]
-QuantizeWithOrder | h[B,4] f[] | int8[B, 4]
-DequantizeWithOrder to=10 | c[B,4] f[] | float16[B, 4]
+QuantizeWithOrder order_input=1 order_output=1 | h[B,4] f[] | int8[B, 4]
+DequantizeWithOrder to=10 order_input=1 order_output=1 | c[B,4] f[] | float16[B, 4]
 QOrderedGelu | c[B,4] f[] f[] | int8[B, 4]
 QOrderedLayerNormalization | c[B,S,4] f[] h[4] h[4] f[] | int8[B, S, 4]
-QOrderedMatMul | c[B,S,4] f[] c[4,5] f[5] f[] f[5] | int8[B, S, 5]
-QOrderedAttention num_heads=2 | c[B,S,6] {"f[] " * 4} c[6,8] c[6,8] c[6,4] f[8] f[8] f[4] f[8] f[8] f[4] - - f[] | int8[B, S, 4]
+QOrderedMatMul order_A=1 order_B=1 order_Y=1 | c[B,S,4] f[] c[4,5] f[5] f[] f[5] | int8[B, S, 5]
+QOrderedAttention num_heads=2 order_input=1 order_output=1 order_weight=1 | c[B,S,6] {"f[] " * 4} c[6,8] c[6,8] c[6,4] f[8] f[8] f[4] f[8] f[8] f[4] - - f[] | int8[B, S, 4]
 NhwcConv strides=[2,2] | f[B,9,9,3] f[4,3,3,3] | float32[B, 4, 4, 4]
 NhwcFusedConv | f[B,9,9,2] f[4,2,3,5] | float32[B, 7, 5, 4]
 IsAllFinite | f[B] f[S,2] | bool[]
@@ -194,7 +195,7 @@ Rfft | f[B,S] | float32[B, S // 2 + 1, 2]
 Irfft signal_ndim=1 | f[B,5,2] | float32[B, 8]
 .MemcpyFromHost | f[B] | float32[B]
 .MemcpyToHost | l[B] | int64[B]
-.EfficientNMS_TRT max_output_boxes=7 | f[B,N,4] f[B,N,9] | int32[B, 1]; float32[B, 7, 4]; float32[B, 7]; int32[B, 7]
+.EfficientNMS_TRT max_output_boxes=7 background_class=1 box_coding=1 iou_threshold=0.5 plugin_version='1' score_activation=1 score_threshold=0.5 | f[B,N,4] f[B,N,9] | int32[B, 1]; float32[B, 7, 4]; float32[B, 7]; int32[B, 7]
 """.strip().splitlines()
 
 
@@ -240,7 +241,9 @@ class Case(NamedTuple):
     def model(self):
         names = [f"x{i}" if given else "" for i, given in enumerate(self.inputs)]
         outputs = [f"y{i}" for i in range(len(self.outputs))]
-        node = helper.make_node(self.op_type, names, outputs, domain=self.domain, **self.attributes)
+        empty = helper.make_graph([], "empty", [], [])
+        attributes = {name: empty if value is ... else value for name, value in self.attributes.items()}
+        node = helper.make_node(self.op_type, names, outputs, domain=self.domain, **attributes)
         graph = helper.make_graph([node], "case", [], [helper.make_empty_tensor_value_info(y) for y in outputs])
         for name, given in zip(names, self.inputs):
             if given and given.elements:

@@ -1,14 +1,15 @@
 """The rules of ONNX Runtime's own operators, against its schemas and its CPU kernels."""
 
 import itertools
+import json
 import re
 
 import onnx
 import onnxruntime as ort
 import pytest
 from microsoft_cases import ELSEWHERE, ON_CPU, Case
-from onnx import defs, helper
-from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+from microsoft_schemas import FILE, RULES, SCHEMAS, entries
+from onnx import helper
 
 from shapecheck import check
 from shapecheck.analysis.verification import verify
@@ -16,12 +17,6 @@ from shapecheck.analysis.verification.sessions import Refusal
 from shapecheck.contract import samples
 from shapecheck.solver.registry import all_rules
 
-SCHEMAS = {
-    (schema.domain, schema.name): schema
-    for schema in sorted(get_all_operator_schema(), key=lambda schema: -schema.since_version)
-    if not defs.has(schema.name, schema.domain)
-}
-RULES = {key: rules[0] for key, rules in all_rules().items() if key in SCHEMAS}
 ATTRIBUTE_TYPES = {"INT": "int", "FLOAT": "float", "STRING": "str", "INTS": "tuple[int", "FLOATS": "tuple[float"}
 # The schema forbids these, but the kernel does not look, and may read past an operand's end.
 UNCHECKED_BY_KERNEL = re.compile(
@@ -53,6 +48,10 @@ def test_signature_is_that_of_the_schema(key):
         if default.type:
             value = helper.get_attribute_value(default)
             assert rule.function.__kwdefaults__[name] == (value.decode() if isinstance(value, bytes) else value), name
+
+
+def test_stored_schemas_are_those_of_the_runtime():
+    assert json.loads(FILE.read_text()) == entries()
 
 
 def test_every_rule_has_a_case():

@@ -1,0 +1,109 @@
+"""Tree ensembles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import compress
+
+from shapecheck.solver import Size, Solver, Tensor, Unknown, rule
+from shapecheck_rules.ml import DOMAIN, rows_and_features
+from shapecheck_rules.ml.predictors import class_count, classify
+
+_OPTIONAL_COLUMNS = ("nodes_hitrates", "nodes_missing_value_tracks_true")
+
+
+def _length(s: Solver, name: str) -> int:
+    """Of a list, which may be given as a tensor."""
+    given = [s.attributes[key] for key in (name, name + "_as_tensor") if key in s.attributes]
+    lengths = [len(x) if isinstance(x, tuple) else Tensor(name, s.fact_of(x)).size for x in given]
+    s.valid(sum(map(bool, lengths)) <= 1, "either {0} or {0}_as_tensor", name)
+    return sum(lengths)
+
+
+def _table(s: Solver, prefix: str, *columns: str) -> int:
+    """The number of rows in lists that go together."""
+    first, *others = [prefix + column for column in columns]
+    count = _length(s, first)
+    for name in others:
+        length = _length(s, name)
+        fits = length == count or (not length and name in _OPTIONAL_COLUMNS)
+        s.valid(fits, "as many {} ({}) as {} ({})", name, length, first, count)
+    return count
+
+
+def _below(s: Solver, name: str, numbers: Sequence[int], limit: int) -> None:
+    s.valid(min(numbers, default=0) >= 0 and max(numbers, default=-1) < limit, "{} from 0 to {}", name, limit - 1)
+
+
+def _rows(s: Solver, x: Tensor, tested: Sequence[int]) -> Size:
+    """Of an input that has every feature on which a tree branches."""
+    s.valid(min(tested, default=0) >= 0, "nodes_featureids that are not negative")
+    rows, features = rows_and_features(s, x)
+    last = max(tested, default=-1)
+    s.require(last < features, "the feature {} to be among the {} of its input", last, features)
+    if x.rank == 1 and s.version >= 3:
+        s.runtime_refuses("an input without a batch axis", on_load=True)
+    return rows
+
+
+def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
+    """Checks trees whose nodes are listed by id, and gives the features that they test."""
+    _table(s, "nodes_", "nodeids", "treeids", "featureids", "modes", "values", "truenodeids", "falsenodeids")
+    _table(s, "nodes_", "nodeids", "hitrates", "missing_value_tracks_true")
+    _table(s, votes, "ids", "treeids", "nodeids", "weights")
+
+    def column(name: str) -> tuple[int, ...]:
+        return s.attributes.get(name, ())
+
+    trees, is_branch = column("nodes_treeids"), [mode != "LEAF" for mode in s.attributes.get("nodes_modes", ())]
+    nodes = set(zip(trees, column("nodes_nodeids")))
+    s.valid(len(nodes) == len(trees), "distinct nodes_nodeids in each tree")
+    for name in "nodes_truenodeids", "nodes_falsenodeids":
+        s.valid(nodes.issuperset(compress(zip(trees, column(name)), is_branch)), "{} that are in their trees", name)
+    voters = zip(column(votes + "treeids"), column(votes + "nodeids"))
+    s.valid(nodes.issuperset(voters), "{}nodeids that are in their trees", votes)
+    if outputs is not None:
+        _below(s, votes + "ids", column(votes + "ids"), outputs)
+    return list(compress(column("nodes_featureids"), is_branch))
+
+
+def _target_count(s: Solver, n_targets: int | None) -> Size:
+    if n_targets is None:
+        s.runtime_refuses("a node without n_targets", on_load=True)
+        return Unknown()
+    s.valid(n_targets >= 1, "n_targets of 1 or more, not {}", n_targets)
+    return n_targets
+
+
+@rule("TreeEnsembleClassifier", domain=DOMAIN)
+def tree_classifier(s: Solver, x: Tensor) -> None:
+    classes = class_count(s, "classlabels_int64s")
+    bases = _length(s, "base_values")  # two classes may share one score
+    s.valid(bases in (0, classes) or (bases, classes) == (1, 2), "base_values for {} classes, not {}", classes, bases)
+    classify(s, _rows(s, x, _forest(s, "class_", classes)), classes)
+
+
+@rule("TreeEnsembleRegressor", domain=DOMAIN)
+def tree_regressor(s: Solver, x: Tensor, *, n_targets: int | None = None) -> list[Size]:
+    targets, bases = _target_count(s, n_targets), _length(s, "base_values")
+    s.valid(n_targets is None or bases in (0, n_targets), "base_values for {} targets, not {}", targets, bases)
+    return [_rows(s, x, _forest(s, "target_", n_targets)), targets]
+
+
+@rule("TreeEnsemble", domain=DOMAIN)
+def tree_ensemble(s: Solver, x: Tensor, *, n_targets: int | None = None) -> list[Size]:
+    """Its nodes and leaves are listed apart, and found by position."""
+    targets, given = _target_count(s, n_targets), s.attributes
+    branches = [side + part for side in ("true", "false") for part in ("nodeids", "leafs")]
+    nodes = _table(s, "nodes_", "featureids", "modes", "splits", "hitrates", "missing_value_tracks_true", *branches)
+    leaves = _table(s, "leaf_", "targetids", "weights")
+    _below(s, "tree_roots", given["tree_roots"], nodes)
+    if n_targets is not None:
+        _below(s, "leaf_targetids", given["leaf_targetids"], n_targets)
+    for side in "nodes_true", "nodes_false":
+        children, is_leaf = given[side + "nodeids"], given[side + "leafs"]
+        _below(s, side + "nodeids of leaves", list(compress(children, is_leaf)), leaves)
+        _below(s, side + "nodeids of nodes", [child for child, leaf in zip(children, is_leaf) if not leaf], nodes)
+    for name in "nodes_splits", "leaf_weights":
+        s.same_dtype(x, Tensor(name, s.fact_of(given[name])))
+    return [_rows(s, x, given["nodes_featureids"]), targets]
