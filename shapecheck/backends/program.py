@@ -7,7 +7,7 @@ import importlib.util
 import itertools
 import linecache
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -16,6 +16,7 @@ from shapecheck.backends.checked_runs import Checker
 from shapecheck.backends.errors import CompileError
 from shapecheck.backends.runtime import Device, Runtime, Value
 from shapecheck.backends.source import Source, generate
+from shapecheck.backends.uncovered import UncoveredRequests
 from shapecheck.errors import UsageError
 from shapecheck.passes.inlining import inline_calls
 
@@ -53,6 +54,13 @@ def compile_program(
     return Program(detached(typed), backend, device, checked)
 
 
+class _Fallback(Runtime):
+    """What generated code hands over to."""
+
+    def __init__(self, compute: Callable[..., tuple[Value, ...]]) -> None:
+        self.compute = compute
+
+
 class Program:
     """`source` is the Python that it runs. One program serves every valid size, and may be run from several threads."""
 
@@ -62,6 +70,7 @@ class Program:
         self._claimed = inline_calls(typed) if checked else typed
         graph = typed.source.graph
         self._defaults = frozenset(graph.inputs).difference(self.inputs)
+        self._preflight = UncoveredRequests(typed)
         self._general: dict[tuple[str, ...], Runtime] = {}
         source = generate(typed, backend, checked=checked)
         self.source, self._model = source.text, self._load(source)
@@ -70,6 +79,8 @@ class Program:
         """{output name: array} for {input name: array}. Given torch tensors, the torch backend returns tensors."""
         overridden = tuple(sorted(self._defaults.intersection(feeds)))
         model = self._general_model(overridden) if overridden else self._model
+        if overridden:
+            self._preflight(model.admitted(feeds))
         if not self._checked:
             return model.run(feeds)
         token = _checker.set(Checker.for_request(self._claimed, model.admitted(feeds)))
@@ -77,6 +88,10 @@ class Program:
             return model.run(feeds)
         finally:
             _checker.reset(token)
+
+    def _in_general(self, *inputs: Value) -> tuple[Value, ...]:
+        self._preflight(dict(zip(self.inputs, inputs)))
+        return self._general_model().compute(*inputs)
 
     def _general_model(self, overridden: tuple[str, ...] = ()) -> Runtime:
         """For runs outside the report's assumptions."""
@@ -92,6 +107,6 @@ class Program:
         exec(compile(source.text, filename, "exec"), module)
         options = {"device": self._device} if self.backend == "torch" else {}
         model: Runtime = module["Model"](weights=source.weights, **options)
-        model.general = self._general_model  # type: ignore[method-assign]
+        model.general = lambda: _Fallback(self._in_general)  # type: ignore[method-assign]
         weakref.finalize(model, linecache.cache.pop, filename, None)
         return model

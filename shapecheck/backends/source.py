@@ -48,7 +48,7 @@ def generate(
     tested = attrs.evolve(typed, conditions=trusted.conditions) if relies else typed
     requires = not general and not typed.graph.declared  # a declaration may be stale
     tests = list(RequestChecks(tested, expressions, parameters).lines(relies=relies, requires=requires))
-    body = function_body(program, expressions, parameters, checked=checked)
+    body = function_body(program, typed, expressions, parameters, checked=checked)
     method = [
         f"def compute({', '.join(['self', *parameters.values()])}):",
         *indented([*tests, *[""] * bool(parameters), "w = self.weights", *body]),

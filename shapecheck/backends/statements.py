@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 
 import attrs
@@ -12,14 +12,14 @@ from shapecheck.backends.choice import Chooser
 from shapecheck.backends.expressions import Expressions, Operands
 from shapecheck.backends.names import comment, literal, snake_case, tuple_of
 from shapecheck.backends.runtime import TORCH_DTYPES
-from shapecheck.graph import dtypes
+from shapecheck.graph import Node, dtypes
 from shapecheck.kernels import control
 from shapecheck.kernels.registry import CONTROL_FLOW
 from shapecheck.passes.dispatch import attributes_of, inputs_of, is_own, outputs_of
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.size_formulas import formula_of
 from shapecheck.symbolic import symbols_of
-from shapecheck.typed.facts import NOTHING, AnyFact, describe, innermost
+from shapecheck.typed.facts import NOTHING, AnyFact, describe, fill, innermost, map_terms
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.type_protos import read_type
@@ -36,13 +36,20 @@ class Module:
     chooser: Chooser
     has_foreign_types: bool  # which torch cannot compute with
     label: Callable[[AnyFact], str]
+    solved_bodies: Mapping[Node, TypedGraph]  # of the loops, with all the types that the solver gave them
 
 
 def function_body(
-    typed: TypedModel, expressions: Expressions, parameters: dict[str, str], *, checked: bool
+    typed: TypedModel, solved: TypedModel, expressions: Expressions, parameters: dict[str, str], *, checked: bool
 ) -> list[str]:
-    """When `checked`, each tensor is held against its type as it is made. Raises CompileError if a node cannot run."""
-    module = Module(expressions, Chooser(), not _ON_TORCH.issuperset(_element_types(typed.graph)), cache(_label))
+    """`typed` is what the passes made of the `solved` model. Raises CompileError if a node cannot run.
+
+    When `checked`, each tensor is held against its type as it is made.
+    """
+    hosts = [node for graph in solved.graph.with_all_inside() if not graph.is_flat for node in graph.nodes]
+    bodies = {node.source: node.bodies["body"] for node in hosts if "body" in node.bodies and not node.is_call}
+    types = {innermost(fact).dtype for graph in typed.graph.with_all_inside() for fact in graph.facts.values()}
+    module = Module(expressions, Chooser(), not types <= _ON_TORCH, cache(_label), bodies)
     operands = Operands(expressions, Scope.of(typed.graph, typed.source), parameters)
     check = expressions.names.fresh("check") if checked else ""
     lines = [*[f"{check} = checker()"] * checked, *_Statements(module, typed.graph, operands, check).function()]
@@ -154,7 +161,10 @@ class _Statements:
     def _empty(self, node: TypedNode, position: int, states: int) -> str:
         """A loop's gathered output when there are no turns. A size that is not known is 0."""
         result, outputs = node.outputs[position], node.bodies["body"].source.proto.output
-        declared = innermost(read_type(outputs[position + (node.op == "Loop")].type))
+        item = position + (node.op == "Loop")
+        solved = self.module.solved_bodies.get(node.source)
+        inferred = solved.facts.get(solved.outputs[item], NOTHING) if solved else NOTHING
+        declared = innermost(fill(read_type(outputs[item].type), map_terms(inferred, lambda size: None)))
         shape = list(declared.shape or ())
         if (whole := self.scope.shape(result)) and not _is_batched(node):
             shape, axes = list(whole), node.attributes.get("scan_output_axes")
@@ -180,13 +190,6 @@ def _is_batched(node: TypedNode) -> bool:
 
 def _label(fact: AnyFact) -> str:
     return "" if fact == NOTHING else describe(fact)
-
-
-def _element_types(graph: TypedGraph) -> Iterator[int]:
-    yield from {innermost(fact).dtype for fact in graph.facts.values()}
-    for node in graph.nodes:
-        for body in node.bodies.values():
-            yield from _element_types(body)
 
 
 def _last_uses(graph: TypedGraph, silent: set[TypedNode]) -> dict[TypedNode, list[str]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -62,7 +62,7 @@ class _Exporter:
             raise ShapecheckError("cannot rewrite a model with training_info, which refers to its tensors")
         self._has_defaults = original.ir_version >= _FIRST_IR_WITH_CONSTANTS
         self._opsets, self._declarations = dict(typed.source.opsets), cache(_declarations)
-        self._names = {name for graph in _graphs(typed.graph) for name in graph.facts}
+        self._names = {name for graph in typed.graph.with_all_inside() for name in graph.facts}
         self.model = model = _copy_into(ModelProto(), original, "graph", "functions")
         model.ir_version = max(original.ir_version, _FIRST_IR_WITH_CONSTANTS)
         self._graph(model.graph, typed.graph, is_main=True)
@@ -144,14 +144,6 @@ class _Exporter:
                 proto.attribute.append(attribute)
         if not operation.proto.attribute:
             proto.attribute.extend([helper.make_attribute(*item) for item in operation.attributes.items()])
-
-
-def _graphs(graph: TypedGraph) -> Iterable[TypedGraph]:
-    """Unlike `walk`, with those that never run, and without functions' bodies."""
-    yield graph
-    for node in graph.nodes:
-        for body in () if node.is_call else node.bodies.values():
-            yield from _graphs(body)
 
 
 def _declarations(graph: Graph) -> dict[str, ValueInfoProto]:

@@ -128,6 +128,13 @@ class TypedGraph:
         for node, key, body in self.bodies:
             yield from body.walk((*path, (node, key)))
 
+    def with_all_inside(self) -> Iterator[TypedGraph]:
+        """Unlike `walk`, with the graphs that never run."""
+        yield self
+        for node in () if self.is_flat else self.nodes:
+            for body in node.bodies.values():
+                yield from body.with_all_inside()
+
     @cached_property
     def network(self) -> nx.MultiDiGraph:
         """Frozen. Operators go by their index in `nodes`, inputs, weights and captures by name; an edge is a tensor."""
