@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Fact, Graph, Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Fact, Graph, Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import all_of, any_of, eq
 from shapecheck_rules.elements import require_data
 
 
-def _head_size(s: Solver, hidden: Any, heads: int) -> Any:
+def _head_size(s: Solver, hidden: Size, heads: int) -> Size:
     s.require(heads >= 1, "a number of heads for an input of rank 3", code=codes.BAD_ARGUMENT)
     s.require(eq(hidden % heads, 0), "its hidden size ({}) to divide into {} heads", hidden, heads)
     return hidden // heads
 
 
-def _by_head(s: Solver, x: Tensor, heads: int) -> list[Any]:
+def _by_head(s: Solver, x: Tensor, heads: int) -> list[Size]:
     """As (batch, heads, length, head size), whether or not the heads are packed into the last axis."""
     if x.rank != 3:
         return s.rank(x, 4)
@@ -23,7 +21,7 @@ def _by_head(s: Solver, x: Tensor, heads: int) -> list[Any]:
     return [batch, heads, length, _head_size(s, hidden, heads)]
 
 
-def _match_heads(s: Solver, query: list[Any], key: list[Any], value: list[Any]) -> None:
+def _match_heads(s: Solver, query: list[Size], key: list[Size], value: list[Size]) -> None:
     s.equal(query[0], key[0], "batch sizes")
     s.equal(query[3], key[3], "head sizes of query and key")
     s.equal(key[:3], value[:3], "sizes of key and value")
@@ -31,7 +29,7 @@ def _match_heads(s: Solver, query: list[Any], key: list[Any], value: list[Any]) 
     s.require(eq(query[1] % key[1], 0), "its {} query heads to share {} key heads evenly", query[1], key[1])
 
 
-def _extended(s: Solver, past: Tensor | None, new: list[Any]) -> list[Any]:
+def _extended(s: Solver, past: Tensor | None, new: list[Size]) -> list[Size]:
     """The shape of a cache with these entries appended."""
     if past is None:
         return new
@@ -40,7 +38,7 @@ def _extended(s: Solver, past: Tensor | None, new: list[Any]) -> list[Any]:
     return [*new[:2], past.shape[2] + new[2], new[3]]
 
 
-def _mask(s: Solver, mask: Tensor, scores: list[Any]) -> None:
+def _mask(s: Solver, mask: Tensor, scores: list[Size]) -> None:
     s.broadcast_to(mask.shape[:-1], scores[:-1])
     if s.version < 24:
         s.broadcast_to(mask.shape[-1:], scores[-1:])
@@ -102,7 +100,7 @@ def flex_attention(
     score_mod: Graph | None = None,
     prob_mod: Graph | None = None,
     softmax_precision: int = 0,
-) -> list[Any]:
+) -> list[Size]:
     query, key, value = s.rank(q, 4), s.rank(k, 4), s.rank(v, 4)
     _match_heads(s, query, key, value)
     scores = Tensor("scores", Fact())

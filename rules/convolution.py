@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, codes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.windows import Window, per_axis, windows
 
 
-def _kernel_windows(s: Solver, weight: Sequence[Any]) -> list[Window]:
+def _kernel_windows(s: Solver, weight: Sequence[Size]) -> list[Window]:
     kernel, auto_pad = s.attributes.get("kernel_shape"), s.attributes.get("auto_pad", "NOTSET")
     unset = ["NOTSET"] if s.op_type == "ConvTranspose" else ["NOTSET", ""]
     s.valid(auto_pad in unset or "pads" not in s.attributes, "no pads beside the auto_pad {}", repr(auto_pad))
@@ -26,7 +25,7 @@ def _groups(s: Solver) -> int:
     return group
 
 
-def convolved(s: Solver, x: Sequence[Any], weight: Sequence[Any], bias: Tensor | None) -> list[Any]:
+def convolved(s: Solver, x: Sequence[Size], weight: Sequence[Size], bias: Tensor | None) -> list[Size]:
     """The output shape, all three being of one rank and channels first."""
     group, maps = _groups(s), weight[0]
     s.equal(x[1], weight[1] if group == 1 else weight[1] * group, "channels in its input and weight")
@@ -44,7 +43,7 @@ def convolved(s: Solver, x: Sequence[Any], weight: Sequence[Any], bias: Tensor |
 
 
 @rule("Conv")
-def conv(s: Solver, x: Tensor, w: Tensor, b: Tensor | None = None) -> list[Any]:
+def conv(s: Solver, x: Tensor, w: Tensor, b: Tensor | None = None) -> list[Size]:
     s.same_rank(w, x, s.output)
     s.min_rank(x, 3)
     return convolved(s, x.shape[:], w.shape[:], b)
@@ -53,7 +52,7 @@ def conv(s: Solver, x: Tensor, w: Tensor, b: Tensor | None = None) -> list[Any]:
 @rule("ConvTranspose")
 def conv_transpose(
     s: Solver, x: Tensor, w: Tensor, b: Tensor | None = None, *, output_shape: tuple[int, ...] = ()
-) -> list[Any]:
+) -> list[Size]:
     s.same_rank(w, x, s.output)
     count, group = s.min_rank(x, 3) - 2, _groups(s)
     maps = w.shape[1] * group
@@ -72,12 +71,12 @@ def conv_transpose(
     return [x.shape[0], maps, *[_spread(s, *axis) for axis in axes]]
 
 
-def _spread(s: Solver, size: Any, window: Window, extra: int, wanted: int | None) -> Any:
+def _spread(s: Solver, size: Size, window: Window, extra: int, wanted: int | None) -> Size:
     """A transposed convolution's output size on one axis."""
     s.require(size >= 1, "an input that is not empty")
     full = (size - 1) * window.stride + window.reach + extra
     if wanted is not None:
-        result = wanted
+        result: Size = wanted
         s.require(wanted < full + window.stride, "its input ({}) to reach its output_shape ({})", size, wanted)
     elif window.is_same:
         result = size * window.stride
@@ -99,7 +98,7 @@ def deform_conv(
     mask: Tensor | None = None,
     *,
     offset_group: int = 1,
-) -> list[Any]:
+) -> list[Size]:
     s.valid(offset_group >= 1, "an offset_group of 1 or more, not {}", offset_group)
     batch, maps, *sizes = conv(s, x, w, b)
     s.require(eq(x.shape[1] % offset_group, 0), "its {} channels to divide into {} groups", x.shape[1], offset_group)

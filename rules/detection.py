@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Size, Solver, Tensor, rule
 from shapecheck.symbolic import maximum, minimum
 from shapecheck_rules.elements import require_data, require_share
 
 
-def _pooled_regions(s: Solver, x: Tensor, rois: Tensor, columns: int, pooled: tuple[int, ...]) -> list[Any]:
+def _pooled_regions(s: Solver, x: Tensor, rois: Tensor, columns: int, pooled: tuple[int, ...]) -> list[Size]:
     s.valid(len(pooled) == 2 and min(pooled) >= 1, "a height and width of 1 or more, not {}", pooled)
     count, given = s.rank(rois, 2)
     s.equal(given, columns, "counts of numbers for each region")
@@ -43,7 +41,7 @@ def non_max_suppression(
     limit: Tensor | None = None,
     overlap: Tensor | None = None,
     least_score: Tensor | None = None,
-) -> list[Any] | None:
+) -> list[Size] | None:
     batch, classes, count = s.rank(scores, 3)
     s.equal(boxes.shape, [batch, count, 4], "sizes of its boxes and scores")
     most = s.simplify(batch * classes * minimum(maximum(s.scalar(limit), 0), count)) if limit else 0

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, codes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, rule
 
 ELLIPSIS = "."  # as a label, it stands for all the axes that `...` covers
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
@@ -26,13 +25,13 @@ def _parse(s: Solver, equation: str) -> tuple[list[str], str]:
     return terms, result
 
 
-def _labelled(s: Solver, x: Tensor, term: str) -> dict[str, list[Any]]:
+def _labelled(s: Solver, x: Tensor, term: str) -> dict[str, list[Size]]:
     """The dims under each label of one operand."""
     named = len(term.replace(ELLIPSIS, ""))
     if ELLIPSIS not in term:
         s.rank(x, named)
     covered = s.min_rank(x, named) - named
-    sizes: dict[str, list[Any]] = {}
+    sizes: dict[str, list[Size]] = {}
     dims = iter(x.shape)
     for label in term:
         own = [next(dims) for _ in range(covered if label == ELLIPSIS else 1)]
@@ -41,10 +40,10 @@ def _labelled(s: Solver, x: Tensor, term: str) -> dict[str, list[Any]]:
 
 
 @rule("Einsum")
-def einsum(s: Solver, *operands: Tensor, equation: str) -> list[Any]:
+def einsum(s: Solver, *operands: Tensor, equation: str) -> list[Size]:
     terms, result = _parse(s, equation)
     s.valid(len(terms) == len(operands), "a term for each of its {} inputs, not {}", len(operands), len(terms))
-    sizes: dict[str, list[Any]] = {ELLIPSIS: []}
+    sizes: dict[str, list[Size]] = {ELLIPSIS: []}
     for x, term in zip(operands, terms):
         for label, dims in _labelled(s, x, term).items():
             if label == ELLIPSIS and dims and sizes[label]:

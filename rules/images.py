@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Size, Solver, Tensor, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.creation import listed_sizes
 from shapecheck_rules.windows import windows
@@ -35,7 +34,7 @@ def depth_to_space(s: Solver, x: Tensor, *, blocksize: int) -> None:
 
 
 @rule("CenterCropPad")
-def center_crop_pad(s: Solver, x: Tensor, shape: Tensor, *, axes: tuple[int, ...] = ()) -> list[Any]:
+def center_crop_pad(s: Solver, x: Tensor, shape: Tensor, *, axes: tuple[int, ...] = ()) -> list[Size]:
     rank = s.same_rank(x, s.output)
     listed = s.axes(axes or range(rank), rank)
     s.equal(shape.shape, [len(listed)], "counts of sizes and axes")
@@ -44,7 +43,7 @@ def center_crop_pad(s: Solver, x: Tensor, shape: Tensor, *, axes: tuple[int, ...
 
 
 @rule("Col2Im")
-def columns_to_image(s: Solver, x: Tensor, image_shape: Tensor, block_shape: Tensor) -> list[Any]:
+def columns_to_image(s: Solver, x: Tensor, image_shape: Tensor, block_shape: Tensor) -> list[Size]:
     s.equal(image_shape.shape, block_shape.shape, "counts of image and block sizes")
     batch, depth, count = s.rank(x, 3)
     image, block = listed_sizes(s, image_shape), listed_sizes(s, block_shape)
@@ -57,7 +56,7 @@ def columns_to_image(s: Solver, x: Tensor, image_shape: Tensor, block_shape: Ten
 
 
 @rule("AffineGrid")
-def affine_grid(s: Solver, theta: Tensor, size: Tensor) -> list[Any]:
+def affine_grid(s: Solver, theta: Tensor, size: Tensor) -> list[Size]:
     sizes = listed_sizes(s, size)
     s.require(len(sizes) in (4, 5), "the 4 or 5 sizes of an image, not {}", sizes)
     batch, _, *image = sizes
@@ -66,7 +65,7 @@ def affine_grid(s: Solver, theta: Tensor, size: Tensor) -> list[Any]:
 
 
 @rule("GridSample")
-def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Any]:
+def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Size]:
     if s.version < 20:
         s.rank(x, 4)
     s.same_rank(x, grid, s.output)
@@ -80,7 +79,7 @@ def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Any]:
 
 
 @rule("ImageDecoder")
-def image_decoder(s: Solver, stream: Tensor, *, pixel_format: str = "RGB") -> list[Any]:
+def image_decoder(s: Solver, stream: Tensor, *, pixel_format: str = "RGB") -> list[Size]:
     s.rank(stream, 1)
     s.doubt("{} to hold an image in a format that it knows", repr(stream.name), of=[stream])
     return [s.fresh("image_height"), s.fresh("image_width"), _CHANNELS[pixel_format]]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, codes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, rule
 
 CODE = codes.MATMUL_MISMATCH
 
 
-def product_shape(s: Solver, left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+def product_shape(s: Solver, left: Sequence[Size], right: Sequence[Size]) -> list[Size]:
     """As numpy.matmul: a vector gets an axis that the result loses again."""
     s.require(len(left) > 0 and len(right) > 0, "operands of rank 1 or more", code=codes.RANK_MISMATCH)
     s.equal(left[-1], right[-2:][0], "inner sizes", CODE)
@@ -19,7 +18,7 @@ def product_shape(s: Solver, left: Sequence[Any], right: Sequence[Any]) -> list[
 
 
 @rule("MatMul")
-def matmul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+def matmul(s: Solver, a: Tensor, b: Tensor) -> list[Size]:
     if not a.shape.known and b.rank == 2:
         s.same_rank(a, s.output)
     return product_shape(s, a.shape[:], b.shape[:])
@@ -41,7 +40,7 @@ def gemm(s: Solver, a: Tensor, b: Tensor, c: Tensor | None = None, *, transA: in
 @rule("GroupedMatMul")
 def grouped_matmul(
     s: Solver, x: Tensor, weights: Tensor, indices: Tensor, bias: Tensor | None = None, *, transB: int = 0
-) -> list[Any]:
+) -> list[Size]:
     groups, *matrix = s.rank(weights, 3)
     inner, columns = matrix[:: -1 if transB else 1]
     s.equal(s.rank(x, 2)[1], inner, "inner sizes", CODE)

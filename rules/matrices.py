@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Size, Solver, Tensor, rule
 from shapecheck_rules.randomness import random_like
 
 
@@ -25,7 +23,7 @@ def eye_like(s: Solver, x: Tensor, *, dtype: int | None = None) -> None:
 
 
 @rule("Det")
-def determinant(s: Solver, x: Tensor) -> list[Any]:
+def determinant(s: Solver, x: Tensor) -> list[Size]:
     if s.output.shape.known:
         s.rank(x, s.output.rank + 2)
     s.min_rank(x, 2)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import ceil_divide
 
 # For each count of elements in a block, the formats and the bytes that a block takes in them.
@@ -33,7 +32,7 @@ def bit_cast(s: Solver, x: Tensor, *, to: int) -> None:
 @rule("DequantizePacked")
 def dequantize_packed(
     s: Solver, x: Tensor, *, format: str, shape: tuple[int, ...], output_dtype: int = dtypes.FLOAT
-) -> list[Any]:
+) -> list[Size]:
     s.valid(format in BLOCKS, "a known format, not {}", repr(format))
     elements, size = BLOCKS[format]
     s.valid(len(shape) > 0 and shape[-1] % elements == 0, "rows of whole blocks of {}, not {}", elements, shape)
@@ -42,7 +41,7 @@ def dequantize_packed(
     return list(shape)
 
 
-def _words(s: Solver, codes: Any, word_type: int) -> Any:
+def _words(s: Solver, codes: Size, word_type: int) -> Size:
     """How many words this many codes take."""
     bits, radix, group = (s.attributes.get(name) for name in ("bits", "radix", "group_size"))
     if bits is not None:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
-from shapecheck.solver import RUNS_ANYWAY, Solver, Tensor, rule
+from shapecheck.solver import RUNS_ANYWAY, Size, Solver, Tensor, rule
 from shapecheck.symbolic import Expr, all_of, ceil_divide, maximum, select
 from shapecheck_rules.creation import sizes_from
 from shapecheck_rules.windows import Window, windows
 
 
-def pooled(s: Solver, x: Sequence[Any], kernel: Sequence[int], ceil_mode: int) -> list[Any]:
+def pooled(s: Solver, x: Sequence[Size], kernel: Sequence[int], ceil_mode: int) -> list[Size]:
     """The output shape, channels first."""
     pads, auto_pad = s.attributes.get("pads", ()), s.attributes.get("auto_pad") or "NOTSET"
     s.valid(auto_pad == "NOTSET" or not any(pads), "no pads beside the auto_pad {}" + RUNS_ANYWAY, auto_pad)
@@ -21,7 +20,7 @@ def pooled(s: Solver, x: Sequence[Any], kernel: Sequence[int], ceil_mode: int) -
     return [*x[:2], *[_count(s, size, w, k, ceil_mode) for size, w, k in zip(x[2:], windows(s, kernel), kernel)]]
 
 
-def _count(s: Solver, size: Any, window: Window, kernel: int, ceil_mode: int) -> Any:
+def _count(s: Solver, size: Size, window: Window, kernel: int, ceil_mode: int) -> Size:
     reach, stride, before, after, auto_pad = window
     count = window.positions(size)
     # A last window that would start in the padding is dropped.
@@ -39,7 +38,7 @@ def _count(s: Solver, size: Any, window: Window, kernel: int, ceil_mode: int) ->
     # The spec is silent on a window larger than its input. ONNX Runtime and onnx's inference round toward zero.
     may_overhang = not (ceil_mode or window.is_same or stride == 1)
     s.require(room > -2 * stride if may_overhang else count >= 0, what, size, reach)
-    always_fits = may_overhang and reach - before - after <= stride
+    always_fits = may_overhang and bool(reach - before - after <= stride)
     if (isinstance(count, Expr) and s.assume_nonzero(count, is_moot=always_fits)) or not may_overhang:
         return count
     if s.decide(room >= 0):
@@ -64,7 +63,7 @@ def pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...] = (), ceil_mode:
 
 
 @rule("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
-def global_pool(s: Solver, x: Tensor) -> list[Any]:
+def global_pool(s: Solver, x: Tensor) -> list[Size]:
     s.same_rank(x, s.output)
     _spatial_axes(s, s.min_rank(x, 3) - 2)
     for size in x.shape[1:]:

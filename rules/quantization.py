@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import all_of, any_of, ceil_divide, eq
 from shapecheck_rules.convolution import conv
 from shapecheck_rules.linear import matmul
@@ -18,7 +16,7 @@ def per_tensor(s: Solver, *parameters: Tensor | None) -> None:
             s.require(eq(parameter.size, 1), "{} to be a scalar, not {}", repr(parameter.name), parameter.shape)
 
 
-def per_channel(s: Solver, channels: Any, *parameters: Tensor | None) -> None:
+def per_channel(s: Solver, channels: Size, *parameters: Tensor | None) -> None:
     """Each scale or zero point is one number, or one for each channel."""
     for parameter in parameters:
         if parameter and parameter.shape.known and parameter.rank > 0:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 
 
 def _check_spread(s: Solver) -> None:
@@ -14,7 +12,7 @@ def _check_spread(s: Solver) -> None:
 
 
 @rule("RandomNormal", "RandomUniform")
-def random(s: Solver, *, shape: tuple[int, ...], dtype: int = dtypes.FLOAT) -> list[Any]:
+def random(s: Solver, *, shape: tuple[int, ...], dtype: int = dtypes.FLOAT) -> list[Size]:
     _check_spread(s)
     s.dtype(s.output, dtype)
     return list(shape)
@@ -31,7 +29,7 @@ def random_like(s: Solver, x: Tensor, *, dtype: int | None = None) -> None:
 
 
 @rule("Multinomial")
-def multinomial(s: Solver, x: Tensor, *, dtype: int = dtypes.INT32, sample_size: int = 1) -> list[Any]:
+def multinomial(s: Solver, x: Tensor, *, dtype: int = dtypes.INT32, sample_size: int = 1) -> list[Size]:
     s.dtype(s.output, dtype)
     s.valid(sample_size >= 1, "a sample_size of 1 or more, not {}", sample_size)
     batch, classes = s.rank(x, 2)

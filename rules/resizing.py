@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TypeAlias
 
-from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
-from shapecheck.symbolic import all_of, any_of, eq, floats, maximum, minimum
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.symbolic import Dim, Truth, all_of, any_of, eq, floats, maximum, minimum
 from shapecheck_rules import scalars
 from shapecheck_rules.elements import is_stored
 
+Scale: TypeAlias = Size | float | floats.Real
 
-def scaled(s: Solver, size: Any, scale: Any) -> Any:
+
+def scaled(s: Solver, size: Size, scale: Scale) -> Size:
     """floor(size * scale), in float32."""
     if scale == 1:
         return size
@@ -23,7 +26,7 @@ def scaled(s: Solver, size: Any, scale: Any) -> Any:
     return Unknown() if result is None else result
 
 
-def _scale_axes(s: Solver, x: Tensor, axes: list[int], scales: list[Any]) -> list[Any]:
+def _scale_axes(s: Solver, x: Tensor, axes: list[int], scales: Sequence[Scale]) -> list[Size]:
     s.require(len(scales) == len(axes), "{} scales, not {}", len(axes), len(scales))
     for scale in scales:
         _require_scale(s, scale)
@@ -37,14 +40,14 @@ def _scale_axes(s: Solver, x: Tensor, axes: list[int], scales: list[Any]) -> lis
     return shape
 
 
-def _require_scale(s: Solver, scale: Any) -> None:
+def _require_scale(s: Solver, scale: Scale) -> None:
     only_up = s.op_type == "Upsample"
     whole = scale if isinstance(scale, Unknown) else scalars.to_integer(s, scale, "floor" if only_up else "ceil")
     what = "scales of 1 or more, not {}" if only_up else "scales above 0, not {}"
     s.require(whole is not None and whole >= 1, what, scale, code=codes.BAD_ARGUMENT)
 
 
-def _interpolated_axes(s: Solver, x: Tensor, shape: list[Any], kept: list[Any], *, shrinks: bool) -> None:
+def _interpolated_axes(s: Solver, x: Tensor, shape: list[Size], kept: list[Truth | Unknown], *, shrinks: bool) -> None:
     """ONNX Runtime interpolates only in the usual layouts of images. `kept` says which axes stay as they are."""
     mode, rank = s.attributes.get("mode", "nearest"), x.rank
     if mode == "nearest" or rank == 2 or (rank == 3 and mode != "cubic"):
@@ -60,18 +63,18 @@ def _interpolated_axes(s: Solver, x: Tensor, shape: list[Any], kept: list[Any], 
 
 @rule("Upsample", since=9)
 @rule("Resize", since=10)
-def resize_by_scales(s: Solver, x: Tensor, scales: Tensor) -> list[Any]:
+def resize_by_scales(s: Solver, x: Tensor, scales: Tensor) -> list[Size]:
     return _scale_axes(s, x, list(range(s.same_rank(x, s.output))), s.values(scales))
 
 
 @rule("Upsample", since=7)
-def upsample(s: Solver, x: Tensor, *, scales: tuple[float, ...]) -> list[Any]:
+def upsample(s: Solver, x: Tensor, *, scales: tuple[float, ...]) -> list[Size]:
     s.valid(min(scales, default=1) >= 1, "scales of 1 or more, not {}", scales)
-    return _scale_axes(s, x, list(range(s.same_rank(x, s.output))), list(scales))
+    return _scale_axes(s, x, list(range(s.same_rank(x, s.output))), scales)
 
 
 @rule("Upsample")
-def upsample_image(s: Solver, x: Tensor, *, height_scale: float, width_scale: float) -> list[Any]:
+def upsample_image(s: Solver, x: Tensor, *, height_scale: float, width_scale: float) -> list[Size]:
     s.rank(x, 4)
     return _scale_axes(s, x, [2, 3], [height_scale, width_scale])
 
@@ -87,7 +90,7 @@ def resize(
     axes: tuple[int, ...] = (),
     keep_aspect_ratio_policy: str = "stretch",
     coordinate_transformation_mode: str = "half_pixel",
-) -> list[Any]:
+) -> list[Size]:
     if s.attributes.get("antialias") and s.attributes.get("mode", "nearest") == "nearest":
         s.runtime_refuses("antialias in the mode nearest", on_load=True)
     if (
@@ -122,7 +125,9 @@ def resize(
     return shape
 
 
-def _cropped(s: Solver, x: Tensor, axes: list[int], scales: list[Any], roi: list[Any], whole: list[Any]) -> list[Any]:
+def _cropped(
+    s: Solver, x: Tensor, axes: list[int], scales: Sequence[Scale], roi: Sequence[Scale], whole: list[Size]
+) -> list[Size]:
     shares = [
         end - start if isinstance(end, float) and isinstance(start, float) else Unknown()
         for start, end in zip(roi, roi[len(axes) :])
@@ -135,18 +140,19 @@ def _cropped(s: Solver, x: Tensor, axes: list[int], scales: list[Any], roi: list
     return shape
 
 
-def _keep_aspect(s: Solver, sizes: list[Any], targets: list[Any], policy: str) -> list[Any]:
+def _keep_aspect(s: Solver, sizes: list[Size], targets: list[Size], policy: str) -> list[Size]:
     """Every size is scaled by the least or greatest of the ratios, and rounded half up."""
     for size in sizes:
         s.require(size >= 1, "an input that is not empty")
-    if any(isinstance(size, Unknown) for size in [*sizes, *targets]):
+    pairs = [(a, b) for a, b in zip(targets, sizes) if not isinstance(a, Unknown) and not isinstance(b, Unknown)]
+    if len(pairs) < len(sizes):
         return s.unknown_dims(len(sizes))
     pick = minimum if policy == "not_larger" else maximum
 
-    def candidate(size: Any, target: Any, original: Any) -> Any:
+    def candidate(size: Dim, target: Dim, original: Dim) -> Dim:
         if size == original:
             return target
         ratio = floats.real("float32", floats.real("/", target, original))
         return floats.floor(floats.real("+", floats.real("float32", floats.real("*", ratio, size)), Fraction(1, 2)))
 
-    return [pick(*[candidate(size, *pair) for pair in zip(targets, sizes)]) for size in sizes]
+    return [pick(*[candidate(size, *pair) for pair in pairs]) for _, size in pairs]

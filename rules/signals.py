@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from shapecheck.graph.weights import Array
 from shapecheck.solver import Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import all_of, any_of, eq, ne
 from shapecheck_rules.elements import expect_scalar, require_data
 
 
-def _parts(s: Solver, size: Any, *allowed: int) -> None:
+def _parts(s: Solver, size: Size, *allowed: int) -> None:
     """The last axis holds a real number or the two parts of a complex one."""
     wanted = " or ".join(map(str, allowed))
     s.require(any_of([eq(size, count) for count in allowed]), "a last axis of size {}, not {}", wanted, size)
@@ -30,7 +28,7 @@ def dft(
     *,
     inverse: int = 0,
     onesided: int = 0,
-) -> list[Any]:
+) -> list[Size]:
     s.same_rank(x, s.output)
     rank, to_real = s.min_rank(x, 2), bool(onesided and inverse)
     *dims, parts = x.shape
@@ -61,7 +59,7 @@ def stft(
     frame_length: Tensor | None = None,
     *,
     onesided: int = 1,
-) -> list[Any]:
+) -> list[Size]:
     s.rank(s.output, 4)
     if signal.rank != 2:  # ONNX Runtime takes a real signal without its last axis, and torch exports it so
         _parts(s, s.rank(signal, 3)[2], *([1] if onesided else [1, 2]))
@@ -76,14 +74,14 @@ def stft(
     return [batch, (samples - length) // step + 1, length // 2 + 1 if onesided else length, 2]
 
 
-def _size(s: Solver, tensor: Tensor) -> Any:
+def _size(s: Solver, tensor: Tensor) -> Size:
     size = _number(s, tensor)
     s.require(size >= 0, "a size that is not negative, not {}", size)
     return size
 
 
 @rule("BlackmanWindow", "HammingWindow", "HannWindow")
-def window(s: Solver, size: Tensor, *, output_datatype: int = dtypes.FLOAT) -> list[Any]:
+def window(s: Solver, size: Tensor, *, output_datatype: int = dtypes.FLOAT) -> list[Size]:
     s.dtype(s.output, output_datatype)
     return [_size(s, size)]
 

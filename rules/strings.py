@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import maximum
 
 
-def _rows(s: Solver, x: Tensor) -> list[Any]:
+def _rows(s: Solver, x: Tensor) -> list[Size]:
     """The leading axis of a matrix; nothing for a vector."""
     s.require(x.rank <= 2, "a vector or matrix, not {}", x.shape, code=codes.RANK_MISMATCH)
     return [*x.shape[:-1]]
@@ -35,7 +33,7 @@ def regex_full_match(s: Solver, x: Tensor, *, pattern: str | None = None) -> Non
 
 
 @rule("StringNormalizer")
-def string_normalizer(s: Solver, x: Tensor, *, stopwords: tuple[str, ...] = ()) -> list[Any]:
+def string_normalizer(s: Solver, x: Tensor, *, stopwords: tuple[str, ...] = ()) -> list[Size]:
     s.same_rank(x, s.output)
     s.min_rank(x, 1)
     rows = _rows(s, x)
@@ -64,7 +62,7 @@ def tf_idf(
     pool_int64s: tuple[int, ...] = (),
     pool_strings: tuple[str, ...] = (),
     weights: tuple[float, ...] = (),
-) -> list[Any]:
+) -> list[Size]:
     s.valid(bool(pool_int64s) != bool(pool_strings), "either pool_int64s or pool_strings")
     s.valid(1 <= min_gram_length <= max_gram_length, "gram lengths from 1 on, the least first")
     s.valid(max_skip_count >= 0, "a max_skip_count that is not negative")

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from shapecheck.solver import Solver, codes
+from shapecheck.solver import Size, Solver, codes
 from shapecheck.symbolic import ceil_divide
 
 
 class Window(NamedTuple):
     """Along one axis. `reach` is the kernel's size with its dilation."""
 
-    reach: Any
+    reach: Size
     stride: int
     before: int
     after: int
@@ -22,7 +22,7 @@ class Window(NamedTuple):
     def is_same(self) -> bool:
         return self.auto_pad.startswith("SAME")
 
-    def positions(self, size: Any) -> Any:
+    def positions(self, size: Size) -> Size:
         """How many times it fits."""
         if self.is_same:
             return ceil_divide(size, self.stride)
@@ -38,7 +38,7 @@ def per_axis(s: Solver, name: str, count: int, default: int) -> tuple[int, ...]:
     return values
 
 
-def windows(s: Solver, kernel: Sequence[Any]) -> list[Window]:
+def windows(s: Solver, kernel: Sequence[Size]) -> list[Window]:
     """From the node's strides, dilations, pads and auto_pad."""
     count, auto_pad = len(kernel), s.attributes.get("auto_pad") or "NOTSET"
     s.valid(min(s.attributes.get("kernel_shape") or [1]) >= 1, "a kernel that is not empty, not {}", kernel)

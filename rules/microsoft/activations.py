@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import ceil_divide, eq
 from shapecheck_rules.elements import require_share
 from shapecheck_rules.microsoft.common import (
@@ -40,7 +39,7 @@ def bias_gelu(s: Solver, x: Tensor, bias: Tensor) -> None:
 
 
 @rule("BiasSplitGelu", domain=DOMAIN)
-def bias_split_gelu(s: Solver, x: Tensor, bias: Tensor) -> list[Any]:
+def bias_split_gelu(s: Solver, x: Tensor, bias: Tensor) -> list[Size]:
     floats(s, x, bias, s.output)
     batch, length, width = s.rank(x, 3)
     shaped(s, bias, width)
@@ -48,7 +47,7 @@ def bias_split_gelu(s: Solver, x: Tensor, bias: Tensor) -> list[Any]:
 
 
 @rule("SwiGLU", domain=DOMAIN)
-def swiglu(s: Solver, gate: Tensor, up: Tensor | None = None) -> list[Any]:
+def swiglu(s: Solver, gate: Tensor, up: Tensor | None = None) -> list[Size]:
     floats(s, gate, up, s.output)
     same_shape(s, gate, up)
     return gate.shape[:] if up else [*gate.shape[:-1], divided(s, last_size(s, gate), 2, "halves")]

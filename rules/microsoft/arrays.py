@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Fact, Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Fact, Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import maximum, minimum
 from shapecheck_rules import creation, images, indexing, matrices, movement
 from shapecheck_rules.microsoft.common import (
@@ -61,7 +59,7 @@ def trilu(s: Solver, x: Tensor, k: Tensor | None = None) -> None:
 
 
 @rule("GridSample", domain=DOMAIN)
-def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Any]:
+def grid_sample(s: Solver, x: Tensor, grid: Tensor) -> list[Size]:
     s.same_dtype(x, grid, s.output)
     return images.grid_sample(s, x, grid)
 
@@ -80,7 +78,7 @@ def crop_and_resize(s: Solver, x: Tensor, boxes: Tensor, batch_indices: Tensor, 
 
 
 @rule("UnfoldTensor", domain=DOMAIN)
-def unfold(s: Solver, x: Tensor, *, size: int, dim: int = -1, step: int = 1) -> list[Any]:
+def unfold(s: Solver, x: Tensor, *, size: int, dim: int = -1, step: int = 1) -> list[Size]:
     s.same_dtype(x, s.output)
     positive(s, size=size, step=step)
     axis = s.axis(dim, x.rank)
@@ -114,14 +112,14 @@ def murmur_hash(s: Solver, x: Tensor, *, positive: int = 1) -> None:
 
 
 @rule("IsAllFinite", domain=DOMAIN)
-def is_all_finite(s: Solver, x: Tensor, *others: Tensor) -> list[Any]:
+def is_all_finite(s: Solver, x: Tensor, *others: Tensor) -> list[Size]:
     floats(s, x, *others)
     s.dtype(s.output, dtypes.BOOL)
     return []
 
 
 @rule("Tokenizer", domain=DOMAIN)
-def tokenizer(s: Solver, text: Tensor, *, mark: int, mincharnum: int, pad_value: str) -> list[Any]:
+def tokenizer(s: Solver, text: Tensor, *, mark: int, mincharnum: int, pad_value: str) -> list[Size]:
     typed(s, dtypes.STRING, text, s.output)
     positive(s, mincharnum=mincharnum)
     separators, pattern = s.attributes.get("separators"), s.attributes.get("tokenexp", "")
@@ -134,7 +132,7 @@ def tokenizer(s: Solver, text: Tensor, *, mark: int, mincharnum: int, pad_value:
 
 
 @rule("DynamicTimeWarping", domain=DOMAIN)
-def dynamic_time_warping(s: Solver, cost: Tensor) -> list[Any]:
+def dynamic_time_warping(s: Solver, cost: Tensor) -> list[Size]:
     s.dtype(cost, dtypes.FLOAT)
     s.dtype(s.output, dtypes.INT32)
     shaped(s, cost, *[1] * (rank_among(s, cost, 2, 3) - 2), Unknown(), Unknown())
@@ -143,7 +141,7 @@ def dynamic_time_warping(s: Solver, cost: Tensor) -> list[Any]:
 
 
 @rule("ComplexMul", "ComplexMulConj", domain=DOMAIN)
-def complex_mul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+def complex_mul(s: Solver, a: Tensor, b: Tensor) -> list[Size]:
     floats(s, a, b, s.output)
     for operand in a, b:
         s.equal(operand.shape[-1:], [2], "sizes of a complex number")
@@ -151,14 +149,14 @@ def complex_mul(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
 
 
 @rule("Rfft", domain=DOMAIN)
-def real_fft(s: Solver, x: Tensor, *, onesided: int = 1) -> list[Any]:
+def real_fft(s: Solver, x: Tensor, *, onesided: int = 1) -> list[Size]:
     floats(s, x, s.output)
     s.min_rank(x, 1)
     return [*x.shape[:-1], x.shape[-1] // 2 + 1 if onesided else x.shape[-1], 2]
 
 
 @rule("Irfft", domain=DOMAIN)
-def inverse_real_fft(s: Solver, x: Tensor, *, signal_ndim: int, onesided: int = 1) -> list[Any]:
+def inverse_real_fft(s: Solver, x: Tensor, *, signal_ndim: int, onesided: int = 1) -> list[Size]:
     floats(s, x, s.output)
     s.min_rank(x, 2)
     s.equal(x.shape[-1], 2, "sizes of a complex number")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import eq
@@ -26,7 +25,7 @@ from shapecheck_rules.microsoft.common import (
 from shapecheck_rules.quantization import per_channel, per_tensor
 
 
-def score_bias(s: Solver, bias: Tensor | None, batch: Any, heads: int, length: Any, total: Any) -> None:
+def score_bias(s: Solver, bias: Tensor | None, batch: Size, heads: int, length: Size, total: Size) -> None:
     """What is added to the scores may be shared by the batch and by the heads."""
     if bias:
         s.broadcast_to(s.rank(bias, 4)[:2], [batch, heads])
@@ -58,13 +57,14 @@ def beams(s: Solver, width: Tensor | None, sources: Tensor | None) -> None:
         s.require_indices(sources, s.scalar(width) if width else count, from_end=False)
 
 
-def _project(s: Solver, width: Any, weights: Tensor, bias: Tensor | None, heads: int, sizes: Sequence[int]) -> Any:
+def _project(s: Solver, width: Size, weights: Tensor, bias: Tensor | None, heads: int, sizes: Sequence[int]) -> Size:
     """The hidden size of the values."""
     rows, columns = s.rank(weights, 2)
     s.equal(width, rows, "inner sizes", CODE)
     shaped(s, bias, columns)
     s.valid(len(sizes) in (0, 3), "3 qkv_hidden_sizes, not {}", sizes)
-    query, key, value = sizes or [divided(s, columns, 3, "projections")] * 3
+    widths: Sequence[Size] = sizes if sizes else [divided(s, columns, 3, "projections")] * 3
+    query, key, value = widths
     s.equal(query, key, "hidden sizes of queries and keys")
     s.equal(query + key + value, columns, "sizes in qkv_hidden_sizes and its weights")
     for hidden in query, value:
@@ -72,7 +72,7 @@ def _project(s: Solver, width: Any, weights: Tensor, bias: Tensor | None, heads:
     return value
 
 
-def _mask(s: Solver, mask: Tensor, batch: Any, length: Any, total: Any) -> None:
+def _mask(s: Solver, mask: Tensor, batch: Size, length: Size, total: Size) -> None:
     if mask.rank == 4:  # a causal mask for the longest sequence
         shaped(s, mask, batch, 1, mask.shape[3], mask.shape[3])
         s.require(mask.shape[3] >= total, "a mask ({}) that covers {} positions", mask.shape[3], total)
@@ -92,7 +92,7 @@ def _attend(
     heads: int,
     sizes: Sequence[int],
     used: Tensor | None = None,
-) -> Any:
+) -> Size:
     """States both outputs, and gives the number of keys."""
     output, present = outputs(s, 2)
     batch, length, width = s.rank(x, 3)
@@ -192,7 +192,7 @@ def packed_attention(
     *,
     num_heads: int,
     qkv_hidden_sizes: tuple[int, ...] = (),
-) -> list[Any]:
+) -> list[Size]:
     floats(s, x, weights, bias, attention_bias, s.output)
     packing(s, x, offsets, cumulative_lengths, attention_bias, num_heads)
     tokens, width = s.rank(x, 2)
@@ -212,7 +212,7 @@ def longformer_attention(
     *,
     num_heads: int,
     window: int,
-) -> list[Any]:
+) -> list[Size]:
     floats(s, x, weights, bias, mask, global_weights, global_bias, s.output)
     s.dtype(is_global, dtypes.INT32)
     positive(s, window=window)

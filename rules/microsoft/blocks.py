@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import ceil_divide
 from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.common import (
@@ -24,13 +23,15 @@ _SMALL_FLOATS = [dtype for name, dtype in dtypes.BY_NAME.items() if name.startsw
 _GATHERED = (dtypes.UINT8, dtypes.BY_NAME["int4"], dtypes.BY_NAME["uint4"], *_SMALL_FLOATS)
 
 
-def block_count(s: Solver, size: Any, block_size: int) -> Any:
+def block_count(s: Solver, size: Size, block_size: int) -> Size:
     is_power = block_size >= 16 and block_size.bit_count() == 1
     s.valid(is_power, "a block_size that is a power of 2 from 16 on, not {}", block_size)
     return ceil_divide(size, block_size)
 
 
-def _projected(s: Solver, a: Tensor, weight: Sequence[Tensor | None], K: int, N: int, block: int, bits: int) -> Any:
+def _projected(
+    s: Solver, a: Tensor, weight: Sequence[Tensor | None], K: int, N: int, block: int, bits: int
+) -> list[Size]:
     """The shape of `a` times a weight, given as its packed values, its scales and its bias."""
     packed, scales, bias = weight
     s.valid(2 <= bits <= 8, "from 2 to 8 bits, not {}", bits)
@@ -147,7 +148,7 @@ def matmul_with_adapter(
     N: int,
     block_size: int = 32,
     bits: int = 4,
-) -> Any:
+) -> list[Size]:
     floats(s, a, down_scales, up_scales)
     typed(s, dtypes.UINT8, down, up)
     s.rank(down, 3)
@@ -167,7 +168,7 @@ def gather_block_quantized(
     block_size: int = 128,
     gather_axis: int = 0,
     quantize_axis: int = 1,
-) -> list[Any] | None:
+) -> list[Size] | None:
     """An index out of range gives zeros. uint8 data holds several values a byte on its last axis."""
     floats(s, scales, s.output)
     one_of(s, _GATHERED, data, zeros)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from shapecheck.solver import Fact, Size, Solver, Tensor, codes, dtypes
 from shapecheck.symbolic import all_of, any_of, eq
@@ -37,13 +36,13 @@ def typed(s: Solver, dtype: int, *tensors: Tensor | None) -> None:
         s.dtype(tensor, dtype)
 
 
-def shaped(s: Solver, tensor: Tensor | None, *dims: Any) -> None:
+def shaped(s: Solver, tensor: Tensor | None, *dims: Size) -> None:
     """The tensor, if it is given, has this shape."""
     if tensor:
         s.equal(s.rank(tensor, len(dims)), dims, "sizes in its operands")
 
 
-def shaped_as_any(s: Solver, tensor: Tensor | None, *shapes: Sequence[Any]) -> None:
+def shaped_as_any(s: Solver, tensor: Tensor | None, *shapes: Sequence[Size]) -> None:
     """The tensor, if it is given, has one of these shapes."""
     if tensor and tensor.shape.known:
         fitting = [shape for shape in shapes if len(shape) == tensor.rank]
@@ -54,7 +53,7 @@ def shaped_as_any(s: Solver, tensor: Tensor | None, *shapes: Sequence[Any]) -> N
         s.require(fits, "{} to be " + wanted + ", not {}", repr(tensor.name), *map(list, shapes), tensor.shape)
 
 
-def holds(s: Solver, tensor: Tensor | None, *counts: Any) -> None:
+def holds(s: Solver, tensor: Tensor | None, *counts: Size) -> None:
     """The tensor, if it is given, has one of these numbers of elements."""
     if tensor and tensor.shape.known:
         wanted = " or ".join(["{}"] * len(counts))
@@ -71,7 +70,7 @@ def check_epsilon(s: Solver) -> None:
     s.valid(s.attributes.get("epsilon", 0) >= 0, "an epsilon that is not negative")
 
 
-def divided(s: Solver, size: Any, count: Any, parts: str) -> Any:
+def divided(s: Solver, size: Size, count: Size, parts: str) -> Size:
     """The size of each of `count` equal parts."""
     s.require(count >= 1, "1 or more " + parts)
     s.require(eq(size % count, 0), "a size of {} to divide into {} " + parts, size, count)
@@ -96,7 +95,7 @@ def same_shape(s: Solver, *tensors: Tensor | None) -> None:
             s.equal(known.shape, tensor.shape, "sizes in its operands")
 
 
-def last_size(s: Solver, x: Tensor) -> Any:
+def last_size(s: Solver, x: Tensor) -> Size:
     s.min_rank(x, 1)
     return x.shape[-1]
 
@@ -107,13 +106,13 @@ def rank_among(s: Solver, x: Tensor, *ranks: int) -> int:
     return x.rank
 
 
-def channels_first(s: Solver, x: Tensor, channels_last: int) -> list[Any]:
+def channels_first(s: Solver, x: Tensor, channels_last: int) -> list[Size]:
     """The dims of an image, with the channels on axis 1."""
     s.same_rank(x, s.output)
     s.min_rank(x, 3)
     return [x.shape[0], x.shape[-1], *x.shape[1:-1]] if channels_last else x.shape[:]
 
 
-def in_layout(dims: Sequence[Any], channels_last: int) -> list[Any]:
+def in_layout(dims: Sequence[Size], channels_last: int) -> list[Size]:
     """The inverse of `channels_first`."""
     return [dims[0], *dims[2:], dims[1]] if channels_last else list(dims)

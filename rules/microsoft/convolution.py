@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck_rules.convolution import conv, conv_transpose, convolved
 from shapecheck_rules.microsoft.common import (
     BYTES,
@@ -39,7 +37,7 @@ def fused_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None, resi
 
 
 @rule("NhwcConv", domain=DOMAIN)
-def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Any]:
+def nhwc_conv(s: Solver, x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Size]:
     """The weight has its channels last too."""
     floats(s, x, w, bias, s.output)
     return in_layout(convolved(s, channels_first(s, x, 1), channels_first(s, w, 1), bias), 1)
@@ -70,7 +68,7 @@ def quantized_conv(
     bias: Tensor | None = None,
     *,
     channels_last: int = 0,
-) -> list[Any]:
+) -> list[Size]:
     quantized(s, (x, x_scale, x_zero))
     quantized(s, (s.output, scale, zero))
     one_of(s, BYTES, w, w_zero)
@@ -85,7 +83,7 @@ def quantized_conv(
 @rule("ConvTransposeWithDynamicPads", domain=DOMAIN)
 def conv_transpose_with_dynamic_pads(
     s: Solver, x: Tensor, w: Tensor, pads: Tensor | None = None, bias: Tensor | None = None, *, auto_pad: str = "NOTSET"
-) -> list[Any]:
+) -> list[Size]:
     floats(s, x, w, bias, s.output)
     s.dtype(pads, dtypes.INT64)
     batch, maps, *sizes = conv_transpose(s, x, w, bias)
@@ -100,19 +98,19 @@ def conv_transpose_with_dynamic_pads(
     return [batch, maps, *sizes]
 
 
-def pool(s: Solver, x: Tensor, kernel: tuple[int, ...], ceil_mode: int, channels_last: int) -> list[Any]:
+def pool(s: Solver, x: Tensor, kernel: tuple[int, ...], ceil_mode: int, channels_last: int) -> list[Size]:
     s.rank(x, len(kernel) + 2)
     return in_layout(pooled(s, channels_first(s, x, channels_last), kernel, ceil_mode), channels_last)
 
 
 @rule("NhwcMaxPool", domain=DOMAIN)
-def nhwc_max_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_mode: int = 0) -> list[Any]:
+def nhwc_max_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_mode: int = 0) -> list[Size]:
     one_of(s, BYTES, x, s.output)
     return pool(s, x, kernel_shape, ceil_mode, 1)
 
 
 @rule("MaxpoolWithMask", domain=DOMAIN)
-def max_pool_with_mask(s: Solver, x: Tensor, mask: Tensor, *, kernel_shape: tuple[int, ...] = ()) -> list[Any]:
+def max_pool_with_mask(s: Solver, x: Tensor, mask: Tensor, *, kernel_shape: tuple[int, ...] = ()) -> list[Size]:
     typed(s, dtypes.FLOAT, x, s.output)
     s.dtype(mask, dtypes.INT32)
     s.same_rank(x, mask)
@@ -132,7 +130,7 @@ def average_pool(
     kernel_shape: tuple[int, ...],
     ceil_mode: int = 0,
     channels_last: int = 0,
-) -> list[Any]:
+) -> list[Size]:
     quantized(s, (x, x_scale, x_zero), (s.output, scale, zero))
     return pool(s, x, kernel_shape, ceil_mode, channels_last)
 
@@ -140,7 +138,7 @@ def average_pool(
 @rule("QLinearGlobalAveragePool", domain=DOMAIN)
 def global_average_pool(
     s: Solver, x: Tensor, x_scale: Tensor, x_zero: Tensor, scale: Tensor, zero: Tensor, *, channels_last: int = 0
-) -> list[Any]:
+) -> list[Size]:
     quantized(s, (x, x_scale, x_zero), (s.output, scale, zero))
     batch, channels, *sizes = channels_first(s, x, channels_last)
     return in_layout([batch, channels, *[1] * len(sizes)], channels_last)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, dtypes, rule
 from shapecheck_rules.microsoft.common import (
     BYTES,
     DOMAIN,
@@ -22,9 +21,10 @@ from shapecheck_rules.microsoft.common import (
 from shapecheck_rules.quantization import per_tensor
 
 
-def _embed(s: Solver, inputs: Sequence[Any], position_ids: Tensor | None) -> None:
+def _embed(s: Solver, inputs: Sequence[Tensor | None], position_ids: Tensor | None) -> None:
     """What follows from the first eight inputs, which the float and the quantized operator share."""
     ids, segment_ids, words, positions, segments, gamma, beta = inputs[:7]
+    assert ids and words  # both schemas require them
     mask = inputs[7] if inputs[7:] else None
     check_epsilon(s)
     output, mask_index, total = outputs(s, 3)
@@ -74,8 +74,6 @@ def embed_layer_normalization(
 @rule("QEmbedLayerNormalization", domain=DOMAIN)
 def quantized_embed_layer_normalization(s: Solver, *inputs: Tensor | None) -> None:
     """After EmbedLayerNormalization's eight inputs come a scale for each of the five weights, then the zero points."""
-    s.require(len(inputs) == 18, "18 inputs, not {}", len(inputs), code=codes.BAD_ARITY)
-    s.require(all(inputs[i] for i in (0, 2, 3, 5, 6)), "its ids, tables, gamma and beta", code=codes.BAD_ARITY)
     one_of(s, BYTES, *inputs[2:7], *inputs[13:])
     typed(s, dtypes.FLOAT, *inputs[8:13], outputs(s, 2)[0])
     per_tensor(s, *inputs[8:])
@@ -85,7 +83,7 @@ def quantized_embed_layer_normalization(s: Solver, *inputs: Tensor | None) -> No
 @rule("TorchEmbedding", domain=DOMAIN)
 def torch_embedding(
     s: Solver, table: Tensor, indices: Tensor, padding: Tensor | None = None, scale_gradient: Tensor | None = None
-) -> list[Any]:
+) -> list[Size]:
     s.same_dtype(table, s.output)
     typed(s, dtypes.INT64, indices, padding)
     s.dtype(scale_gradient, dtypes.BOOL)

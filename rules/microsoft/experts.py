@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
@@ -22,7 +21,7 @@ from shapecheck_rules.microsoft.common import (
 )
 
 
-def _route(s: Solver, x: Tensor, router: Tensor, k: int, *weights: Tensor | None) -> tuple[Any, Any]:
+def _route(s: Solver, x: Tensor, router: Tensor, k: int, *weights: Tensor | None) -> tuple[Size, Size]:
     """Gives the number of experts and the hidden size."""
     same_shape(s, x, s.output)
     rank_among(s, x, 2, 3)
@@ -36,12 +35,12 @@ def _route(s: Solver, x: Tensor, router: Tensor, k: int, *weights: Tensor | None
     return experts, x.shape[-1]
 
 
-def _width(s: Solver, weight: Tensor, hidden: Any, bits: int) -> Any:
+def _width(s: Solver, weight: Tensor, hidden: Size, bits: int) -> Size:
     """The size of the side of an expert's matrix that is not the hidden one."""
     return divided(s, prod(weight.shape[1:]) * 8, hidden * bits, "inputs")
 
 
-def _up_width(s: Solver, up: Tensor, gate: Tensor | None, inner: Any, hidden: Any, bits: int) -> Any:
+def _up_width(s: Solver, up: Tensor, gate: Tensor | None, inner: Size, hidden: Size, bits: int) -> Size:
     """A gated activation without weights of its own has them in the first layer."""
     is_fused = s.attributes.get("activation_type") in ("swiglu", "geglu") and not gate
     holds(s, up, (2 if is_fused else 1) * up.shape[0] * inner * hidden * bits // 8)

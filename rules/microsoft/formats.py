@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import ceil_divide
 from shapecheck_rules.linear import product_shape
 from shapecheck_rules.microsoft.blocks import block_count
@@ -22,7 +20,7 @@ def matmul_bnb4(
     N: int,
     block_size: int,
     transB: int = 1,
-) -> list[Any]:
+) -> list[Size]:
     positive(s, K=K, N=N)
     floats(s, a, scales, s.output)
     s.dtype(b, dtypes.UINT8)
@@ -33,7 +31,7 @@ def matmul_bnb4(
 
 
 @rule("MatMulFpQ4", domain=DOMAIN)
-def matmul_fp_q4(s: Solver, a: Tensor, blob: Tensor, weight_shape: Tensor) -> list[Any]:
+def matmul_fp_q4(s: Solver, a: Tensor, blob: Tensor, weight_shape: Tensor) -> list[Size]:
     typed(s, dtypes.FLOAT, a, s.output)
     s.dtype(blob, dtypes.UINT8)
     s.dtype(weight_shape, dtypes.INT64)
@@ -44,7 +42,7 @@ def matmul_fp_q4(s: Solver, a: Tensor, blob: Tensor, weight_shape: Tensor) -> li
 
 def _by_small_floats(
     s: Solver, a: Tensor, b: Tensor, scales: Tensor, bias: Tensor | None, per_byte: int, block: int
-) -> Any:
+) -> list[Size]:
     positive(s, block_size=block)
     floats(s, a, bias, s.output)
     columns, stored = s.rank(b, 2)
@@ -63,7 +61,7 @@ def matmul_fp8(
     bias: Tensor | None = None,
     *,
     block_size: int = 128,
-) -> Any:
+) -> list[Size]:
     s.dtype(b, dtypes.BY_NAME["float8e4m3fn"])
     typed(s, dtypes.FLOAT, scales, a_scale)
     return _by_small_floats(s, a, b, scales, bias, 1, block_size)
@@ -80,7 +78,7 @@ def matmul_fp4(
     bias: Tensor | None = None,
     *,
     block_size: int = 16,
-) -> Any:
+) -> list[Size]:
     typed(s, dtypes.UINT8, b, scales)
     typed(s, dtypes.FLOAT, global_scale, a_scale)
     holds(s, global_scale, 1)
@@ -88,7 +86,7 @@ def matmul_fp4(
 
 
 @rule("MatMulPacked", domain=DOMAIN)
-def matmul_packed(s: Solver, a: Tensor, rows: Tensor, scale: Tensor | None = None, *, K: int, N: int) -> list[Any]:
+def matmul_packed(s: Solver, a: Tensor, rows: Tensor, scale: Tensor | None = None, *, K: int, N: int) -> list[Size]:
     floats(s, a, s.output)
     s.dtype(rows, dtypes.UINT8)
     s.dtype(scale, dtypes.FLOAT)
@@ -99,7 +97,7 @@ def matmul_packed(s: Solver, a: Tensor, rows: Tensor, scale: Tensor | None = Non
 @rule("GatherPacked", domain=DOMAIN)
 def gather_packed(
     s: Solver, rows: Tensor, indices: Tensor, *, K: int, output_dtype: int = dtypes.BFLOAT16
-) -> list[Any]:
+) -> list[Size]:
     s.dtype(rows, dtypes.UINT8)
     s.dtype(indices, dtypes.INT32, dtypes.INT64)
     s.dtype(s.output, output_dtype)

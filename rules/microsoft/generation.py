@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from shapecheck.solver import Cause, Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.microsoft.common import DOMAIN, floats, outputs, positive, same_shape, shaped, typed
 
@@ -16,7 +14,7 @@ def _generate(s: Solver, max_length: Tensor) -> Size:
     return length
 
 
-def _vocabulary(size: int) -> Any:
+def _vocabulary(size: int) -> Size:
     return size if size > 0 else Unknown()
 
 

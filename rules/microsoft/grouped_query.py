@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from shapecheck.graph.weights import Array
@@ -26,7 +24,7 @@ from shapecheck_rules.microsoft.common import (
 )
 
 
-def _head_size(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, heads: int, key_heads: int) -> Any:
+def _head_size(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, heads: int, key_heads: int) -> Size:
     """Without keys, the query holds all three side by side."""
     positive(s, num_heads=heads, kv_num_heads=key_heads)
     s.valid(heads % key_heads == 0, "num_heads ({}) to be a multiple of kv_num_heads ({})", heads, key_heads)
@@ -38,7 +36,7 @@ def _head_size(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | Non
     return size
 
 
-def _rotary(s: Solver, cos: Tensor | None, sin: Tensor | None, size: Any, total: Size | None) -> None:
+def _rotary(s: Solver, cos: Tensor | None, sin: Tensor | None, size: Size, total: Size | None) -> None:
     together(s, "cos_cache and sin_cache", cos, sin)
     s.require(bool(cos) or not s.attributes.get("do_rotary"), "rotary caches for do_rotary", code=codes.BAD_ARITY)
     if cos:
@@ -68,7 +66,7 @@ def _are_cached(ids: Array, length: int, total: int, rows: int) -> bool:
     return bool(((read >= 0) & (read < rows)).all())
 
 
-def _one_prompt(s: Solver, batch: Any, length: Any, total: Any) -> None:
+def _one_prompt(s: Solver, batch: Size, length: Size, total: Size) -> None:
     s.require(total >= length, "a total length ({}) that includes the {} new tokens", total, length)
     alone = any_of([eq(batch, 1), eq(length, 1), eq(length, total)])
     s.require(alone, "a batch ({}) of 1 when several tokens ({}) follow a past", batch, length)

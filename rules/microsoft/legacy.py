@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck_rules.elementwise import identity
 from shapecheck_rules.microsoft.activations import activation
 from shapecheck_rules.microsoft.common import floats, one_of, outputs, shaped, typed
 from shapecheck_rules.slicing import slice_
 
-rule("Affine", "Scale")(activation)
 rule("MemcpyFromHost", "MemcpyToHost")(identity)
+
+
+def _check_opset(s: Solver) -> None:
+    s.valid(s.version < 10, "an opset before 10, in which it was withdrawn")
+
+
+@rule("Affine", "Scale")
+def early_activation(s: Solver, x: Tensor) -> None:
+    _check_opset(s)
+    activation(s, x)
 
 
 @rule("ParametricSoftplus", "ScaledTanh")
 def parametric_activation(s: Solver, x: Tensor) -> None:
     s.valid({"alpha", "beta"} <= s.attributes.keys(), "an alpha and a beta")
-    activation(s, x)
+    early_activation(s, x)
 
 
 @rule("ImageScaler")
 def image_scaler(s: Solver, x: Tensor, *, bias: tuple[float, ...] = ()) -> None:
-    activation(s, x)
+    early_activation(s, x)
     s.equal(s.rank(x, 4)[1], len(bias), "numbers of channels and biases")
 
 
 @rule("Crop")
-def crop(s: Solver, x: Tensor, *, border: tuple[int, ...] = (), scale: tuple[int, ...] = ()) -> list[Any]:
+def crop(s: Solver, x: Tensor, *, border: tuple[int, ...] = (), scale: tuple[int, ...] = ()) -> list[Size]:
     """`border` is left, top, right and bottom; `scale`, if given, is the height and width to keep."""
+    _check_opset(s)
     floats(s, x, s.output)
     s.valid(len(border) == 4 and len(scale) in (0, 2), "4 borders, and a scale of 2 sizes or none")
     (batch, channels, height, width), (left, top, right, bottom) = s.rank(x, 4), border
@@ -41,6 +49,7 @@ def crop(s: Solver, x: Tensor, *, border: tuple[int, ...] = (), scale: tuple[int
 
 @rule("DynamicSlice")
 def dynamic_slice(s: Solver, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None) -> None:
+    _check_opset(s)
     s.same_dtype(x, s.output)
     one_of(s, (dtypes.INT32, dtypes.INT64), starts, ends, axes)
     slice_(s, x, starts, ends, axes)

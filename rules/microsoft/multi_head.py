@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.microsoft.attention import beams, buffered, packing, score_bias
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
@@ -24,11 +24,11 @@ from shapecheck_rules.quantization import per_tensor
 
 class Heads(NamedTuple):
     number: int
-    batch: Any
-    queries: Any
-    keys: Any
-    size: Any
-    value_size: Any
+    batch: Size
+    queries: Size
+    keys: Size
+    size: Size
+    value_size: Size
 
 
 def _heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, count: int) -> Heads:
@@ -56,7 +56,7 @@ def _heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, c
     return Heads(count, batch, length, key.shape[1], size, divided(s, value.shape[2], count, "heads"))
 
 
-def _attend(s: Solver, heads: Heads, past_key: Tensor | None, past_value: Tensor | None, used: Tensor | None) -> Any:
+def _attend(s: Solver, heads: Heads, past_key: Tensor | None, past_value: Tensor | None, used: Tensor | None) -> Size:
     """States the outputs, and gives the number of keys. With `used`, the cache is a buffer filled that far."""
     output, present_key, present_value, scores = outputs(s, 4)
     count, batch, queries, keys, size, value_size = heads
@@ -139,7 +139,7 @@ def packed_multi_head_attention(
     attention_bias: Tensor | None = None,
     *,
     num_heads: int,
-) -> list[Any]:
+) -> list[Size]:
     floats(s, query, key, value, bias, attention_bias, s.output)
     together(s, "keys and values", key, value)
     packing(s, query, offsets, cumulative_lengths, attention_bias, num_heads)

@@ -5,9 +5,7 @@ Shapes stay channels first, with the channels padded to a block of 4, 8 or 16, a
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import ceil_divide, eq
 from shapecheck_rules.microsoft.common import channels_first, in_layout, typed
 from shapecheck_rules.microsoft.convolution import fused_conv, pool
@@ -20,7 +18,7 @@ rule("Conv", domain=DOMAIN)(fused_conv)
 
 
 @rule("ReorderInput", domain=DOMAIN)
-def reorder_input(s: Solver, x: Tensor, *, channels_last: int = 0) -> list[Any]:
+def reorder_input(s: Solver, x: Tensor, *, channels_last: int = 0) -> list[Size]:
     typed(s, dtypes.FLOAT, x, s.output)
     batch, channels, *sizes = channels_first(s, x, channels_last)
     if not s.decide(eq(channels % _LARGEST_BLOCK, 0)):
@@ -29,7 +27,7 @@ def reorder_input(s: Solver, x: Tensor, *, channels_last: int = 0) -> list[Any]:
 
 
 @rule("ReorderOutput", domain=DOMAIN)
-def reorder_output(s: Solver, x: Tensor, *, channels: int = 0, channels_last: int = 0) -> list[Any]:
+def reorder_output(s: Solver, x: Tensor, *, channels: int = 0, channels_last: int = 0) -> list[Size]:
     typed(s, dtypes.FLOAT, x, s.output)
     batch, padded, *sizes = channels_first(s, x, 0)
     s.require(channels <= padded, "to keep ({}) no more channels than it has ({})", channels, padded)
@@ -40,19 +38,19 @@ def reorder_output(s: Solver, x: Tensor, *, channels: int = 0, channels_last: in
 
 
 @rule("AveragePool", "MaxPool", domain=DOMAIN)
-def blocked_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_mode: int = 0) -> list[Any]:
+def blocked_pool(s: Solver, x: Tensor, *, kernel_shape: tuple[int, ...], ceil_mode: int = 0) -> list[Size]:
     typed(s, dtypes.FLOAT, x, s.output)
     return pool(s, x, kernel_shape, ceil_mode, 0)
 
 
 @rule("GlobalAveragePool", "GlobalMaxPool", domain=DOMAIN)
-def blocked_global_pool(s: Solver, x: Tensor) -> list[Any]:
+def blocked_global_pool(s: Solver, x: Tensor) -> list[Size]:
     typed(s, dtypes.FLOAT, x, s.output)
     return global_pool(s, x)
 
 
 @rule("Upsample", domain=DOMAIN)
-def upsample(s: Solver, x: Tensor, *, scales: tuple[int, ...] = ()) -> list[Any]:
+def upsample(s: Solver, x: Tensor, *, scales: tuple[int, ...] = ()) -> list[Size]:
     typed(s, dtypes.FLOAT, x, s.output)
     s.valid(len(scales) == 4 and min(scales) >= 1, "4 scales of 1 or more, not {}", scales)
     return [size * scale for size, scale in zip(s.rank(x, 4), scales)]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, codes, dtypes, rule
 from shapecheck_rules.linear import CODE, product_shape
 from shapecheck_rules.microsoft.common import DOMAIN, divided, floats, holds, same_shape, shaped, typed
 from shapecheck_rules.quantization import per_channel, per_tensor
@@ -72,7 +70,7 @@ def matmul(
 
 
 @rule("QOrderedAttention", domain=DOMAIN)
-def attention(s: Solver, x: Tensor, *others: Tensor | None, num_heads: int) -> list[Any]:
+def attention(s: Solver, x: Tensor, *others: Tensor | None, num_heads: int) -> list[Size]:
     """After four scales come the weights of queries, keys and values, their scales, and their biases."""
     weights, scales, biases = others[4:7], others[7:10], others[10:13]
     s.require(16 <= len(others) <= 19 and all(weights), "17 to 20 inputs, with three weights", code=codes.BAD_ARITY)

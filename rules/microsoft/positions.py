@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
@@ -19,7 +17,7 @@ from shapecheck_rules.microsoft.common import (
 )
 
 
-def _rotate(s: Solver, x: Tensor, ids: Tensor, cos: Tensor, sin: Tensor, heads: int, rotated: int) -> tuple[Any, Any]:
+def _rotate(s: Solver, x: Tensor, ids: Tensor, cos: Tensor, sin: Tensor, heads: int, rotated: int) -> tuple[Size, Size]:
     """Gives the batch size and the length."""
     floats(s, x, cos, sin, s.output)
     s.dtype(ids, dtypes.INT64)
@@ -119,7 +117,7 @@ def gemma_rotary_embedding(
 
 
 @rule("RelativePositionBias", domain=DOMAIN)
-def relative_position_bias(s: Solver, table: Tensor, queries: Tensor, keys: Tensor, *, max_distance: int) -> list[Any]:
+def relative_position_bias(s: Solver, table: Tensor, queries: Tensor, keys: Tensor, *, max_distance: int) -> list[Size]:
     floats(s, table, s.output)
     typed(s, dtypes.INT64, queries, keys)
     length = s.scalar(queries)
@@ -139,7 +137,7 @@ def gated_relative_position_bias(
     offsets: Tensor | None = None,
     *,
     num_heads: int,
-) -> list[Any]:
+) -> list[Size]:
     floats(s, query, query_bias, position_bias, weight, bias, gate_scale, s.output)
     s.dtype(offsets, dtypes.INT32)
     hidden = s.rank(query, 2 if offsets else 3)[-1]

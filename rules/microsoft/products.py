@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck_rules.linear import gemm, product_shape
 from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, holds, one_of, shaped, typed
 from shapecheck_rules.quantization import columns_in_runtime, per_channel, per_tensor
 
 
-def _transposed(x: Tensor, matrix: int, batch: int) -> list[Any]:
+def _transposed(x: Tensor, matrix: int, batch: int) -> list[Size]:
     """With `batch`, the first axis is a row or column, and moves behind the batch axes."""
     dims = [*x.shape[1:-1], x.shape[0], x.shape[-1]] if batch else x.shape[:]
     return [*dims[:-2], *dims[-2:][:: -1 if matrix else 1]]
@@ -20,7 +19,7 @@ def _transposed(x: Tensor, matrix: int, batch: int) -> list[Any]:
 @rule("FusedMatMul", "FusedMatMulActivation", domain=DOMAIN)
 def fused_matmul(
     s: Solver, a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0, transBatchA: int = 0, transBatchB: int = 0
-) -> list[Any]:
+) -> list[Size]:
     floats(s, a, b, s.output)
     if transBatchA or transBatchB:
         s.same_rank(a, b)
@@ -29,7 +28,7 @@ def fused_matmul(
 
 
 @rule("TransposeMatMul", domain=DOMAIN)
-def transpose_matmul(s: Solver, a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0) -> list[Any]:
+def transpose_matmul(s: Solver, a: Tensor, b: Tensor, *, transA: int = 0, transB: int = 0) -> list[Size]:
     return fused_matmul(s, a, b, transA=transA, transB=transB)
 
 
@@ -63,20 +62,20 @@ def gemm_float8(
 
 
 @rule("GemmFastGelu", domain=DOMAIN)
-def gemm_fast_gelu(s: Solver, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> list[Any]:
+def gemm_fast_gelu(s: Solver, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> list[Size]:
     floats(s, x, weight, bias, s.output)
     shaped(s, bias, s.rank(weight, 2)[1])
     return product_shape(s, x.shape[:], weight.shape[:])
 
 
 @rule("CDist", domain=DOMAIN)
-def pairwise_distance(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+def pairwise_distance(s: Solver, a: Tensor, b: Tensor) -> list[Size]:
     one_of(s, (dtypes.FLOAT, dtypes.DOUBLE), a, b, s.output)
     return product_shape(s, s.rank(a, 2), s.rank(b, 2)[::-1])
 
 
 @rule("MatMulInteger16", domain=DOMAIN)
-def matmul_integer16(s: Solver, a: Tensor, b: Tensor) -> list[Any]:
+def matmul_integer16(s: Solver, a: Tensor, b: Tensor) -> list[Size]:
     for operand in a, b:
         s.dtype(operand, dtypes.INT16, dtypes.UINT16)
     if a.dtype and b.dtype:

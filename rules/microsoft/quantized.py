@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Fact, Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Fact, Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, one_of, same_shape, shaped, shaped_as_any, typed
 from shapecheck_rules.movement import concat
 from shapecheck_rules.quantization import per_channel, per_tensor
@@ -85,7 +83,7 @@ def arithmetic(
     b_zero: Tensor | None,
     scale: Tensor,
     zero: Tensor | None = None,
-) -> list[Any]:
+) -> list[Size]:
     quantized(s, (a, a_scale, a_zero), (b, b_scale, b_zero), (s.output, scale, zero))
     return s.broadcast(a.shape, b.shape)
 
@@ -102,7 +100,7 @@ def where(
     b_zero: Tensor,
     scale: Tensor,
     zero: Tensor,
-) -> list[Any]:
+) -> list[Size]:
     s.dtype(condition, dtypes.BOOL)
     return s.broadcast(arithmetic(s, a, a_scale, a_zero, b, b_scale, b_zero, scale, zero), condition.shape)
 
@@ -127,13 +125,13 @@ def reduce_mean(
     *,
     axes: tuple[int, ...],
     keepdims: int,
-) -> list[Any]:
+) -> list[Size]:
     quantized(s, (x, x_scale, x_zero), (s.output, scale, zero))
     return reduced(s, x, list(axes or range(x.rank)), keepdims)
 
 
 @rule("ReduceSumInteger", domain=DOMAIN)
-def reduce_sum_integer(s: Solver, x: Tensor, *, axes: tuple[int, ...], keepdims: int) -> list[Any]:
+def reduce_sum_integer(s: Solver, x: Tensor, *, axes: tuple[int, ...], keepdims: int) -> list[Size]:
     s.dtype(x, *BYTES)
     if x.dtype:
         s.dtype(s.output, dtypes.UINT32 if x.dtype == dtypes.UINT8 else dtypes.INT32)
@@ -141,7 +139,7 @@ def reduce_sum_integer(s: Solver, x: Tensor, *, axes: tuple[int, ...], keepdims:
 
 
 @rule("MulInteger", domain=DOMAIN)
-def mul_integer(s: Solver, a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None = None) -> list[Any]:
+def mul_integer(s: Solver, a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None = None) -> list[Size]:
     quantized(s, (a, None, a_zero), (b, None, b_zero))
     s.dtype(s.output, dtypes.INT32)
     return s.broadcast(a.shape, b.shape)

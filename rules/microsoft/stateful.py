@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck_rules.attention import check_gates
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
@@ -53,20 +52,22 @@ def linear_attention(
     shaped_as_any(s, beta, [batch, length, kv_num_heads], [batch, length, 1])
 
 
-def _delta_heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, state: Tensor | None) -> list[Any]:
+def _delta_heads(
+    s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, state: Tensor | None
+) -> tuple[list[Size], Size, Size, Size, Size]:
     """The token axes, the numbers of key and value heads, and the sizes of each."""
     if key and value:
         s.same_rank(query, key, value)
         rank_among(s, query, 3, 4)
         same_shape(s, query, key)
         s.equal(value.shape[:-2], query.shape[:-2], "numbers of tokens")
-        return [query.shape[:-2], query.shape[-2], value.shape[-2], query.shape[-1], value.shape[-1]]
+        return query.shape[:-2], query.shape[-2], value.shape[-2], query.shape[-1], value.shape[-1]
     if key or value or not state:
         s.fail("keys and values, or else an initial state", code=codes.BAD_ARITY)
     rank_among(s, query, 2, 3)
     _, heads, value_size, size = s.rank(state, 4)
     key_heads = divided(s, query.shape[-1] - heads * value_size, 2 * size, "values of a query and a key")
-    return [query.shape[:-1], key_heads, heads, size, value_size]
+    return query.shape[:-1], key_heads, heads, size, value_size
 
 
 def _check_captures(s: Solver, count: Tensor | None) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, rule
+from shapecheck.solver import Size, Solver, Tensor, rule
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
@@ -18,7 +16,7 @@ from shapecheck_rules.microsoft.common import (
 )
 
 
-def _streams(s: Solver, x: Tensor, count: int) -> tuple[list[Any], Any, Any]:
+def _streams(s: Solver, x: Tensor, count: int) -> tuple[list[Size], Size, Size]:
     """The leading axes, the number of streams and the size of each. A `count` means that they are side by side."""
     if count:
         return x.shape[:-1], count, divided(s, last_size(s, x), count, "streams")
@@ -26,7 +24,7 @@ def _streams(s: Solver, x: Tensor, count: int) -> tuple[list[Any], Any, Any]:
     return x.shape[:-2], x.shape[-2], x.shape[-1]
 
 
-def _gates(s: Solver, gates: Tensor, x: Tensor, tokens: list[Any], count: Any, size: Any) -> None:
+def _gates(s: Solver, gates: Tensor, x: Tensor, tokens: list[Size], count: Size, size: Size) -> None:
     floats(s, gates)
     shaped_as_any(s, gates, [*tokens, count], [*tokens, count, 1], [*tokens, count, size], x.shape[:])
 
@@ -41,7 +39,7 @@ def branchwise_rms_norm(s: Solver, x: Tensor, scale: Tensor | None = None, *, nu
 
 
 @rule("HyperConnectionPreMix", domain=DOMAIN)
-def pre_mix(s: Solver, x: Tensor, gates: Tensor, *, num_branches: int = 0) -> list[Any]:
+def pre_mix(s: Solver, x: Tensor, gates: Tensor, *, num_branches: int = 0) -> list[Size]:
     floats(s, x, s.output)
     tokens, count, size = _streams(s, x, num_branches)
     _gates(s, gates, x, tokens, count, size)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor
+from shapecheck.solver import Size, Solver, Tensor
 
 DOMAIN = "ai.onnx.ml"
 
 
-def rows_and_features(s: Solver, x: Tensor) -> list[Any]:
+def rows_and_features(s: Solver, x: Tensor) -> list[Size]:
     """A vector is one row."""
     if not x.shape.known:
         return s.unknown_dims(2)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Fact, MapFact, SequenceFact, Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Fact, MapFact, SequenceFact, Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr
 from shapecheck_rules.elements import require_data
 from shapecheck_rules.ml import DOMAIN, one_list, rows_and_features
@@ -61,6 +59,9 @@ def label_encoder(s: Solver, x: Tensor) -> None:
         table = s.fact_of(entries) if kind == "tensor" else Fact(_LISTS[kind], (len(entries),))
         s.dtype(tensor, table.dtype)
         counts.append(table.shape)
+    if "default_tensor" in s.attributes:
+        default = s.fact_of(s.attributes["default_tensor"])
+        s.valid((default.dtype, default.shape) == (s.output.dtype, (1,)), "a default_tensor of one of its values' type")
     s.valid(counts[0] == counts[1], "as many values ({1}) as keys ({0})", *counts)
     s.equal(s.output.shape, x.shape)
 
@@ -76,7 +77,7 @@ def one_hot_encoder(s: Solver, x: Tensor, *, zeros: int = 1) -> None:
 
 
 @rule("ArrayFeatureExtractor", domain=DOMAIN)
-def array_feature_extractor(s: Solver, x: Tensor, indices: Tensor) -> list[Any]:
+def array_feature_extractor(s: Solver, x: Tensor, indices: Tensor) -> list[Size]:
     s.min_rank(x, 1)
     count = indices.size if indices.shape.known else Unknown()
     s.require(count >= 1, "an index")
@@ -85,7 +86,7 @@ def array_feature_extractor(s: Solver, x: Tensor, indices: Tensor) -> list[Any]:
 
 
 @rule("FeatureVectorizer", domain=DOMAIN)
-def feature_vectorizer(s: Solver, *parts: Tensor, inputdimensions: tuple[int, ...] = ()) -> list[Any]:
+def feature_vectorizer(s: Solver, *parts: Tensor, inputdimensions: tuple[int, ...] = ()) -> list[Size]:
     s.valid(len(inputdimensions) == len(parts), "inputdimensions for {} inputs, not {}", len(parts), inputdimensions)
     s.valid(min(inputdimensions, default=0) >= 0, "inputdimensions that are not negative")
     rows = Unknown()
@@ -103,7 +104,7 @@ def _map(s: Solver, x: Tensor) -> MapFact:
 
 
 @rule("DictVectorizer", domain=DOMAIN)
-def dict_vectorizer(s: Solver, x: Tensor) -> list[Any]:
+def dict_vectorizer(s: Solver, x: Tensor) -> list[Size]:
     name, vocabulary = one_list(s, "int64_vocabulary", "string_vocabulary")
     key, element = _map(s, x)
     s.valid(key in (0, dtypes.BY_NAME[name.removesuffix("_vocabulary")]), "a vocabulary of the type of its keys")
@@ -114,7 +115,7 @@ def dict_vectorizer(s: Solver, x: Tensor) -> list[Any]:
 @rule("CastMap", domain=DOMAIN)
 def cast_map(
     s: Solver, x: Tensor, *, cast_to: str = "TO_FLOAT", map_form: str = "DENSE", max_map: int = 1
-) -> list[Any]:
+) -> list[Size]:
     s.valid(map_form == "DENSE" or max_map >= 1, "a max_map of 1 or more, not {}", max_map)
     if Tensor(x.name, _map(s, x)[1]).dtype == dtypes.STRING and cast_to != "TO_STRING":
         s.doubt("strings that spell numbers", of=[x])

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck_rules.ml import DOMAIN, one_list, rows_and_features
 
 Floats = tuple[float, ...]
@@ -17,13 +15,13 @@ def class_count(s: Solver, integer_labels: str = "classlabels_ints") -> int:
     return len(labels)
 
 
-def classify(s: Solver, rows: Any, columns: int) -> None:
+def classify(s: Solver, rows: Size, columns: int) -> None:
     labels, scores = s.outputs
     s.equal(labels.shape, [rows])
     s.equal(scores.shape, [rows, columns])
 
 
-def _weighted_rows(s: Solver, x: Tensor, weights: Floats, count: int) -> Any:
+def _weighted_rows(s: Solver, x: Tensor, weights: Floats, count: int) -> Size:
     """The rows of an input that meets `count` vectors of weights."""
     s.valid(count >= 1 and len(weights) % count == 0, "its {} weights to make {} vectors", len(weights), count)
     rows, features = rows_and_features(s, x)
@@ -40,7 +38,7 @@ def linear_classifier(s: Solver, x: Tensor, *, coefficients: Floats, intercepts:
 
 
 @rule("LinearRegressor", domain=DOMAIN)
-def linear_regressor(s: Solver, x: Tensor, *, coefficients: Floats = (), targets: int = 1) -> list[Any]:
+def linear_regressor(s: Solver, x: Tensor, *, coefficients: Floats = (), targets: int = 1) -> list[Size]:
     return [_weighted_rows(s, x, coefficients, targets), targets]
 
 
@@ -80,7 +78,7 @@ def svm_classifier(
 @rule("SVMRegressor", domain=DOMAIN)
 def svm_regressor(
     s: Solver, x: Tensor, *, coefficients: Floats = (), support_vectors: Floats = (), n_supports: int = 0
-) -> list[Any]:
+) -> list[Size]:
     s.valid(len(coefficients) >= n_supports, "a coefficient for each of its {} support vectors", n_supports)
     _check_machine(s)
     return [_weighted_rows(s, x, support_vectors if n_supports else coefficients, n_supports or 1), 1]
