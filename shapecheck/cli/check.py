@@ -26,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("checks").add_argument
     add("--supports", action=Assign, metavar="SYMBOL=LOW..HIGH", help="prove that each size works: seq=1..4096")
     add("--expect", action=Assign, metavar="NAME=DIMS[:DTYPE]", help="hold a tensor to a type: y=batch,384:float32")
+    add("--runtime", choices=["onnxruntime"], help="fail on what this runtime refuses, or has no kernel for")
     add("--ignore", action="append", metavar="CODE", help="drop the diagnostics with this code")
     add("--strict", action=argparse.BooleanOptionalAction, help="fail on warnings too")
 

@@ -45,12 +45,13 @@ _VALUES: dict[str, tuple[Callable[[object], bool], str]] = {
     "assume": (_is_texts, '["seq <= 512"]'),
     "ignore": (_is_texts, '["unknown-operator"]'),
     "strict": (lambda value: isinstance(value, bool), "true or false"),
+    "runtime": (lambda value: value == "onnxruntime", '"onnxruntime"'),
     "optional": (lambda value: isinstance(value, bool), "true or false"),
     "exclude": (_is_texts, '["drafts/*"]'),
     "rules": (_is_texts, '["rules.py"]'),
     "models": (lambda value: isinstance(value, dict), 'a table for each glob, [models."*.onnx"]'),
 }
-_SHARED_KEYS = (*_TABLES, "assume", "ignore", "strict")
+_SHARED_KEYS = (*_TABLES, "assume", "ignore", "strict", "runtime")
 _TOP_KEYS = (*_SHARED_KEYS, "exclude", "rules", "models")
 _MODEL_KEYS = (*_SHARED_KEYS, "optional")
 

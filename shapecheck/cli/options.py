@@ -104,11 +104,11 @@ def flag_settings(arguments: argparse.Namespace) -> Settings:
 
 
 def model_settings(arguments: argparse.Namespace) -> Settings:
-    """For `arguments.model`. Its configured `supports` and `expect` are left to the check itself."""
+    """For `arguments.model`. Its configured `supports`, `expect` and `runtime` are left to the check itself."""
     from shapecheck.cli.configuration import Configurations
 
     configured = Configurations(arguments.config, arguments.no_config).settings(arguments.model)
-    return configured._replace(supports={}, expect={}).under_flags(flag_settings(arguments))
+    return configured._replace(supports={}, expect={}, runtime=None).under_flags(flag_settings(arguments))
 
 
 def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: Settings | None = None) -> TypedModel:

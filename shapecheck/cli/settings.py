@@ -49,6 +49,7 @@ class Settings(NamedTuple):
     ignore: list[str] | None = None
     rules: list[str] | None = None
     strict: bool | None = None
+    runtime: str | None = None
     origin: str | None = None  # the file that sizes or checks came from
     configuration_files: list[str] | None = None  # all that were read to find these settings
 
@@ -86,6 +87,7 @@ class Settings(NamedTuple):
                 values=self.values,
                 supports=self.supports,
                 expect=self.expect,
+                runtime=self.runtime,
             )
         except UsageError as error:
             if self.origin is None:

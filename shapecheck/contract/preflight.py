@@ -118,7 +118,7 @@ class Preflight:
     def _solve(self, shapes: Mapping[str, tuple[int, ...]], arrays: Mapping[str, Array], mode: Mode) -> TypedModel:
         given = self.typed.given
         inner = {name: shape for name, shape in given.shapes.items() if name not in self.typed.graph.inputs}
-        exact = Given({**inner, **shapes}, values={**given.values, **arrays})
+        exact = Given({**inner, **shapes}, values={**given.values, **arrays}, runtime=given.runtime)
         return check_model(self.typed.source, exact, mode=mode)
 
     def _solved_at(self, shapes: ShapeItems, flags: tuple[tuple[str, int], ...] | None = None) -> Preflight:

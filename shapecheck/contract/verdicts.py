@@ -23,5 +23,7 @@ def check_model(model: Model, given: Given, name: str = "<model>", mode: Mode | 
     if typed.conditions.required and not typed.runs:
         typed = attrs.evolve(typed, diagnostics=tuple(conflicts.name_conflicts(typed, mode or Mode())))
     if given.has_sizes:
-        typed = attrs.evolve(typed, diagnostics=tuple(refusals.restate(typed, solve(model, Given()))))
+        typed = attrs.evolve(
+            typed, diagnostics=tuple(refusals.restate(typed, solve(model, Given(runtime=given.runtime))))
+        )
     return typed

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import attrs
 
 from shapecheck.contract.verdicts import check_model
+from shapecheck.errors import UsageError
 from shapecheck.graph import Model, ModelSource
 from shapecheck.report.report import Report
 from shapecheck.solver.registry import load_built_in
@@ -39,19 +40,26 @@ def check(
     values: Mapping[str, object] | None = None,
     supports: Mapping[str, object] | None = None,
     expect: Mapping[str, object] | None = None,
+    runtime: str | None = None,
 ) -> Report:
     """Infer and check the type of every tensor of a model, given as a path, bytes or a ModelProto.
 
     `shapes` gives tensors a shape, `dims` pins symbols, `assume` states conditions on them, and `values` gives small
     inputs their elements. `supports` maps symbols to ranges that must work (`"1..512"` or `(1, 512)`), and `expect`
-    tensors to types (`"batch,384:float32"`).
+    tensors to types (`"batch,384:float32"`). With the `runtime` "onnxruntime", what that refuses is an error.
     Faults of the model are in the report; ShapecheckError means that it could not be checked.
     """
+    if runtime not in (None, "onnxruntime"):
+        raise UsageError(f"the only runtime that a model can be checked for is 'onnxruntime', not {runtime!r}")
     stated = (assume,) if isinstance(assume, str) else tuple(assume)
-    given = Given(dict(shapes or {}), dict(dims or {}), stated, dict(values or {}))
+    given = Given(dict(shapes or {}), dict(dims or {}), stated, dict(values or {}), runtime)
     name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "<model>"
     with _collector_paused():
         typed = check_model(Model(model), given, name)
+    if runtime:
+        from shapecheck.contract.runtime_kernels import missing_kernels
+
+        typed = attrs.evolve(typed, diagnostics=(*typed.diagnostics, *missing_kernels(typed)))
     if expect:
         from shapecheck.contract.expectations import check_expectations
 

@@ -70,7 +70,7 @@ class _Attempt:
         for name, fact in hindsight.input_types.items():
             inputs.facts[name] = inputs.with_symbols(name, fact)
         shared = ModelSolver(model, inputs.symbols, mode)
-        shared.arrays = inputs.arrays
+        shared.arrays, shared.is_for_runtime = inputs.arrays, self.given.runtime is not None
         scope = self._first_scope(mode, hindsight)
         self.host = host = GraphSolver(shared, model.graph, scope)
         for name, declared, wish in inputs.equalities:

@@ -1,4 +1,4 @@
-"""What the caller says about a model's sizes and values."""
+"""What the caller says about a model's sizes, values and runtime."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ class Given:
     dims: Mapping[str, object] = attrs.Factory(dict)
     assume: tuple[object, ...] = ()
     values: Mapping[str, object] = attrs.Factory(dict)
+    runtime: str | None = None  # what this one refuses is an error
 
     @property
     def has_sizes(self) -> bool:
