@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from shapecheck.solver import Size, Solver, Tensor, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.creation import listed_sizes
 from shapecheck_rules.windows import windows
@@ -18,8 +18,9 @@ def _blocks(s: Solver, spread: Tensor, stacked: Tensor, blocksize: int) -> None:
     (batch, channels, *pixels), (same_batch, depth, *blocks) = s.rank(spread, 4), s.rank(stacked, 4)
     s.equal(batch, same_batch)
     for whole, part, factor in zip([depth, *pixels], [channels, *blocks], [blocksize**2, blocksize, blocksize]):
-        s.require(eq(whole % factor, 0), "{} to divide into blocks of {}", whole, factor)
-        s.equal(part, whole // factor)
+        if not isinstance(whole, Unknown):
+            s.require(eq(whole % factor, 0), "{} to divide into blocks of {}", whole, factor)
+            s.equal(part, whole // factor)
         s.equal(whole, part * factor)
 
 
