@@ -7,7 +7,8 @@ ort.set_default_logger_severity(4)
 
 
 def parse(text, opset=18):
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "com.acme" : 1]>'
+    used = [f', "{domain}" : {v}' for domain, v in [("ai.onnx.ml", 4), ("com.microsoft", 1)] if f"{domain}." in text]
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "com.acme" : 1{"".join(used)}]>'
     return onnx.parser.parse_model(f"{header}\ng {text}")
 
 

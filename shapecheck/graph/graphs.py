@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -35,12 +36,17 @@ class Graph:
         weights = proto.initializer[:]
         names = [tensor.name for tensor in weights] + [sparse.values.name for sparse in proto.sparse_initializer]
         self.initializers: dict[str, Weight] = dict(zip(names, [*weights, *proto.sparse_initializer]))
-        self.steps = _read_steps(proto, opsets, overloads, depth)
+        self.steps, node_names, operations = _read_steps(proto, opsets, overloads, depth)
+        self.has_subgraphs = any([operation.graphs for operation in operations])
         self.order: list[int] | None = None  # each step's position in the file, if they differ
         self.captures: list[str] = []
         self.faults: list[structure.Fault] = []
         if len(names) > len(self.initializers) or not structure.is_plain(self):
             structure.untangle(self, names, nested=depth > 0)
+        structure.check_names(self, node_names, nested=depth > 0)
+        structure.check_defaults(self)
+        if self.has_subgraphs and not depth:
+            structure.check_shadowing(self, [])
 
     def node(self, index: int) -> Node:
         return Node(self, index)
@@ -78,12 +84,16 @@ class Graph:
         return Node(self, self.producers[tensor]) if tensor in self.producers else None
 
 
-def _read_steps(proto: GraphProto, opsets: dict[str, int], overloads: bool, depth: int) -> list[Step]:
+def _read_steps(
+    proto: GraphProto, opsets: dict[str, int], overloads: bool, depth: int
+) -> tuple[list[Step], list[str], Iterable[Operation]]:
+    """The steps and their names in the file's order, and the distinct operations."""
+
     def subgraph(body: GraphProto) -> Graph:
         return Graph(body, opsets, overloads=overloads, depth=depth + 1)
 
     known: dict[Any, Operation] = {}
-    steps = []
+    steps, names = [], []
     for node in proto.node:
         inputs, outputs, attributes = node.input[:], node.output[:], node.attribute[:]
         key: Any = node.op_type, node.domain, len(outputs), overloads and node.overload
@@ -95,7 +105,8 @@ def _read_steps(proto: GraphProto, opsets: dict[str, int], overloads: bool, dept
         if operation.captures:
             inputs += operation.captures
         steps.append((operation, inputs, outputs))
-    return steps
+        names.append(node.name)
+    return steps, names, known.values()
 
 
 @attrs.frozen

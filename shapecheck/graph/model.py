@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -11,12 +12,12 @@ from google.protobuf.message import Message
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto
 
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
-from shapecheck.graph import weights
+from shapecheck.graph import format_rules, weights
 from shapecheck.graph.files import ModelSource, read_model
 from shapecheck.graph.graphs import Graph
 from shapecheck.graph.held import HeldWeights
 from shapecheck.graph.operations import Operation, canonical_domain, text
-from shapecheck.graph.structure import Fault
+from shapecheck.graph.structure import MALFORMED, Fault
 from shapecheck.graph.tensors import all_tensors
 
 MAX_CALL_DEPTH = 48
@@ -53,10 +54,28 @@ class Model:
         self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions))
         self._bodies: dict[Any, Graph] = {}
         self.held = HeldWeights({})
+        self.graph.faults += [Fault(MALFORMED, message, None) for message in self._format_faults()]
         if self.functions:
             self._check_calls()
         for training in proto.training_info:
             self._check_tensors(training, "training_info")
+
+    def _format_faults(self) -> Iterator[str]:
+        proto, graph = self.file.proto, self.graph
+        yield from format_rules.model_faults(proto)
+        for _, name, _ in format_rules.repeated(map(function_key, proto.functions)):
+            yield f"the function {name!r} is defined twice"
+        if 0 < proto.ir_version < format_rules.FIRST_IR_WITH_DEFAULTS and (
+            unlisted := {tensor.name for tensor in proto.graph.initializer} - {*graph.inputs}
+        ):
+            which = f"the initializer {min(unlisted)!r} is not among the inputs"
+            yield f"{which}, at IR version {proto.ir_version}{format_rules.RUNS_ANYWAY}"
+
+    @cached_property
+    def shared_opsets(self) -> dict[str, int]:
+        """What every function has to agree with: the model's imports, or else those of the first function."""
+        imports = [opset for function in self.file.proto.functions for opset in function.opset_import]
+        return _opsets(reversed(imports)) | self.opsets
 
     def array(self, tensor: weights.Weight) -> weights.Array:
         """The data of an initializer or a tensor attribute. Raises FileChanged if its file is not what was checked."""
@@ -96,16 +115,14 @@ class Model:
             return None
         key = function_key(operation.proto), *[attribute.SerializeToString() for attribute in operation.proto.attribute]
         if key not in self._bodies:
-            body = GraphProto(node=function.node)
-            for values, names in (body.input, function.input), (body.output, function.output):
-                for name in names:
-                    values.add(name=text(name))
             given = {a.name: a for a in [*function.attribute_proto, *operation.proto.attribute]}
-            for node in list(all_nodes(body.node)):
-                _bind_attributes(node, given)
-            opsets = self.opsets | _opsets(function.opset_import)
-            self._bodies[key] = Graph(body, opsets, overloads=True)
+            self._bodies[key] = _body(function, given)
         return self._bodies[key]
+
+    def uncalled_functions(self) -> Iterator[tuple[str, Graph]]:
+        """The name and body of each function whose body has not been asked for. Its attributes have no values."""
+        called = {key[0] for key in self._bodies}
+        return ((key[1], _body(function, None)) for key, function in self.functions.items() if key not in called)
 
     def _check_calls(self) -> None:
         """Refuse recursion and explosive expansion before any function is entered."""
@@ -135,12 +152,31 @@ class Model:
                 self._check_tensors(self.functions[key], f"the function {key[1]!r}")
 
 
-def _bind_attributes(node: NodeProto, given: dict[str, AttributeProto]) -> None:
+def _body(function: FunctionProto, given: dict[str, AttributeProto] | None) -> Graph:
+    body = GraphProto(name="function", node=function.node, value_info=function.value_info)
+    for values, names in (body.input, function.input), (body.output, function.output):
+        for name in names:
+            values.add(name=text(name))
+    declared = {*function.attribute, *[default.name for default in function.attribute_proto]}
+    for node in list(all_nodes(body.node)):
+        _bind_attributes(node, declared, given)
+    graph = Graph(body, _opsets(function.opset_import), overloads=True)
+    graph.faults += [Fault(MALFORMED, message, None) for message in format_rules.function_faults(function)]
+    return graph
+
+
+def _bind_attributes(node: NodeProto, declared: set[str], given: dict[str, AttributeProto] | None) -> None:
+    """A faulty reference stays, to be reported at its node."""
     for position in reversed(range(len(node.attribute))):
         attribute = node.attribute[position]
-        if attribute.ref_attr_name in given:
+        reference = attribute.ref_attr_name
+        if not reference or reference not in declared or not attribute.type or format_rules.value_kinds(attribute):
+            continue
+        if given is None:
+            attribute.ClearField("ref_attr_name")
+        elif reference in given:
             name = text(attribute.name)
-            attribute.CopyFrom(given[attribute.ref_attr_name])
+            attribute.CopyFrom(given[reference])
             attribute.name = name
-        elif attribute.ref_attr_name:
+        else:
             del node.attribute[position]

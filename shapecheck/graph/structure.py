@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from onnx import SparseTensorProto, defs
+
 from shapecheck.errors import UnreadableModel
+from shapecheck.graph import dtypes
+from shapecheck.graph.format_rules import RUNS_ANYWAY, repeated
+from shapecheck.graph.operations import Operation, text
 
 if TYPE_CHECKING:
     from shapecheck.graph.graphs import Graph
+
+
+MALFORMED = "malformed-model"
 
 
 class Fault(NamedTuple):
@@ -52,11 +59,13 @@ def untangle(graph: Graph, initializers: list[str], *, nested: bool) -> None:
         _sort(graph, edges)
 
     for kind, names in ("input", graph.inputs), ("initializer", initializers):
-        for name in [name for name, count in Counter(names).items() if count > 1]:
+        for name in repeated(names):
             graph.faults.append(Fault("duplicate-tensor", f"the {kind} {name!r} is listed twice", None))
     defined = set(sources)
     missing: dict[str, int | None] = {}
-    for index, (_, inputs, outputs) in enumerate(graph.steps):
+    for index, (operation, inputs, outputs) in enumerate(graph.steps):
+        if "" in outputs and (formal := _unnamed_output(operation, outputs)):
+            graph.faults.append(Fault("bad-arity", f"{operation.op_type} needs a name for its output {formal}", index))
         for name in inputs:
             if name not in sources and name not in producers:
                 missing.setdefault(name, index)
@@ -68,6 +77,68 @@ def untangle(graph: Graph, initializers: list[str], *, nested: bool) -> None:
     graph.captures = list(missing)
     if not nested:
         graph.faults += [Fault("undefined-tensor", f"nothing defines {name!r}", i) for name, i in missing.items()]
+    for name in [name for name in graph.outputs if name not in defined] if nested else ():
+        message = f"the subgraph returns {name!r}, which it does not define; an outer tensor has to pass an Identity"
+        graph.faults.append(Fault(MALFORMED, message, None))
+
+
+def _unnamed_output(operation: Operation, outputs: list[str]) -> str | None:
+    """The first output that is left out although it is not optional."""
+    try:
+        formals = defs.get_schema(operation.op_type, operation.version or 0, operation.domain).outputs
+    except (defs.SchemaError, TypeError):
+        return None
+    single = defs.OpSchema.FormalParameterOption.Single
+    return next((formal.name for formal, name in zip(formals, outputs) if not name and formal.option == single), None)
+
+
+def check_names(graph: Graph, node_names: list[str], *, nested: bool) -> None:
+    """`node_names` are in the file's order. A node need not have one."""
+    if not graph.proto.name:
+        message = "a subgraph has no name" if nested else f"the graph has no name{RUNS_ANYWAY}"
+        graph.faults.append(Fault(MALFORMED, message, None))
+    if "" in graph.initializers:
+        graph.faults.append(Fault(MALFORMED, f"an initializer has no name{RUNS_ANYWAY}", None))
+    distinct = set(node_names)
+    if len(distinct) == len(node_names) or len(distinct - {""}) == len(node_names) - node_names.count(""):
+        return
+    # Runtimes make initializers of Constant nodes, whose names optimum repeats when it merges decoders.
+    names = [node_names[node.position] if node.operation.op_type != "Constant" else "" for node in graph.nodes]
+    if clashes := list(filter(None, repeated(names))):
+        message = f"two nodes are named {text(clashes[0])!r}"
+        message += f", and {len(clashes) - 1} more of the nodes' names repeat" * (len(clashes) > 1)
+        graph.faults.append(Fault(MALFORMED, message, names.index(clashes[0], names.index(clashes[0]) + 1)))
+
+
+def check_defaults(graph: Graph) -> None:
+    """An initializer that is also an input has to be of the input's type."""
+    for value in graph.proto.input if not graph.initializers.keys().isdisjoint(graph.inputs) else ():
+        default, kind = graph.initializers.get(value.name), value.type.WhichOneof("value")
+        if default is None or kind is None:
+            continue
+        dtype = (default.values if isinstance(default, SparseTensorProto) else default).data_type
+        declared = value.type.sparse_tensor_type if kind == "sparse_tensor_type" else value.type.tensor_type
+        sizes = [dim.dim_value if dim.HasField("dim_value") else -1 for dim in declared.shape.dim]
+        fits = len(sizes) == len(default.dims) and all([a < 0 or a == b for a, b in zip(sizes, default.dims)])
+        if declared.elem_type != dtype or (declared.HasField("shape") and not fits):
+            stated = f"{dtypes.name(declared.elem_type)}[{', '.join(['?' if n < 0 else str(n) for n in sizes])}]"
+            stated = stated if kind.endswith("tensor_type") else f"a {kind.removesuffix('_type')}"
+            message = f"the input {value.name!r} is {stated}, but its default is {dtypes.name(dtype)}{default.dims[:]}"
+            graph.faults.append(Fault(MALFORMED, message, None))
+
+
+def check_shadowing(graph: Graph, outer: list[set[str]]) -> None:
+    """No node of a subgraph may define a name that the graphs around it have defined by then."""
+    for name in [name for names in outer for name in filter(names.__contains__, graph.producers)]:
+        message = f"the tensor {name!r} is defined here and in an enclosing graph"
+        graph.faults.append(Fault("duplicate-tensor", message, graph.producers[name]))
+    if not graph.has_subgraphs:
+        return
+    defined = {*graph.inputs, *graph.initializers}
+    for operation, _, outputs in graph.steps:
+        for inner in operation.graphs:
+            check_shadowing(inner, [*outer, defined])
+        defined.update(outputs)
 
 
 def _sort(graph: Graph, edges: list[tuple[int, int]]) -> None:

@@ -18,6 +18,10 @@ def call(s: Solver, body: Graph) -> None:
     for what, given, formal in ("inputs", s.inputs, body.inputs), ("outputs", s.outputs, body.outputs):
         if len(given) > len(formal):
             s.fail("at most {} {}, not {}", len(formal), what, len(given), code=codes.BAD_ARITY)
+    if len(s.outputs) < len(body.outputs):
+        s.fail("{} outputs, not {}", len(body.outputs), len(s.outputs), code=codes.BAD_ARITY)
+    for name in [name for name in body.outputs if name in body.inputs]:
+        s.warn("a function may return its input {} by the spec, but ONNX Runtime needs an Identity", repr(name))
     host = s.host
     inner = host.enter(s.index, body, s.scope)
     arguments = {name: tensor for name, tensor in zip(body.inputs, s.inputs) if tensor}

@@ -6,6 +6,7 @@ import attrs
 
 from shapecheck.errors import UsageError
 from shapecheck.graph import Model, dtypes
+from shapecheck.graph.format_rules import FIRST_IR_WITH_DEFAULTS
 from shapecheck.solver import constants
 from shapecheck.solver.conclusions import runtime_value_count
 from shapecheck.solver.declarations import Declarations
@@ -15,10 +16,12 @@ from shapecheck.solver.inputs import Inputs
 from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.model_solver import ModelSolver
 from shapecheck.solver.named_formulas import assume_named_formulas
+from shapecheck.solver.plans import namesakes
 from shapecheck.solver.registry import load_built_in
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.signatures import LATEST_OPSETS
 from shapecheck.solver.summary import frozen_axes, summarise
+from shapecheck.solver.unvisited import unvisited_faults
 from shapecheck.symbolic import Condition, Constraints, Kind, eq, ne
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Demand
@@ -28,7 +31,6 @@ from shapecheck.typed.given import Given
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause, Origin
 
-_FIRST_IR_WITH_DEFAULTS = 4  # before it, every initializer had to be listed as an input, and was a constant
 _USUAL = Mode()
 
 
@@ -63,7 +65,7 @@ class _Attempt:
 
     def __init__(self, model: Model, given: Given, mode: Mode, hindsight: _Hindsight) -> None:
         self.model, self.given = model, given
-        self.has_defaults = model.file.proto.ir_version >= _FIRST_IR_WITH_DEFAULTS
+        self.has_defaults = model.file.proto.ir_version >= FIRST_IR_WITH_DEFAULTS
         self.inputs = inputs = Inputs(model.graph, given, mode, has_defaults=self.has_defaults)
         self._first_symbols = frozenset(inputs.symbols.origins)
         inputs.symbols.preferred = hindsight.names
@@ -186,7 +188,13 @@ class _Attempt:
             values=inputs.arrays,
             nonzero=self.nonzero,
             conditions=conditions,
-            diagnostics=(*host.diagnostics, *self._false_declarations, *_coverage(host.shared), *frozen),
+            diagnostics=(
+                *host.diagnostics,
+                *unvisited_faults(host.shared),
+                *self._false_declarations,
+                *_coverage(host.shared),
+                *frozen,
+            ),
             name=name,
         )
 
@@ -199,6 +207,7 @@ def _coverage(shared: ModelSolver) -> list[Diagnostic]:
             found.append(Diagnostic(codes.NEWER_OPSET, message))
     if unknown := shared.unknown_operators:
         message = f"no rule for {', '.join(sorted(unknown))}; what follows rests on declared types, or is unknown"
-        note = "a rule of your own can be added with --rules"
-        found.append(Diagnostic(codes.UNKNOWN_OPERATOR, message, next(iter(unknown.values())), notes=(note,)))
+        notes = [*filter(None, [namesakes(place.node.operation) for place in unknown.values()])]
+        notes.append("a rule of your own can be added with --rules")
+        found.append(Diagnostic(codes.UNKNOWN_OPERATOR, message, next(iter(unknown.values())), notes=tuple(notes)))
     return found

@@ -136,7 +136,7 @@ def test_old_ir_versions_load():
     model = parse(
         "(float[n,3] x, float[3] b) => (float[?,?] y) <float[3] b = {1,2,3}> { y = Add <broadcast = 1> (x, b) }"
     )
-    model.ir_version = 2
+    model.ir_version = 1
     del model.opset_import[:]
     model.graph.node[0].attribute[0].ClearField("type")
     report = check(model)

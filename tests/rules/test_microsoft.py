@@ -102,7 +102,7 @@ def test_what_is_unknown_of_an_operand_causes_no_error_and_no_other_type(case):
         declared = model.graph.input[position].type
         declared.tensor_type.ClearField("shape") if lost == "shape" else declared.Clear()
         report = check(model)
-        assert report.errors == [], (position, lost)
+        assert [error.code for error in report.errors] == ["malformed-model"] * (lost == "type"), (position, lost)
         for name in report.outputs:
             found, known = report.typed.facts[name], full.typed.facts[name]
             assert found.dtype in (0, known.dtype)

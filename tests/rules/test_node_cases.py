@@ -33,6 +33,7 @@ def prepare(case, is_constant, symbolic):
     model, (inputs, outputs) = onnx.ModelProto(), case.data_sets[0]
     model.CopyFrom(case.model)
     graph, feeds = model.graph, {}
+    model.ir_version = max(model.ir_version, 4)  # before it, an initializer has to be an input too
     del graph.value_info[:]
     for output in graph.output:
         output.ClearField("type")
