@@ -42,6 +42,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    try:
+        return _check_all(arguments)
+    except UsageError as error:
+        if arguments.format == "sarif":  # the step that uploads the log runs whatever the status
+            from shapecheck.report.formats import sarif
+
+            terminal.write(sarif.without_models(str(error)))
+        raise
+
+
+def _check_all(arguments: argparse.Namespace) -> int:
     if "numpy" not in sys.modules:  # a check has no use for BLAS threads, which are slow to start and unsafe to fork
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from shapecheck.cli import jobs

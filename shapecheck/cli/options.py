@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from typing import TYPE_CHECKING, NoReturn
 
 from shapecheck.cli import terminal
@@ -44,13 +45,31 @@ class Assign(argparse.Action):
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, text: object, flag: str | None = None
     ) -> None:
-        name, _, value = text.rpartition("=") if isinstance(text, str) else ("", "", "")
-        if not name:
+        entries = self.entries(text) if isinstance(text, str) else []
+        if not entries:
             raise UsageError(f"{flag} takes {self.metavar}, not {text!r}")
-        earlier = getattr(namespace, self.dest)
-        if earlier.get(name, value) != value:
-            raise UsageError(f"{flag} gives {name!r} both {earlier[name]!r} and {value!r}")
-        setattr(namespace, self.dest, earlier | {name: value})
+        for name, value in entries:
+            earlier = getattr(namespace, self.dest)
+            if earlier.get(name, value) != value:
+                raise UsageError(f"{flag} gives {name or 'the input'!r} both {earlier[name]!r} and {value!r}")
+            setattr(namespace, self.dest, earlier | {name: value})
+
+    def entries(self, text: str) -> list[tuple[str, str]]:
+        name, _, value = text.rpartition("=")
+        return [(name, value)] if name else []
+
+
+class AssignShapes(Assign):
+    """Also takes trtexec's `x:1x3,'y:0':1x2`, and a shape without a name for a model's only input."""
+
+    def entries(self, text: str) -> list[tuple[str, str]]:
+        if "=" in text:
+            return super().entries(text)
+        if ":" not in text:
+            return [("", text)] if re.match(r"[-0-9?(\[]|\w+(,|x[0-9]+x)", text) else []
+        items = [item.strip().rpartition(":") for item in text.split(",")]
+        is_whole = all(name and shape for name, _, shape in items)
+        return [(name.strip("'"), shape) for name, _, shape in items] if is_whole else []
 
 
 def positive(text: str) -> int:
@@ -70,7 +89,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_sizes(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("sizes (each may be repeated)")
     add = group.add_argument
-    add("--shape", action=Assign, dest="shapes", metavar="NAME=DIMS", help="give a tensor a shape: x=1,3,H,W")
+    shapes = "give tensors a shape: x=1,3,H,W or 'past.*=1x2x0x64'"
+    add("--shape", action=AssignShapes, dest="shapes", metavar="NAME=DIMS", help=shapes)
     add("--dim", action=Assign, dest="dims", metavar="SYMBOL=SIZE", help="pin a symbol: batch=4")
     add(
         "--value",

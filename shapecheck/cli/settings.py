@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from shapecheck.errors import UsageError
 from shapecheck.report.formats import INTERNAL
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
+
+Value = TypeVar("Value")
 
 _loaded_rules: set[str] = set()
 
@@ -60,6 +63,8 @@ class Settings(NamedTuple):
     def under(self, later: Settings) -> Settings:
         """Tables are overridden name by name, the rest whole. A symbol's size and its range override each other."""
         kept = self._replace(
+            shapes=_not_matched(self.shapes, later.shapes),
+            expect=_not_matched(self.expect, later.expect),
             dims={name: size for name, size in self.dims.items() if name not in later.supports},
             supports={name: limits for name, limits in self.supports.items() if name not in later.dims},
         )
@@ -98,6 +103,12 @@ class Settings(NamedTuple):
             map(os.path.abspath, [*(self.rules or ()), *(self.configuration_files or ())])
         )
         return report
+
+
+def _not_matched(table: Mapping[str, Value], later: Iterable[str]) -> dict[str, Value]:
+    """The entries that no later glob overrides."""
+    globs = [key for key in later if "*" in key or "?" in key]
+    return {name: value for name, value in table.items() if not any(fnmatchcase(name, glob) for glob in globs)}
 
 
 def load_rules(files: Iterable[str]) -> None:

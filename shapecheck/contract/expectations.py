@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from shapecheck.errors import UsageError
 from shapecheck.graph import dtypes
-from shapecheck.solver.inputs import read_size, split_dims
+from shapecheck.solver.given_shapes import by_tensor, split_dims
+from shapecheck.solver.inputs import read_size
 from shapecheck.symbolic import Constraints, eq, substitute
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Operand
@@ -64,8 +66,17 @@ def _known_at(typed: TypedModel, tensor: Located) -> list[Constraints]:
 
 
 def check_expectations(typed: TypedModel, expect: Mapping[str, object]) -> Iterator[Diagnostic]:
-    """A name that several bodies use holds each of those tensors to the type."""
-    for given, text in expect.items():
+    """A name that several bodies use holds each of those tensors to the type.
+
+    A glob stands for outputs; failing that for inputs, and failing that for any tensors.
+    """
+
+    def is_known(name: str) -> bool:
+        with suppress(UsageError):
+            return bool(typed.find(name))
+        return False
+
+    for given, text in by_tensor(expect, is_known, typed.outputs, typed.inputs, typed.facts).items():
         tensors, expected = typed.find(given), _read(typed, given, text)
         for name, tensor in tensors.items() if typed.runs else ():
             if differences := list(_differences(tensor.fact, expected, _known_at(typed, tensor))):

@@ -152,5 +152,5 @@ class Node:
         # The dynamo exporter lists the innermost frame last, TorchScript first.
         frames = re.findall(r'File "([^"\n]+)", line (\d+)', trace)[::-1]
         frames = frames or re.findall(r"^(.+?\.py)\((\d+)\):", trace, re.MULTILINE)
-        frames.sort(key=lambda frame: "/torch/" in frame[0])
+        frames.sort(key=lambda frame: "/torch/" in frame[0].replace("\\", "/"))
         return ":".join(frames[0]) if frames else None

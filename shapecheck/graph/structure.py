@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MALFORMED = "malformed-model"
 
+_MAX_SUGGESTIONS, _MAX_COMPARED, _MAX_SPELLING = 8, 200, 80  # comparing names is slow
+
 
 class Fault(NamedTuple):
     code: str
@@ -75,11 +77,26 @@ def untangle(graph: Graph, initializers: list[str], *, nested: bool) -> None:
             defined.add(name)
     missing |= {name: missing.get(name) for name in graph.outputs if name not in defined}
     graph.captures = list(missing)
-    if not nested:
-        graph.faults += [Fault("undefined-tensor", f"nothing defines {name!r}", i) for name, i in missing.items()]
+    if missing and not nested:
+        read = {"", *graph.outputs, *[name for _, inputs, _ in graph.steps for name in inputs]}
+        unused = [name for name in dict.fromkeys([*graph.inputs, *initializers, *producers]) if name not in read]
+        for count, (name, step) in enumerate(missing.items()):
+            hint = _suggestion(graph, name, unused[:_MAX_COMPARED]) if count < _MAX_SUGGESTIONS else ""
+            graph.faults.append(Fault("undefined-tensor", f"nothing defines {name!r}{hint}", step))
     for name in [name for name in graph.outputs if name not in defined] if nested else ():
         message = f"the subgraph returns {name!r}, which it does not define; an outer tensor has to pass an Identity"
         graph.faults.append(Fault(MALFORMED, message, None))
+
+
+def _suggestion(graph: Graph, name: str, unused: list[str]) -> str:
+    """A tensor that was renamed in one place only is now read by nothing."""
+    from difflib import get_close_matches
+
+    by_spelling = {other.lower()[-_MAX_SPELLING:]: other for other in reversed(unused)}
+    for close in map(by_spelling.get, get_close_matches(name.lower()[-_MAX_SPELLING:], by_spelling, 1)):
+        kind = "weight" if close in graph.initializers else "input" if close in graph.inputs else "tensor"
+        return f"; did you mean the unused {kind} {close!r}?"
+    return ""
 
 
 def _unnamed_output(operation: Operation, outputs: list[str]) -> str | None:

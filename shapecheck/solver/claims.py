@@ -13,7 +13,7 @@ from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.solver.witnesses import Witnesses
 from shapecheck.symbolic import Constraints, Dim, FormulaError, Kind, Symbol, Truth, eq, parse_formula, substitute
 from shapecheck.symbolic.arithmetic import Select
-from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, describe, dim_text, schema_type, symbols_in
+from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, describe_dtypes, dim_text, schema_type, symbols_in
 
 _MACHINE_MADE = re.compile(r"^unk__|_dim_\d+$|^u\d+$|\W")
 _DECIMAL = re.compile(r"\d\.\d")
@@ -98,7 +98,7 @@ class Judge:
         if isinstance(declared, OptionalFact) and not isinstance(fact, OptionalFact):
             declared = declared.element
         if len({schema_type(declared), schema_type(fact)} - {None}) > 1:
-            found, claimed = (describe(f).split("[")[0] for f in (fact, declared))
+            found, claimed = (describe_dtypes(f) for f in (fact, declared))
             return Clash(Gravity.FALSE, f"its element type is {found}, not {claimed}")
         if not isinstance(fact, Fact) or not isinstance(declared, Fact) or fact.shape is None or declared.shape is None:
             return None

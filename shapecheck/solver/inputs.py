@@ -11,6 +11,7 @@ from typing import Any
 
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.graph import Graph
+from shapecheck.solver.given_shapes import split_dims
 from shapecheck.solver.input_values import read_values
 from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.symbols import SymbolMaker
@@ -32,21 +33,7 @@ from shapecheck.typed.type_protos import read_type
 
 # A key/value cache starts out empty, so such sizes are never assumed to be positive for mere simplicity.
 _OFTEN_EMPTY = re.compile(r"past|cache|prefix|history|memory", re.IGNORECASE)
-
-
-def split_dims(text: str) -> list[str]:
-    """`1,3,max(h,w)` into its sizes; commas inside parentheses stay."""
-    parts, depth = [""], 0
-    text = text.strip()
-    for character in text[1:-1] if text[:1] + text[-1:] == "[]" else text:
-        depth += (character == "(") - (character == ")")
-        if character == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
-    if len(parts) > 1 and not all(map(str.strip, parts[:-1])):
-        raise UsageError(f"cannot read the shape {text!r}: a size is missing; write ? for an unknown one")
-    return [part.strip() for part in parts if part.strip()]
+_OTHER_BASE = re.compile(r"(?<![\w.])0[xob]", re.IGNORECASE)  # Python would read `0x10` as sixteen
 
 
 def read_size(size: Any, symbols: Symbols, new: Callable[[str], Symbol] | None = None) -> Dim | None:
@@ -57,6 +44,8 @@ def read_size(size: Any, symbols: Symbols, new: Callable[[str], Symbol] | None =
 
     if size is None or (isinstance(size, str) and size.strip() in PLACEHOLDERS):
         return None
+    if isinstance(size, str) and _OTHER_BASE.search(size) and size.strip() not in symbols.by_label:
+        raise UsageError(f"cannot read the size {size!r}: write numbers in decimal, and a shape as 1,0,10 or 1x0x10")
     found: Any
     try:
         if isinstance(size, str):

@@ -11,6 +11,7 @@ from shapecheck.solver import constants
 from shapecheck.solver.conclusions import runtime_value_count
 from shapecheck.solver.declarations import Declarations
 from shapecheck.solver.freezing import Freezer
+from shapecheck.solver.given_shapes import with_tensors_named
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.inputs import Inputs
 from shapecheck.solver.mode import Assuming, Mode
@@ -46,6 +47,7 @@ class _Hindsight:
 
 def solve(model: Model, given: Given, mode: Mode = _USUAL, name: str = "<model>") -> TypedModel:
     load_built_in()
+    given = with_tensors_named(given, model.graph) if given.shapes else given
     attempt = _Attempt(model, given, mode, hindsight := _Hindsight())
     if attempt.may_fail_by_assumption:
         careful = _Attempt(model, given, attrs.evolve(mode, assuming=mode.assuming & ~Assuming.NONZERO), hindsight)

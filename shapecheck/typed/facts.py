@@ -165,6 +165,16 @@ def describe(fact: AnyFact, spell: Spelling = dim_text) -> str:
     return f"optional({inner})" if isinstance(fact, OptionalFact) else f"map({dtypes.name(fact.key)}, {inner})"
 
 
+def describe_dtypes(fact: AnyFact) -> str:
+    """Without shapes and lengths, such as `sequence(map(int64, float32))`."""
+    if isinstance(fact, Fact):
+        return dtypes.name(fact.dtype)
+    inner = describe_dtypes(fact.element)
+    if isinstance(fact, MapFact):
+        return f"map({dtypes.name(fact.key)}, {inner})"
+    return f"{'sequence' if isinstance(fact, SequenceFact) else 'optional'}({inner})"
+
+
 def schema_type(fact: AnyFact) -> str | None:
     """The type as operator schemas write it, if it is known."""
     if isinstance(fact, Fact):

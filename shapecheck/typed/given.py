@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import attrs
 
+ONLY_INPUT = ""  # among shapes, the model's one input; no tensor can have this name
+
 
 @attrs.frozen
 class Given:

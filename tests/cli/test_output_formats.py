@@ -92,3 +92,37 @@ def test_names_that_are_not_utf8(command, model, name):
     path.write_bytes(path.read_bytes().replace(b"QQ", b"\xff\xfe").replace(b"ZZ", b"\xfd\xfe"))
     done = command(path, "--format", name)
     assert done.status == 0 or done.refused("UTF-8"), done
+
+
+def test_json_gives_the_limits_of_each_size(command, model):
+    encoder, unet, clash = command(*map(model, ["encoder", "unet", "clash"]), "--format=json", "-j1").json
+    assert encoder["sizes"]["seq"] == {"min": 1, "max": 512, "step": 1, "exact": True}
+    assert unet["sizes"]["height"] == {"min": 4, "max": None, "step": 4, "exact": True}
+    assert clash["sizes"] == {}
+    (narrowed,) = command("unet.onnx", "--format=json", "--assume=10 <= height <= 99", "--dim=width=8").json
+    assert narrowed["sizes"]["height"] == {"min": 12, "max": 96, "step": 4, "exact": True}
+    assert "width" not in narrowed["sizes"]
+
+
+def test_limits_hold_through_an_equal_size(command, model):
+    path = model(
+        """g (float[a] x, float[b] z) => (y) <int64[2] s = {-1, 3}> {
+        both = Einsum<equation = "i,i->i">(x, z)  y = Reshape(both, s) }"""
+    )
+    sizes = command(path, "--format=json").json[0]["sizes"]
+    assert sizes["a"]["min"] >= 1 and not sizes["a"]["exact"] and not sizes["b"]["exact"]
+
+
+def test_sarif_fingerprints_are_our_own_and_all_differ(command, model):
+    path = model("g (float[n] x) => (y) { [add] y = Add(one, other) }")
+    results = command(path, model("clash"), "--format=sarif", "-j1").json[0]["runs"][0]["results"]
+    prints = [item for result in results for item in result["partialFingerprints"].items()]
+    assert len(set(prints)) == len(results) == 3 and "primaryLocationLineHash" not in dict(prints)
+
+
+def test_sarif_without_any_model_is_a_log(command, repository):
+    done = command(repository, "--format=sarif")
+    ((run,),) = [log["runs"] for log in done.json]
+    (invocation,) = run["invocations"]
+    assert done.refused("found no model") and run["results"] == [] and invocation["exitCode"] == 2
+    assert "found no model" in invocation["toolExecutionNotifications"][0]["message"]["text"]

@@ -73,6 +73,8 @@ def test_wording(name, tmp_path, monkeypatch, capsys):
     [
         ("pkg.torch.onnx.stack_trace", 'File "net.py", line 3, in forward\n  File "block.py", line 12, in forward'),
         (None, "/env/torch/nn/functional.py(99): relu\nblock.py(12): forward\nnet.py(3): forward"),
+        (None, "C:\\env\\torch\\nn\\functional.py(99): relu\r\nblock.py(12): forward\r\nnet.py(3): forward"),
+        ("pkg.torch.onnx.stack_trace", 'File "block.py", line 12, in f\n  File "C:\\env\\torch\\nn.py", line 9, in g'),
     ],
 )
 def test_the_source_line_that_an_exporter_recorded(key, trace):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
+from shapecheck.contract.limits import size_limits
 from shapecheck.graph.operations import text
 from shapecheck.report.formats import PASSED, Part, View
 from shapecheck.report.formats.outcome import Outcome, matching
@@ -52,6 +53,7 @@ def to_json(outcome: Outcome, view: View) -> Object:
         "outputs": typed.outputs if typed else [],
         "tensors": _tensors(typed, view) if typed else {},
         "unresolved": typed.unresolved if typed else [],
+        "sizes": _sizes(typed) if typed else {},
         "requirements": [
             {"condition": r.condition, "node": r.node, "reason": r.reason, "on_inputs": r.on_inputs}
             for r in (typed.conditions.requirements if typed else ())
@@ -64,6 +66,13 @@ def to_json(outcome: Outcome, view: View) -> Object:
         "assumptions": [{"condition": a.condition} for a in (typed.conditions.assumptions if typed else ())],
         "supported": {name: list(limits) for name, limits in typed.supported.items()} if typed else {},
         "diagnostics": [_diagnostic(d, outcome.level(d) == "repaired") for d in outcome.diagnostics],
+    }
+
+
+def _sizes(typed: TypedModel) -> Object:
+    return {
+        symbol.label: {"min": limits.least, "max": limits.greatest, "step": limits.step, "exact": limits.is_exact}
+        for symbol, limits in size_limits(typed).items()
     }
 
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import cast
 from urllib.parse import quote
 
 import attrs
 
 from shapecheck import __version__
-from shapecheck.report.formats import PASSED, Part, View
+from shapecheck.report.formats import PASSED, UNCHECKED, Part, View
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.json import Object, dumps
 from shapecheck.report.formats.outcome import Outcome
@@ -19,6 +21,7 @@ from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_FINGERPRINT = "shapecheckPlace/v1"  # `primaryLocationLineHash` is for GitHub to compute
 
 
 @attrs.frozen
@@ -41,6 +44,12 @@ def render(outcome: Outcome, view: View) -> Findings:
     )
 
 
+def without_models(cause: str) -> str:
+    """The log of a run that could not start."""
+    findings = Findings([], [{"level": "error", "message": _message(printable(cause))}])
+    return "".join(document([Part("", UNCHECKED, cause, findings)], View()))
+
+
 def _message(text: str) -> dict[str, str]:
     """In SARIF, `{0}` is a placeholder and `[text](target)` a link."""
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
@@ -56,8 +65,17 @@ def _result(diagnostic: Diagnostic, level: str, location: Object, uri: str) -> O
         "level": level,
         "message": _message(whole_message(diagnostic)),
         "locations": [location],
-        "partialFingerprints": {"primaryLocationLineHash": hashlib.sha256(identity.encode()).hexdigest()[:32]},
+        "partialFingerprints": {_FINGERPRINT: hashlib.sha256(identity.encode()).hexdigest()[:32]},
     }
+
+
+def _told_apart(results: list[Object]) -> Iterator[Object]:
+    """Nodes may share a name, and one node may have several faults of a kind: such results are numbered."""
+    seen: Counter[str] = Counter()
+    for result in results:
+        digest = cast("dict[str, str]", result["partialFingerprints"])[_FINGERPRINT]
+        seen[digest] += 1
+        yield result | {"partialFingerprints": {_FINGERPRINT: f"{digest}:{seen[digest]}"}}
 
 
 def _rule(name: str) -> Object:
@@ -75,7 +93,7 @@ def _rule(name: str) -> Object:
 
 def document(parts: Iterable[Part[Findings]], view: View) -> Iterator[str]:
     done = list(parts)
-    results = [result for part in done for result in part.body.results]
+    results = list(_told_apart([result for part in done for result in part.body.results]))
     failures = [failure for part in done for failure in part.body.failures]
     rules = [_rule(name) for name in sorted({str(result["ruleId"]) for result in results})]
     invocation = {

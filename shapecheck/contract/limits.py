@@ -1,0 +1,56 @@
+"""The least and greatest value of each input size, and its step: what a server's or a compiler's profile asks for."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from math import inf
+
+import attrs
+
+from shapecheck.symbolic import Condition, Constraints, Symbol
+from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
+from shapecheck.typed.facts import symbols_in, type_only
+from shapecheck.typed.model import TypedModel
+
+
+@attrs.frozen
+class Limits:
+    """Every value that works is `least` plus a multiple of `step`. If `is_exact`, the size need meet nothing else."""
+
+    least: int
+    greatest: int | None
+    step: int
+    is_exact: bool
+
+
+def size_limits(typed: TypedModel) -> dict[Symbol, Limits]:
+    """For the sizes in the inputs' shapes, in a request that is not empty. None has any if the model cannot run."""
+    symbols = symbols_in(tuple([type_only(typed.graph.facts[name]) for name in typed.inputs]))
+    sizes = sorted([symbol for symbol in symbols if symbol.is_input], key=lambda symbol: symbol.serial)
+    needs = [*[r.formula for r in typed.conditions.requirements if r.on_inputs], *typed.conditions.stated]
+    needs += [nonzero for size in sizes if size in typed.nonzero and isinstance(nonzero := size >= 1, Condition)]
+    known = Constraints()
+    if not typed.runs or not all(map(known.learn, needs)):
+        return {}
+    by_size: dict[Symbol, list[Condition]] = {size: [] for size in sizes}
+    for need in needs:
+        for size in need.symbols & by_size.keys():
+            by_size[size].append(need)
+    return {size: _limits(size, own, known, not typed.conditions.unchecked) for size, own in by_size.items()}
+
+
+def _limits(size: Symbol, needs: list[Condition], known: Constraints, is_all_checked: bool) -> Limits:
+    low, high = known.bounds(size)
+    allowed, solved = IntegerSet.between(max(low, 0), high), 0
+    for need in needs:
+        with suppress(Unsolvable):
+            if len(need.symbols) == 1:
+                allowed &= solutions(need)
+                solved += 1
+    if isinstance(twin := known.compact(known.simplify(size)), Symbol):  # a size that this one has to equal
+        with suppress(Unsolvable):
+            allowed &= known.prover.domain(twin)
+    step, remainder = allowed.residue()
+    has_no_gap = IntegerSet.between(allowed.low, allowed.high, step, 1 << remainder) <= allowed
+    greatest = None if allowed.high == inf else int(allowed.high)
+    return Limits(int(allowed.low), greatest, step, is_all_checked and has_no_gap and solved == len(needs))
