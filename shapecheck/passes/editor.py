@@ -9,8 +9,8 @@ from typing import TypeAlias
 import attrs
 
 from shapecheck.graph import Graph, Model, Operation, dtypes
-from shapecheck.graph.weights import Array
-from shapecheck.passes.forgetting import element_types_only, untyped
+from shapecheck.graph.weights import Array, Weight
+from shapecheck.passes.forgetting import element_types_only, untyped, weight_type
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.facts import NOTHING, AnyFact, Fact, fill
 from shapecheck.typed.graphs import TypedGraph, TypedNode
@@ -55,6 +55,12 @@ class Editor(Scope):
         name = self._define(hint, Fact(dtypes.from_numpy(array.dtype), array.shape))
         self.constants[name] = array
         return name
+
+    def make_constant(self, name: str, data: Weight | Array) -> None:
+        """Of an output of the node that the rule is looking at, which then has to give that name as its outcome."""
+        self.constants[name] = data
+        if (shape := self.shape(name)) is None or not all([type(size) is int for size in shape]):
+            self.facts[name] = weight_type(data)
 
     def remove(self, node: TypedNode) -> None:
         """Take back a node of this graph that nothing is going to read."""

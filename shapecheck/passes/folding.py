@@ -11,7 +11,6 @@ from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array, Weight
 from shapecheck.passes.dispatch import attributes_of, inputs_of, kernel_of, outputs_of, refusal
 from shapecheck.passes.editor import Editor, Outcome, rewrite
-from shapecheck.passes.forgetting import weight_type
 from shapecheck.passes.inlining import taken_branch
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.facts import AnyFact, Fact, is_plain
@@ -39,9 +38,7 @@ def fold(typed: TypedModel, may_compute: Callable[[Scope, TypedNode], bool] = la
             return taken_branch(edit, node)
         for name, result in zip(node.outputs, results):
             if name:
-                edit.constants[name] = result
-                if edit.dims(name) is None or not is_plain(edit.shape(name)):
-                    edit.facts[name] = weight_type(result)
+                edit.make_constant(name, result)
         return node.outputs
 
     return rewrite(typed, rule)

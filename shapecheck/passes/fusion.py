@@ -33,7 +33,10 @@ def fuse(typed: TypedModel) -> TypedModel:
 
 
 def _first_fusion(edit: Editor, node: TypedNode) -> Outcome:
-    return next((fused for fusion in _FUSIONS.get(node.op, ()) for fused in fusion(edit, node)), None)
+    for fusion in _FUSIONS.get(node.op, ()):
+        if fused := next(fusion(edit, node), None):
+            return fused
+    return None
 
 
 def _half_of_x_times(gate: Pattern) -> Pattern:

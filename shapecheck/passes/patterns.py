@@ -48,12 +48,13 @@ def matches(scope: Scope, pattern: Pattern, tensor: str, captures: Captures | No
         node = scope.producer(tensor)
         if not node or node.op != pattern.op or node.outputs[0] != tensor or len(node.inputs) < len(pattern.inputs):
             return
-        if not _broadcasts_plainly(scope, node):
+        if pattern.name and captures.get(pattern.name, tensor) != tensor:
             return
-        for named in matches(scope, pattern.name, tensor, captures) if pattern.name else [captures]:
-            yield from _all_match(scope, pattern.inputs, node.inputs, named)
-            if pattern.op in _COMMUTATIVE:
-                yield from _all_match(scope, pattern.inputs, node.inputs[::-1], named)
+        named = {**captures, pattern.name: tensor} if pattern.name else captures
+        for inputs in (node.inputs, node.inputs[::-1])[: 1 + (pattern.op in _COMMUTATIVE)]:
+            for found in _all_match(scope, pattern.inputs, inputs, named):
+                if _broadcasts_plainly(scope, node):
+                    yield found
     elif _is_about(scope, tensor, pattern):
         yield captures
 

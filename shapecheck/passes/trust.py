@@ -9,13 +9,14 @@ import networkx as nx
 
 from shapecheck.contract.admission import Admission
 from shapecheck.graph import Node
+from shapecheck.passes.dispatch import kernel_of
 from shapecheck.passes.forgetting import element_types_only, with_element_types_inside, without_sizes
 from shapecheck.symbolic import Symbol, Truth, symbols_of
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.typed.conditions import Conditions
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import symbols_in
-from shapecheck.typed.graphs import TypedGraph, TypedNode, Verdict
+from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
 
 
@@ -77,7 +78,7 @@ def _with_nodes_that_must_run(graph: TypedGraph, unchecked: set[Node]) -> TypedG
     """Only running a node with an unchecked condition tests it, even if no more than its shape is needed."""
 
     def marked(node: TypedNode) -> TypedNode:
-        if node.source not in unchecked or node.verdict is Verdict.NO_RULE:  # nothing is known of that one's results
+        if node.source not in unchecked or not (node.bodies or kernel_of(node)):
             return node
         bodies = {key: _with_nodes_that_must_run(body, unchecked) for key, body in node.bodies.items()}
         return attrs.evolve(node, bodies=bodies, must_run=True)

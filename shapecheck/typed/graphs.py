@@ -54,7 +54,8 @@ class TypedNode:
     @property
     def op(self) -> str:
         """The operator's name, after its domain if it has one."""
-        return self.operation.qualified_name
+        operation = self.operation
+        return operation.qualified_name if operation.domain else operation.op_type
 
     @property
     def attributes(self) -> Mapping[str, Any]:

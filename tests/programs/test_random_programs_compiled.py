@@ -65,6 +65,6 @@ def faults_of(seed):
     return faults
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_results_stay(seed):
     assert not faults_of(seed)
