@@ -11,7 +11,7 @@ OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not
 def _fields(message):
     for field, value in message.ListFields():
         yield message, field, value
-        for item in (value if field.is_repeated else [value]) if field.message_type else []:
+        for item in (value if hasattr(value, "extend") else [value]) if field.message_type else []:
             yield from _fields(item)
 
 
@@ -37,9 +37,9 @@ def damaged(model, rng):
     names = ["", *[name for node in copy.graph.node for name in [*node.input, *node.output]]]
     for message, field, value in rng.sample(fields, min(rng.randrange(1, 4), len(fields))):
         with contextlib.suppress(ValueError, IndexError):  # a number that the field cannot hold
-            if rng.random() < 0.15 or (field.message_type and not field.is_repeated):
+            if rng.random() < 0.15 or (field.message_type and not hasattr(value, "extend")):
                 message.ClearField(field.name)
-            elif not field.is_repeated:
+            elif not hasattr(value, "extend"):
                 setattr(message, field.name, _other(field, value, names, rng))
             elif field.message_type or rng.random() < 0.3:
                 value.append(rng.choice(value)) if rng.random() < 0.5 else value.pop()

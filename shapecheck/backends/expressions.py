@@ -123,8 +123,8 @@ class Operands:
         op, inputs, attributes = node.op, inputs_of(node), node.attributes
         if op in _INFIX and not attributes and (op != "Div" or self.scope.dtype(inputs[0]) in _DIVISIBLE):
             left, right = inputs
-            number = self._number(right)
-            first = "" if number or op == "Div" else self._number(left)
+            number = self._number(right, left)
+            first = "" if number or op == "Div" else self._number(left, right)
             return f"{first or self.tensor(left)} {_INFIX[op]} {number or self.tensor(right)}"
         if op in _PREFIX:
             return _PREFIX[op] + self.tensor(inputs[0])
@@ -137,7 +137,9 @@ class Operands:
             return f"{self.tensor(inputs[0])}[{subscript}]"
         return ""
 
-    def _number(self, name: str) -> str:
+    def _number(self, name: str, partner: str) -> str:
+        if not self.scope.rank(partner) and self.scope.dtype(name) in (dtypes.FLOAT, dtypes.INT32):
+            return ""  # NumPy 1 widens a scalar that meets a Python number
         if self.scope.dtype(name) not in _LITERAL_TYPES or (elements := self._elements(name)) is None or elements.ndim:
             return ""
         if self.scope.is_constant(name):

@@ -25,7 +25,7 @@ Device: TypeAlias = Any  # a torch.device, its name, or None
 TORCH_DTYPES = frozenset(
     np.dtype(name)
     for name in (
-        *(np.bool, np.uint8, np.int8, np.int16, np.int32, np.int64),
+        *(np.bool_, np.uint8, np.int8, np.int16, np.int32, np.int64),
         *(np.float16, np.float32, np.float64, np.complex64, np.complex128),
         ml_dtypes.bfloat16,
     )

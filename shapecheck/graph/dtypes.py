@@ -5,10 +5,33 @@ from __future__ import annotations
 import re
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper
 
+# The types that NumPy lacks, by their names in ml_dtypes. An older onnx omits some, and widens the others.
+_NARROW_NAMES = {
+    16: "bfloat16",
+    17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz",
+    19: "float8_e5m2",
+    20: "float8_e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4_e2m1fn",
+    24: "float8_e8m0fnu",
+    25: "uint2",
+    26: "int2",
+    27: "float6_e2m3fn",
+    28: "float6_e3m2fn",
+}
+NARROW: dict[int, np.dtype[Any]] = {
+    number: np.dtype(getattr(ml_dtypes, name)) for number, name in _NARROW_NAMES.items()
+}
+_NARROW_NUMBERS = {dtype: number for number, dtype in NARROW.items()}
+
 SCHEMA_NAMES: dict[int, str] = {number: name.lower() for name, number in TensorProto.DataType.items() if number}
+SCHEMA_NAMES |= {23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2", 27: "float6e2m3", 28: "float6e3m2"}
 NAMES = SCHEMA_NAMES | {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
 BY_NAME = {name: number for names in (SCHEMA_NAMES, NAMES) for number, name in names.items()}
 
@@ -38,7 +61,7 @@ def byte_size(dtype: int, count: Any) -> Any:
 
 def field_of(dtype: int) -> str:
     """The TensorProto field that holds elements of this type when there is no raw data."""
-    return helper.tensor_dtype_to_field(dtype)
+    return "int32_data" if dtype in NARROW else helper.tensor_dtype_to_field(dtype)
 
 
 def entry_count(dtype: int, count: int) -> int:
@@ -49,11 +72,11 @@ def entry_count(dtype: int, count: int) -> int:
 
 
 def to_numpy(dtype: int) -> np.dtype[Any]:
-    return helper.tensor_dtype_to_np_dtype(dtype)
+    return NARROW[dtype] if dtype in NARROW else helper.tensor_dtype_to_np_dtype(dtype)
 
 
 def from_numpy(dtype: np.dtype[Any]) -> int:
-    return STRING if dtype.kind in "OSU" else helper.np_dtype_to_tensor_dtype(dtype)
+    return STRING if dtype.kind in "OSU" else _NARROW_NUMBERS.get(dtype) or helper.np_dtype_to_tensor_dtype(dtype)
 
 
 def integer_range(dtype: int) -> tuple[int, int]:

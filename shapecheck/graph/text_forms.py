@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from shapecheck.errors import LimitExceeded, UnreadableModel
+from shapecheck.graph import elements
 
 TEXT_FORMATS = {
     **dict.fromkeys([".onnxtxt", ".onnxtext"], "onnxtxt"),
@@ -109,7 +110,7 @@ def _elements(tensor: Any) -> Any:
     """The same whichever field holds them."""
     if tensor.data_location != tensor.EXTERNAL and tensor.data_type != tensor.STRING:
         try:
-            return onnx.numpy_helper.to_array(tensor).tobytes()
+            return elements.from_proto(tensor).tobytes()
         except (ValueError, TypeError, KeyError):
             pass
     return [getattr(tensor, name)[:] for name in sorted(_ELEMENTS)]

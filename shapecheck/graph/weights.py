@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import SparseTensorProto, TensorProto, numpy_helper
+from onnx import SparseTensorProto, TensorProto
 
 from shapecheck.errors import FileChanged, UnreadableModel
-from shapecheck.graph import dtypes, external, wire
+from shapecheck.graph import dtypes, elements, external, wire
 from shapecheck.graph.files import ModelFile
 from shapecheck.graph.operations import text
 
@@ -131,7 +131,7 @@ def read_array(source: ModelFile, tensor: TensorProto) -> Array:
             return _read_external(source, tensor)
         if note := skipped(source, tensor):
             return _read_skipped(source, tensor, note)
-        return numpy_helper.to_array(tensor)
+        return elements.from_proto(tensor)
     except FileChanged:
         raise
     except (UnreadableModel, DecodeError, OSError, ValueError, TypeError, KeyError, OverflowError) as error:
@@ -148,7 +148,7 @@ def _read_external(source: ModelFile, tensor: TensorProto) -> Array:
     if problem := fault(source, tensor):
         raise UnreadableModel(problem)
     length = dtypes.byte_size(tensor.data_type, prod(tensor.dims))
-    return _typed(holder.read(external.byte_count(given, "offset") if length else 0, length), tensor)
+    return elements.from_bytes(holder.read(external.byte_count(given, "offset") if length else 0, length), tensor)
 
 
 def _read_skipped(source: ModelFile, tensor: TensorProto, note: Skipped) -> Array:
@@ -157,18 +157,11 @@ def _read_skipped(source: ModelFile, tensor: TensorProto, note: Skipped) -> Arra
     if not note.raw_start:
         with source.open() as file:
             stored = TensorProto.FromString(wire.read(file, note.start, note.end))
-        return numpy_helper.to_array(stored).reshape(tensor.dims)
+        return elements.from_proto(stored).reshape(tensor.dims)
     length = dtypes.byte_size(tensor.data_type, prod(tensor.dims))
     if source.original:
-        return _typed(source.original.read(note.raw_start, length), tensor)
-    return _typed(np.frombuffer(source.data or b"", np.uint8, length, note.raw_start), tensor)
-
-
-def _typed(data: Array, tensor: TensorProto) -> Array:
-    dtype, dims = tensor.data_type, tuple(tensor.dims)
-    if dtypes.bits(dtype) % 8:
-        return numpy_helper.to_array(TensorProto(data_type=dtype, dims=dims, raw_data=data.tobytes()))
-    return data.view(dtypes.to_numpy(dtype)).reshape(dims)
+        return elements.from_bytes(source.original.read(note.raw_start, length), tensor)
+    return elements.from_bytes(np.frombuffer(source.data or b"", np.uint8, length, note.raw_start), tensor)
 
 
 def densify(sparse: SparseTensorProto, values: Array, indices: Array) -> Array:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
+import ml_dtypes
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy array or scalar, or a torch tensor
@@ -14,18 +16,29 @@ Floats: TypeAlias = Sequence[float]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NUMPY_TYPES = (np.ndarray, np.generic)
+_IS_NUMPY_1 = np.__version__.startswith("1.")
+_NUMPY = importlib.import_module("array_api_compat.numpy") if _IS_NUMPY_1 else np
 
 
 def namespace(x: Array) -> Any:
     """The array API namespace of x. NumPy 2 is one by itself."""
-    return np if isinstance(x, NUMPY_TYPES) else _compat_namespace()
+    return _NUMPY if isinstance(x, NUMPY_TYPES) else _torch_namespace()
 
 
 @functools.cache
-def _compat_namespace() -> Any:
+def _torch_namespace() -> Any:
     import array_api_compat.torch
 
     return array_api_compat.torch
+
+
+def is_numpy(x: Array) -> bool:
+    return isinstance(x, NUMPY_TYPES)
+
+
+def device(x: Array) -> Any:
+    """NumPy 1 has no such attribute."""
+    return None if isinstance(x, NUMPY_TYPES) else x.device
 
 
 def as_floats(x: Array) -> tuple[float, ...]:
@@ -69,21 +82,21 @@ def as_float32(x: Array) -> Array:
 
 def beside(like: Array, values: Any, dtype: Any = None) -> Array:
     """Python or NumPy values as an array of like's library, on its device."""
-    return namespace(like).asarray(values, dtype=dtype, device=like.device)
+    return namespace(like).asarray(values, dtype=dtype, device=device(like))
 
 
 def arange(like: Array, count: int) -> Array:
     xp = namespace(like)
-    return xp.arange(count, dtype=xp.int64, device=like.device)
+    return xp.arange(count, dtype=xp.int64, device=device(like))
 
 
 def full(like: Array, shape: Ints, value: Any) -> Array:
-    return namespace(like).full(tuple(shape), value, dtype=like.dtype, device=like.device)
+    return namespace(like).full(tuple(shape), value, dtype=like.dtype, device=device(like))
 
 
 def copy(x: Array) -> Array:
     """A writable copy in row-major order, so that reshaping it gives a view."""
-    result = namespace(x).empty(x.shape, dtype=x.dtype, device=x.device)
+    result = namespace(x).empty(x.shape, dtype=x.dtype, device=device(x))
     result[...] = x
     return result
 
@@ -96,6 +109,11 @@ def extreme(x: Array, *, highest: bool) -> Any:
         return highest
     limits = namespace(x).iinfo(x.dtype)
     return limits.max if highest else limits.min
+
+
+def largest_finite(like: Array, dtype: Any) -> float:
+    """Of a floating type of like's library. NumPy's own `finfo` does not know the narrow ones."""
+    return float((ml_dtypes if is_numpy(like) else namespace(like)).finfo(dtype).max)
 
 
 def normal_axis(axis: int, rank: int) -> int:
@@ -112,6 +130,11 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
 def on_axis(vector: Array, axis: int, rank: int) -> Array:
     """A vector shaped to broadcast along one axis of a tensor of this rank."""
     return vector.reshape((-1, *[1] * (rank - 1 - normal_axis(axis, rank))))
+
+
+def transposed(x: Array) -> Array:
+    """Each matrix of x transposed, as a view. NumPy 1 has no `mT`."""
+    return x.swapaxes(-1, -2)
 
 
 def padded(x: Array, before: Ints, after: Ints, value: Any = 0) -> Array:
@@ -133,6 +156,11 @@ def is_half(x: Array) -> bool:
     return bool(x.dtype.itemsize < 4 and is_float(x))
 
 
+def _grows_by_itself(x: Array) -> bool:
+    """NumPy 1 makes a float64 of a float32 scalar that meets a Python number."""
+    return _IS_NUMPY_1 and x.ndim == 0 and x.dtype == np.float32
+
+
 def widened(function: Function) -> Function:
     """Compute in float32 when the first input is a narrower float, and round once at the end.
 
@@ -141,7 +169,7 @@ def widened(function: Function) -> Function:
 
     @functools.wraps(function)
     def wrapper(x: Array, *inputs: Any, **attributes: Any) -> Any:
-        if not is_half(x):
+        if not is_half(x) and not _grows_by_itself(x):
             return function(x, *inputs, **attributes)
         wide = (as_float32(i) if hasattr(i, "dtype") and is_half(i) else i for i in (x, *inputs))
         results = function(*wide, **attributes)

@@ -21,6 +21,7 @@ from shapecheck.kernels.arrays import (
     padded,
     specialisable,
     specialises,
+    transposed,
     widened,
 )
 from shapecheck.kernels.casting import dtype_for
@@ -123,7 +124,7 @@ def _attend_in_pieces(
 def _attend_in_place(query: Array, key: Array, value: Array, bias: Array, zeroed: Zeroed) -> Array:
     # The heads that share a key are more rows for it. Normalizing the result is cheaper than the scores.
     rows, heads, keys = (*key.shape[:2], -1), query.shape[:3], key.shape[2]
-    scores = query.reshape((*rows, query.shape[3])) @ key.mT
+    scores = query.reshape((*rows, query.shape[3])) @ transposed(key)
     if bias is not None:
         scores = scores.reshape((*heads, keys))  # this may be a copy, so only its result is used from here on
         scores += bias
@@ -146,7 +147,7 @@ def attention_stages(
 ) -> list[Array]:
     """The scores: as multiplied, capped, biased and normalized. `precision` is the dtype that Softmax works in."""
     xp = namespace(query)
-    product = (query * scale) @ key.mT
+    product = (query * scale) @ transposed(key)
     capped = softcap * xp.tanh(product / softcap) if softcap else product
     biased = capped if bias is None else capped + bias
     logits = biased if precision is None else astype(biased, precision)

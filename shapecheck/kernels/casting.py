@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 
-from shapecheck.kernels.arrays import Array, astype, namespace
+from shapecheck.graph import dtypes
+from shapecheck.kernels.arrays import Array, astype, is_numpy, largest_finite, namespace
 from shapecheck.kernels.registry import kernel
 
 RoundMode: TypeAlias = Literal["up", "down", "nearest"]
@@ -19,9 +20,8 @@ _SATURATING = frozenset(
 
 def dtype_for(like: Array, element_type: int) -> Any:
     """The dtype in like's library for an ONNX element type."""
-    dtype = helper.tensor_dtype_to_np_dtype(element_type)
-    xp = namespace(like)
-    return dtype if xp is np else getattr(xp, dtype.type.__name__)
+    dtype = dtypes.to_numpy(element_type)
+    return dtype if is_numpy(like) else getattr(namespace(like), dtype.type.__name__)
 
 
 @kernel("Cast", since=6)
@@ -29,7 +29,7 @@ def cast(x: Array, *, to: int, saturate: int = 1, round_mode: RoundMode = "up") 
     dtype = dtype_for(x, to)
     if x.dtype == dtype:
         return x
-    if namespace(x) is not np:
+    if not is_numpy(x):
         return astype(x, dtype)
     x = np.asarray(x)
     if to == TensorProto.STRING:
@@ -38,18 +38,21 @@ def cast(x: Array, *, to: int, saturate: int = 1, round_mode: RoundMode = "up") 
         x = _parse(x, dtype)
     elif x.dtype.isbuiltin != 1 and dtype.isbuiltin != 1:
         x = x.astype(np.float32)  # the narrow types do not all convert to one another
-    if to == TensorProto.FLOAT8E8M0:
+    if to == dtypes.BY_NAME["float8e8m0"]:
+        if not hasattr(numpy_helper, "to_float8e8m0"):
+            raise ValueError("a cast to float8e8m0 needs onnx 1.19 or later")
         return numpy_helper.to_float8e8m0(x, bool(saturate), round_mode).astype(dtype)
     if saturate and to in _SATURATING:
-        return numpy_helper.saturate_cast(x, dtype)
+        largest = largest_finite(x, dtype)
+        x = np.clip(x, -largest, largest)
     return x.astype(dtype)
 
 
 @kernel("CastLike")
 def cast_like(x: Array, target: Array, *, saturate: int = 1, round_mode: RoundMode = "up") -> Array:
-    if namespace(x) is not np:
+    if not is_numpy(x):
         return astype(x, target.dtype)
-    return cast(x, to=helper.np_dtype_to_tensor_dtype(target.dtype), saturate=saturate, round_mode=round_mode)
+    return cast(x, to=dtypes.from_numpy(target.dtype), saturate=saturate, round_mode=round_mode)
 
 
 @kernel("BitCast")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from shapecheck.kernels.arrays import Array, Ints, full, namespace, on_axis, specialisable, widened
+from shapecheck.kernels.arrays import Array, Ints, device, full, namespace, on_axis, specialisable, transposed, widened
 from shapecheck.kernels.linear import finish
 from shapecheck.kernels.movement import pad
 from shapecheck.kernels.registry import kernel
@@ -48,7 +48,7 @@ def convolve(
         columns = source[taps[0]]
     else:
         shape = (*x.shape[:2], len(taps), *window.counts)
-        columns = namespace(x).empty(shape, dtype=x.dtype, device=x.device)
+        columns = namespace(x).empty(shape, dtype=x.dtype, device=device(x))
         for index, tap in enumerate(taps):
             columns[:, :, index] = source[tap]
     return finish(filter_columns(columns, weight, bias, window.counts, group), None, residual, activation)
@@ -115,7 +115,7 @@ def spread(x: Array, weight: Array, strides: Ints, dilations: Ints, group: int) 
     batch, channels, *counts = x.shape
     taps = math.prod(weight.shape[2:])
     sizes = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(counts, strides, weight.shape[2:], dilations)]
-    filters = weight.reshape((group, channels // group, weight.shape[1] * taps)).mT
+    filters = transposed(weight.reshape((group, channels // group, weight.shape[1] * taps)))
     columns = filters @ x.reshape((batch, group, channels // group, math.prod(counts)))
     columns = columns.reshape((batch, group * weight.shape[1], taps, *counts))
     return _overlap_add(columns, slide(sizes, weight.shape[2:], strides, dilations), sizes)

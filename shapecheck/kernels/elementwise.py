@@ -8,7 +8,6 @@ import operator
 from collections.abc import Callable
 from typing import Literal
 
-import ml_dtypes
 import numpy as np
 
 from shapecheck.kernels.arrays import (
@@ -16,6 +15,7 @@ from shapecheck.kernels.arrays import (
     astype,
     beside,
     is_float,
+    largest_finite,
     namespace,
     specialisable,
     specialises,
@@ -228,7 +228,7 @@ def clip_to_finite(x: Array, min: Array = None, max: Array = None) -> Array:
     """A bound that is left out is the type's own, so an infinity does not pass it."""
     if not is_float(x) or (min is not None and max is not None):
         return clip(x, min, max)
-    largest = float((ml_dtypes if namespace(x) is np else namespace(x)).finfo(x.dtype).max)
+    largest = largest_finite(x, x.dtype)
     return clip(x, -largest if min is None else min, largest if max is None else max)
 
 

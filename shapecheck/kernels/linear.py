@@ -5,10 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from shapecheck.kernels.activation import gelu, relu
-from shapecheck.kernels.arrays import Array, as_index, astype, full, namespace, specialisable, widened
+from shapecheck.kernels.arrays import (
+    Array,
+    as_index,
+    astype,
+    full,
+    is_numpy,
+    namespace,
+    specialisable,
+    transposed,
+    widened,
+)
 from shapecheck.kernels.registry import kernel
 
 # What `dense` and `conv` can apply to their result.
@@ -59,7 +67,7 @@ def gemm(
     transB: int = 0,
     broadcast: int = 0,
 ) -> Array:
-    y = dense(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
+    y = dense(transposed(a) if transA and a.ndim > 1 else a, transposed(b) if transB else b)
     if alpha != 1:
         y = y * alpha
     if c is not None and beta != 0:
@@ -71,7 +79,7 @@ def gemm(
 @widened
 def einsum(*inputs: Array, equation: str) -> Array:
     xp = namespace(inputs[0])
-    options = {"optimize": len(inputs) > 1} if xp is np else {}
+    options = {"optimize": len(inputs) > 1} if is_numpy(inputs[0]) else {}
     return astype(xp.einsum(equation.replace(" ", ""), *inputs, **options), inputs[0].dtype)
 
 
@@ -85,7 +93,7 @@ def det(x: Array) -> Array:
 @widened
 def grouped_matmul(x: Array, weights: Array, groups: Array, bias: Array = None, *, transB: int = 0) -> Array:
     xp = namespace(x)
-    weights = weights.mT if transB else weights
+    weights = transposed(weights) if transB else weights
     y = full(x, (*groups.shape, weights.shape[-1]), 0)
     for group in xp.unique_values(as_index(groups)).tolist():
         rows, choices = xp.nonzero(groups == group)

@@ -6,8 +6,8 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from onnx import helper
 
+from shapecheck.graph import dtypes
 from shapecheck.kernels.arrays import (
     Array,
     arange,
@@ -16,6 +16,7 @@ from shapecheck.kernels.arrays import (
     beside,
     full,
     is_float,
+    is_numpy,
     namespace,
     on_axis,
 )
@@ -47,7 +48,7 @@ def _centered(x: Array, zero_point: Array, axis: int, block_size: int = 0) -> Ar
 def saturated(steps: Array, zero_point: Array, dtype: Any) -> Array:
     """Round to even, shift by the zero point and clamp to an integer type."""
     xp = namespace(steps)
-    limits = (ml_dtypes if xp is np else xp).iinfo(dtype)  # NumPy's own does not know the 2- and 4-bit types
+    limits = (ml_dtypes if is_numpy(steps) else xp).iinfo(dtype)  # NumPy's own does not know the 2- and 4-bit types
     steps = xp.round(steps)
     if zero_point is not None:
         steps = steps + astype(zero_point, steps.dtype)
@@ -77,7 +78,7 @@ def quantize(
         return saturated(steps, zero_point, dtype)
     if zero_point is not None:
         steps = steps + as_float32(zero_point)
-    return cast(steps, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), saturate=saturate)
+    return cast(steps, to=dtypes.from_numpy(np.dtype(dtype)), saturate=saturate)
 
 
 @kernel("DequantizeLinear", domain=MICROSOFT)
@@ -94,7 +95,7 @@ def dynamic_quantize(x: Array) -> tuple[Array, Array, Array]:
     xp = namespace(x)
     seen = full(x, [1], 0) if 0 in x.shape else x
     low, high = clip(xp.min(seen), None, 0), clip(xp.max(seen), 0)
-    scale = xp.where(high == low, 1.0, (high - low) / 255)
+    scale = as_float32(xp.where(high == low, 1.0, (high - low) / 255))
     zero_point = saturated(-low / scale, None, xp.uint8)
     return saturated(x / scale, zero_point, xp.uint8), scale, zero_point
 

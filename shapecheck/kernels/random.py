@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
-from onnx.helper import tensor_dtype_to_np_dtype
 
+from shapecheck.graph import dtypes
 from shapecheck.kernels.activation import softmax
 from shapecheck.kernels.arrays import Array, Ints, astype, beside, first, namespace
 from shapecheck.kernels.registry import kernel
@@ -18,7 +18,7 @@ def _generator(seed: float | None) -> np.random.RandomState:
 
 
 def _typed(values: Array, dtype: int, like: Array = None) -> Array:
-    return np.asarray(values).astype(tensor_dtype_to_np_dtype(dtype) if dtype else like.dtype)
+    return np.asarray(values).astype(dtypes.to_numpy(dtype) if dtype else like.dtype)
 
 
 @kernel("RandomNormal", host=True, foldable=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from shapecheck.kernels.activation import named_activation
-from shapecheck.kernels.arrays import Array, Floats, first, full, namespace, widened
+from shapecheck.kernels.arrays import Array, Floats, first, full, namespace, transposed, widened
 from shapecheck.kernels.elementwise import clip as clip_to
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.movement import identity
@@ -53,7 +53,7 @@ def _unroll(
     (steps, batch), directions = x.shape[:2], weight.shape[0]
     y, finals = full(x, (steps, directions, batch, size), 0), []
     for way in range(directions):
-        projected = dense(x, weight[way].mT, bias[way])
+        projected = dense(x, transposed(weight[way]), bias[way])
         states = tuple(full(x, (batch, size), 0) if state is None else state[way] for state in initial)
         for step in reversed(range(steps)) if way or direction == "reverse" else range(steps):
             following = cell(way, projected[step], states)
@@ -90,7 +90,7 @@ def rnn(
     functions = _activations(activations, activation_alpha, activation_beta)
 
     def cell(way: int, projected: Array, states: States) -> States:
-        return (functions[way](_limited(projected + states[0] @ recurrence[way].mT, clip)),)
+        return (functions[way](_limited(projected + states[0] @ transposed(recurrence[way]), clip)),)
 
     bias, size = sum(_biases(bias, weight)), recurrence.shape[2]
     return first(outputs, *_unroll(cell, x, weight, bias, lengths, (hidden,), size, direction, layout))
@@ -122,7 +122,7 @@ def gru(
 
     def cell(way: int, projected: Array, states: States) -> States:
         def recur(state: Array, part: slice) -> Array:
-            return state @ recurrence[way, part].mT + recurrence_bias[way, part]
+            return state @ transposed(recurrence[way, part]) + recurrence_bias[way, part]
 
         (state,), (gate, propose) = states, functions[2 * way : 2 * way + 2]
         gates = gate(_limited(projected[:, gating] + recur(state, gating), clip))
@@ -163,7 +163,7 @@ def lstm(
 
     def cell(way: int, projected: Array, states: States) -> States:
         (state, kept), (squash, propose, emit) = states, functions[3 * way : 3 * way + 3]
-        gates = projected + recall(state) @ recurrence[way].mT
+        gates = projected + recall(state) @ transposed(recurrence[way])
 
         def gate(part: slice, seen: Array) -> Array:
             total = gates[:, part] if peepholes is None else gates[:, part] + peepholes[way, part] * seen

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 
+from shapecheck.graph import elements
+
+_PACKAGES = {
+    "": "onnx.reference.ops",
+    "ai.onnx.ml": "onnx.reference.ops.aionnxml",
+    "ai.onnx.preview": "onnx.reference.ops.aionnx_preview",
+    "ai.onnx.preview.training": "onnx.reference.ops.aionnx_preview_training",
+}
 # The values of attributes that onnx.reference would take any other value for.
 _CHOICES = {("Momentum", "mode"): (b"standard", b"nesterov")}
 
@@ -17,17 +26,9 @@ def has_reference(domain: str, op_type: str) -> bool:
     """Does onnx.reference have this operator, in any version?"""
     if not onnx.defs.has(op_type, domain):
         return False
-    from onnx.reference.ops import aionnx_preview, aionnx_preview_training, aionnxml, load_op
-
-    loaders: dict[str, Any] = {
-        "": load_op,
-        "ai.onnx.ml": aionnxml.load_op,
-        "ai.onnx.preview": aionnx_preview.load_op,
-        "ai.onnx.preview.training": aionnx_preview_training.load_op,
-    }
     try:
-        loaders[domain](domain, op_type, None)
-    except (KeyError, NotImplementedError):
+        importlib.import_module(_PACKAGES[domain]).load_op(domain, op_type, None)
+    except (KeyError, ModuleNotFoundError, NotImplementedError):  # an older onnx has fewer domains
         return False
     except RuntimeError:  # defined as a function, whose body depends on the node's types
         return True
@@ -44,7 +45,7 @@ def single_node_model(
     alone.output[:] = [f"output {index}" for index in range(outputs)]
     for attribute in alone.attribute:
         if attribute.HasField("t"):
-            attribute.t.CopyFrom(onnx.numpy_helper.from_array(tensors[attribute.name]))
+            attribute.t.CopyFrom(elements.to_proto(tensors[attribute.name]))
     given, made = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (alone.input, alone.output))
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
     graph = onnx.helper.make_graph([alone], "node", given, made)

@@ -14,6 +14,7 @@ from shapecheck.kernels.arrays import (
     copy,
     full,
     is_float,
+    is_numpy,
     namespace,
     normal_axis,
     specialisable,
@@ -42,7 +43,7 @@ def _scatter(x: Array, subscript: tuple[Array, ...], updates: Array, reduction: 
         return accumulate(copy(x), subscript, updates, reduction)
     xp = namespace(x)
     # Wide enough that no sum overflows before it is divided.
-    wide = xp.float64 if is_float(x) else object if xp is np else xp.int64
+    wide = xp.float64 if is_float(x) else object if is_numpy(x) else xp.int64
     totals = _scatter(astype(x, wide), subscript, astype(updates, wide), "add")
     counts = accumulate(full(totals, x.shape, 1), subscript, full(totals, updates.shape, 1), "add")
     return astype(totals / counts if is_float(x) else totals // counts, x.dtype)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 from onnx import TensorProto
-from onnx.helper import tensor_dtype_to_np_dtype
 
+from shapecheck.graph import dtypes
 from shapecheck.kernels.arrays import Array, Floats, along, arange, astype, namespace, normal_axis, widened
 from shapecheck.kernels.registry import kernel
 
@@ -45,7 +45,7 @@ def stft(x: Array, step: int, window: Array = None, length: int | None = None, *
 def _cosine_window(size: int, periodic: int, element_type: int, coefficients: Floats) -> Array:
     angles = 2 * np.pi * np.arange(size) / (size if periodic else size - 1)
     window = np.cos(np.outer(angles, range(len(coefficients)))) @ np.array(coefficients)
-    return window.astype(tensor_dtype_to_np_dtype(element_type))
+    return window.astype(dtypes.to_numpy(element_type))
 
 
 @kernel("HannWindow", host=True)

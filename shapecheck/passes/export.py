@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 from google.protobuf.message import Message
-from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, ValueInfoProto, helper
 
 from shapecheck.errors import ShapecheckError
-from shapecheck.graph import Graph, writing
+from shapecheck.graph import Graph, elements, writing
 from shapecheck.graph.model import FunctionKey, all_nodes, function_key
 from shapecheck.graph.operations import canonical_domain
 from shapecheck.graph.weights import Array, Weight
@@ -163,5 +163,5 @@ def _add_initializer(proto: GraphProto, name: str, weight: Weight | Array) -> No
         proto.sparse_initializer.append(weight)
         proto.sparse_initializer[-1].values.name = name
     else:
-        proto.initializer.append(numpy_helper.from_array(weight) if isinstance(weight, np.ndarray) else weight)
+        proto.initializer.append(elements.to_proto(weight) if isinstance(weight, np.ndarray) else weight)
         proto.initializer[-1].name = name

@@ -3,10 +3,9 @@
 import numpy as np
 import onnx
 import onnxruntime
+from installed import BACKENDS
 
 import shapecheck
-
-BACKENDS = ["numpy", "torch"]
 
 
 def real(*shape, seed=0):

@@ -5,6 +5,7 @@ import warnings
 
 import onnx.backend.test
 import pytest
+from installed import BACKENDS
 
 from shapecheck.backends.onnx_backend import NumpyBackend, TorchBackend
 
@@ -31,4 +32,5 @@ def node_cases(backend, failing):
 
 
 TestNumpy = node_cases(NumpyBackend, FAILING)
-TestTorch = node_cases(TorchBackend, FAILING + FAILING_ON_TORCH)
+if "torch" in BACKENDS:
+    TestTorch = node_cases(TorchBackend, FAILING + FAILING_ON_TORCH)

@@ -164,7 +164,7 @@ def scattered_weights(rng):
 
 def all_tensors(message):
     for field, value in message.ListFields():
-        for item in (value if field.is_repeated else [value]) if field.message_type else []:
+        for item in (value if hasattr(value, "extend") else [value]) if field.message_type else []:
             yield from [item] if isinstance(item, onnx.TensorProto) else all_tensors(item)
 
 

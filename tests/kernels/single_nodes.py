@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnxruntime
+from installed import BACKENDS
 from onnx import helper
 
 import shapecheck
@@ -82,7 +83,7 @@ class Node:
 
     def assert_agrees(self, atol=2e-5):
         expected = self.by_onnxruntime()
-        for backend in ("numpy", "torch"):
+        for backend in BACKENDS:
             for result, wanted in zip(self.run(backend), expected, strict=True):
                 if wanted.dtype.kind == "f":
                     np.testing.assert_allclose(result, wanted, rtol=1e-4, atol=atol, strict=True)

@@ -62,7 +62,7 @@ def test_support_says_how_an_operator_runs():
 def test_folding_imports_nothing_heavy():
     script = (
         "import sys, numpy; from shapecheck.kernels import fold; fold('', 'Erf', 13, [numpy.ones(2)], {}, 1);"
-        "print(*{'torch', 'scipy', 'onnx.reference', 'array_api_compat'} & set(sys.modules))"
+        "print(*{'torch', 'scipy', 'onnx.reference', 'array_api_compat.torch'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from shapecheck.kernels import activation as functions
-from shapecheck.kernels.arrays import Array, Floats, namespace, widened
+from shapecheck.kernels.arrays import Array, Floats, namespace, transposed, widened
 from shapecheck.kernels.convolution import conv
 from shapecheck.kernels.elementwise import clip
 from shapecheck.kernels.linear import dense, gemm, matmul
@@ -103,7 +103,7 @@ def fused_matmul(
     return y if alpha == 1 else y * alpha
 
 
-def _operand(x: Array, transposed: int, batch_inside: int) -> Array:
+def _operand(x: Array, transpose: int, batch_inside: int) -> Array:
     if batch_inside:
         x = namespace(x).moveaxis(x, 0, -2)
-    return x.mT if transposed and x.ndim > 1 else x
+    return transposed(x) if transpose and x.ndim > 1 else x

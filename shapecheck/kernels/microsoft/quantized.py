@@ -19,6 +19,7 @@ from shapecheck.kernels.arrays import (
     normal_axis,
     on_axis,
     padded,
+    transposed,
     widened,
 )
 from shapecheck.kernels.indexing import gather
@@ -112,7 +113,7 @@ def qgemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
-    total = matmul_integer(a.mT if transA else a, b.mT if transB else b, a_zero_point, b_zero_point)
+    total = matmul_integer(transposed(a) if transA else a, transposed(b) if transB else b, a_zero_point, b_zero_point)
     y = as_float32(total if c is None else total + c) * (alpha * a_scale * b_scale)
     return y if y_scale is None else _requantize(y, y_scale, y_zero_point, a)
 
@@ -146,7 +147,7 @@ def _through_bytes(x: Array) -> Array:
 def _gate_weights(steps: Array, scale: Array, zero_point: Array) -> Array:
     """[direction, input, gate] as LSTM takes it. The scale is for each direction, or each of its gates."""
     scale, zero_point = (part.reshape((steps.shape[0], 1, -1)) for part in (scale, zero_point))
-    return dequantize(steps, scale, zero_point).mT
+    return transposed(dequantize(steps, scale, zero_point))
 
 
 @kernel("DynamicQuantizeLSTM", domain=MICROSOFT, passes_to=lstm)
@@ -190,7 +191,7 @@ def nbits_weight(
         zero_points = zero_points.reshape((width, -1))
         offsets = (as_float32(zero_points) if is_float(zero_points) else _unpacked(zero_points, bits))[:, blocks]
     steps = _unpacked(packed.reshape((width, -1)), bits)[:, :depth] - offsets
-    return astype(steps * as_float32(scales.reshape((width, -1)))[:, blocks], scales.dtype).mT
+    return transposed(astype(steps * as_float32(scales.reshape((width, -1)))[:, blocks], scales.dtype))
 
 
 @widened

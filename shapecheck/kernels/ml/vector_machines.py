@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from shapecheck.kernels.activation import sigmoid
-from shapecheck.kernels.arrays import Array, Floats, Ints
+from shapecheck.kernels.arrays import Array, Floats, Ints, namespace, transposed
 from shapecheck.kernels.ml.scores import PostTransform, given, samples, transformed, two_classes
 from shapecheck.kernels.registry import ML, Table, kernel
 
@@ -70,8 +70,9 @@ def _similarities(x: Array, support_vectors: Array, kernel_type: KernelType, ker
         case "SIGMOID":
             return np.tanh(gamma * products + shift)
         case "RBF":
-            lengths = np.vecdot(x, x)[:, None]
-            distances = np.where(np.isinf(lengths), np.inf, lengths + np.vecdot(vectors, vectors) - 2 * products)
+            vecdot = namespace(x).vecdot
+            lengths = vecdot(x, x)[:, None]
+            distances = np.where(np.isinf(lengths), np.inf, lengths + vecdot(vectors, vectors) - 2 * products)
             return np.exp(-gamma * distances)
 
 
@@ -140,13 +141,13 @@ def _coupled(wins: Array, classes: int) -> Array:
     (earlier, later), diagonal = np.triu_indices(classes, 1), np.arange(classes)
     beats = np.zeros((len(wins), classes, classes))
     beats[:, earlier, later], beats[:, later, earlier] = wins, 1 - wins
-    quadratic = -beats * beats.mT
+    quadratic = -beats * transposed(beats)
     quadratic[:, diagonal, diagonal] = np.square(beats).sum(axis=1)
     p = np.full((len(wins), classes), 1 / classes)
 
     def residuals() -> Array:
-        gradient = np.vecdot(quadratic, p[:, None])
-        return np.vecdot(p, gradient)[:, None] - gradient
+        gradient = namespace(p).vecdot(quadratic, p[:, None])
+        return namespace(p).vecdot(p, gradient)[:, None] - gradient
 
     for _ in range(_COUPLING_ROUNDS):
         unsettled = abs(residuals()).max(axis=1) >= _COUPLING_TOLERANCE / classes
