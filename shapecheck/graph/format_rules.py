@@ -123,8 +123,9 @@ def _value_fault(attribute: AttributeProto, ir_version: int) -> str | None:
     if reference := attribute.ref_attr_name:
         why = "and a value too" if kinds else "which no enclosing function declares"
         return f"with a reference to {text(reference)!r}, {why}{RUNS_ANYWAY * (not kinds)}"
-    fault = element_type_fault(attribute.t.data_type, ir_version) if declared == AttributeProto.TENSOR else None
-    return f"with {fault}" if fault and attribute.t.data_type in dtypes.NAMES else None
+    dtype = attribute.t.data_type if declared == AttributeProto.TENSOR else 0
+    fault = element_type_fault(dtype, ir_version) if dtype in dtypes.NAMES else None  # an unknown one is a bad tensor
+    return fault and f"with {fault}"
 
 
 def function_faults(function: FunctionProto) -> Iterator[str]:

@@ -175,8 +175,8 @@ def _bind_attributes(node: NodeProto, declared: set[str], given: dict[str, Attri
         if given is None:
             attribute.ClearField("ref_attr_name")
         elif reference in given:
-            name = text(attribute.name)
+            name, kind = text(attribute.name), attribute.type
             attribute.CopyFrom(given[reference])
-            attribute.name = name
+            attribute.name, attribute.type = name, kind
         else:
             del node.attribute[position]

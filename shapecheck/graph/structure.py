@@ -120,7 +120,8 @@ def check_names(graph: Graph, node_names: list[str], *, nested: bool) -> None:
     if len(distinct) == len(node_names) or len(distinct - {""}) == len(node_names) - node_names.count(""):
         return
     # Runtimes make initializers of Constant nodes, whose names optimum repeats when it merges decoders.
-    names = [node_names[node.position] if node.operation.op_type != "Constant" else "" for node in graph.nodes]
+    in_order = [node_names[position] for position in graph.order] if graph.order else node_names
+    names = [name if step[0].op_type != "Constant" else "" for name, step in zip(in_order, graph.steps)]
     if clashes := list(filter(None, repeated(names))):
         message = f"two nodes are named {text(clashes[0])!r}"
         message += f", and {len(clashes) - 1} more of the nodes' names repeat" * (len(clashes) > 1)

@@ -18,6 +18,7 @@ from shapecheck.passes.reticence import Reticence, Secrets
 from shapecheck.symbolic import Dim, Expr, all_of, symbols_of, to_text
 from shapecheck.typed.facts import NOTHING, AnyFact, Fact, OptionalFact, fill, innermost, join, map_terms, schema_type
 from shapecheck.typed.graphs import CALLED, TypedGraph
+from shapecheck.typed.misdeclared import retract
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.type_protos import read_type, without_shapes, write_type
 
@@ -56,8 +57,12 @@ class _Annotator:
         self._calls: dict[object, dict[TypedGraph, _Use]] = {}
         self.model = ModelProto()
         self.model.CopyFrom(typed.source.file.proto)
+        retract(self.model, [*typed.misdeclared, *general.misdeclared])
         self._graph(self.model.graph, [_Use(general.graph, typed.graph)], typed.inputs)
         self._functions()
+        for key, function in [(function_key(function), function) for function in self.model.functions]:
+            for value in () if key in self._calls else function.value_info:  # no call bears them out
+                value.ClearField("type")
 
     def _functions(self) -> None:
         """A function's declarations have to hold at all its calls, some of which are inside other functions."""

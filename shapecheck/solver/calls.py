@@ -13,6 +13,8 @@ from shapecheck.typed.graphs import CALLED
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
 
+RETURNS_INPUT = "a function may return its input {} by the spec, but ONNX Runtime needs an Identity"
+
 
 def call(s: Solver, body: Graph) -> None:
     for what, given, formal in ("inputs", s.inputs, body.inputs), ("outputs", s.outputs, body.outputs):
@@ -21,7 +23,7 @@ def call(s: Solver, body: Graph) -> None:
     if len(s.outputs) < len(body.outputs):
         s.fail("{} outputs, not {}", len(body.outputs), len(s.outputs), code=codes.BAD_ARITY)
     for name in [name for name in body.outputs if name in body.inputs]:
-        s.warn("a function may return its input {} by the spec, but ONNX Runtime needs an Identity", repr(name))
+        s.warn(RETURNS_INPUT, repr(name))
     host = s.host
     inner = host.enter(s.index, body, s.scope)
     arguments = {name: tensor for name, tensor in zip(body.inputs, s.inputs) if tensor}

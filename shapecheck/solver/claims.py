@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.solver.witnesses import Witnesses
 from shapecheck.symbolic import Constraints, Dim, FormulaError, Kind, Symbol, Truth, eq, parse_formula, substitute
 from shapecheck.symbolic.arithmetic import Select
-from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, describe_dtypes, dim_text, schema_type, symbols_in
+from shapecheck.typed.facts import (
+    AnyFact,
+    Fact,
+    OptionalFact,
+    describe_dtypes,
+    dim_text,
+    innermost,
+    schema_type,
+    symbols_in,
+)
 
 _MACHINE_MADE = re.compile(r"^unk__|_dim_\d+$|^u\d+$|\W")
 _DECIMAL = re.compile(r"\d\.\d")
@@ -26,11 +35,38 @@ class Gravity(enum.IntEnum):
     NARROW = 1  # only at some
     HARMLESS_FALSE = 2
     HARMLESS_NARROW = 3
+    OPEN = 4  # it states a rank or a number that is not known
 
 
 class Clash(NamedTuple):
     gravity: Gravity
     reason: str
+
+
+_OPEN = Clash(Gravity.OPEN, "")
+
+
+def other_kind(fact: AnyFact, declared: AnyFact) -> str | None:
+    """How a declaration differs in its element type or its kind of value, if it does."""
+    if isinstance(declared, OptionalFact) and not isinstance(fact, OptionalFact):
+        declared = declared.element
+    if isinstance(fact, Fact) and isinstance(declared, Fact) and fact.dtype == declared.dtype:
+        return None
+    if len({schema_type(declared), schema_type(fact)} - {None}) < 2:
+        return None
+    found, claimed = (describe_dtypes(f) for f in (fact, declared))
+    return f"its element type is {found}, not {claimed}"
+
+
+def other_shape(fact: AnyFact, declared: AnyFact, *, numbers: bool = True) -> str | None:
+    """How it differs in its rank, or in a size that both give as a number."""
+    shape, claimed = innermost(fact).shape, innermost(declared).shape
+    if shape is None or claimed is None or (not isinstance(fact, Fact) and "map(" in (schema_type(fact) or "")):
+        return None
+    if len(shape) != len(claimed):
+        return f"its rank is {len(shape)}, not {len(claimed)}"
+    pairs = [(a, b) for a, b in zip(shape, claimed) if isinstance(a, int) and isinstance(b, int)] if numbers else []
+    return next((f"the size is {a}, never {b}" for a, b in pairs if a != b), None)
 
 
 class Labels:
@@ -73,44 +109,50 @@ class Labels:
 class Judge:
     """Compares types in one scope. A declared type has numbers and dim names for its sizes."""
 
-    def __init__(self, scope: ConditionScope, labels: Labels, outer: Iterable[Truth] = ()) -> None:
-        """`outer` is what holds on entering the scope."""
-        self._scope, self._labels = scope, labels
-        self.holding = [*outer, *scope.requirements, *scope.assumptions, *scope.definitions]
+    def __init__(self, scope: ConditionScope, labels: Labels, outer: Judge | None = None, guard: Truth = True) -> None:
+        """That of a subgraph is entered from `outer` where `guard` holds."""
+        self.scope, self._labels, self._outer, self._guard = scope, labels, outer, guard
         self._made_up: dict[str, Dim] = {}
         self._verdicts: dict[tuple[Dim, int | str, bool], Clash | None] = {}
 
     @cached_property
+    def _holding(self) -> list[Truth]:
+        scope, outer = self.scope, self._outer._holding if self._outer else []
+        return [*outer, self._guard, *scope.requirements, *scope.assumptions, *scope.definitions]
+
+    @cached_property
     def _nonempty(self) -> Constraints:
-        return self._scope.nonempty()
+        """With what the enclosing graphs have come to require since they entered this one."""
+        known = self.scope.nonempty()
+        for condition in self._outer._holding if self._outer else ():
+            if (trial := known.fork()).learn(condition):
+                known = trial
+        return known
 
     @cached_property
     def _witnesses(self) -> Witnesses:
-        presumable = sorted(self._scope.presumable, key=lambda symbol: symbol.serial)
-        involved = symbols_in(tuple(self.holding))
-        return Witnesses([*[s >= 1 for s in presumable if s in involved], *self.holding], self._nonempty)
+        involved = sorted(symbols_in(tuple(self._holding)), key=lambda symbol: symbol.serial)
+        positive = [symbol >= 1 for symbol in involved if self._nonempty.bounds(symbol)[0] >= 1]
+        return Witnesses([*positive, *self._holding], self._nonempty)
 
     def text(self, size: Dim | None) -> str:
-        return dim_text(self._scope.constraints.compact(size))
+        return dim_text(self.scope.constraints.compact(size))
 
     def compare(self, fact: AnyFact, declared: AnyFact, *, on_interface: bool) -> Clash | None:
         """The gravest way in which a declaration fails."""
-        if isinstance(declared, OptionalFact) and not isinstance(fact, OptionalFact):
-            declared = declared.element
-        if len({schema_type(declared), schema_type(fact)} - {None}) > 1:
-            found, claimed = (describe_dtypes(f) for f in (fact, declared))
-            return Clash(Gravity.FALSE, f"its element type is {found}, not {claimed}")
-        if not isinstance(fact, Fact) or not isinstance(declared, Fact) or fact.shape is None or declared.shape is None:
+        if reason := other_kind(fact, declared) or other_shape(fact, declared, numbers=not isinstance(fact, Fact)):
+            return Clash(Gravity.FALSE, reason)
+        if not isinstance(fact, Fact) or not isinstance(declared, Fact) or declared.shape is None:
             return None
-        if len(fact.shape) != len(declared.shape):
-            return Clash(Gravity.FALSE, f"its rank is {len(fact.shape)}, not {len(declared.shape)}")
-        clashes = []
-        for size, claim in zip(fact.shape, declared.shape):
-            if size is not None and claim is not None and size != claim:
-                key = size, claim, on_interface
+        clashes = [_OPEN if fact.shape is None else None]
+        for size, claim in zip(fact.shape or (), declared.shape):
+            if size is None:
+                clashes.append(None if claim is None else _OPEN)
+            elif claim is not None and size != claim:
+                key: Any = size, claim, on_interface
                 if key not in self._verdicts:
-                    self._verdicts[key] = self._compare_dim(*key)  # type: ignore[index, arg-type]
-                clashes.append(self._verdicts[key])  # type: ignore[index]
+                    self._verdicts[key] = self._compare_dim(*key)
+                clashes.append(self._verdicts[key])
         return min(filter(None, clashes), key=lambda clash: clash.gravity, default=None)
 
     def _compare_dim(self, size: Dim, declared: int | str, on_interface: bool) -> Clash | None:
@@ -118,7 +160,7 @@ class Judge:
         if claim is None or claim == size:
             return None
         if isinstance(claim, str):
-            return self._compare_made_up(size, claim)
+            return None if self._outer else self._compare_made_up(size, claim)
         if isinstance(declared, int):
             return self._prove(size, claim, Gravity.NARROW)
         if on_interface and self._holds_for_a_flag(size, claim):
@@ -135,7 +177,7 @@ class Judge:
         first = self._made_up.setdefault(label, size)
         if first == size or not all([symbol.is_input for symbol in symbols_in((first, size))]):
             return None
-        if self._scope.constraints.decide(eq(first, size)):
+        if self.scope.constraints.decide(eq(first, size)):
             return None
         return Clash(Gravity.NARROW, f"{label!r} names both {dim_text(first)} and {self.text(size)}")
 
@@ -143,21 +185,39 @@ class Judge:
         """Two models that are merged under a flag have one interface, which can describe only one of them."""
         if not isinstance(size, Select) or any([s.kind is not Kind.VALUE for s in symbols_in(size.args[0])]):
             return False
-        origins = self._scope.symbols.origins
+        origins = self.scope.symbols.origins
         is_flag = all([origins[symbol].place is None for symbol in symbols_in(size.args[0])])
-        return is_flag and any([self._scope.simplify(eq(case, claim)) is True for case in size.args[1:]])
+        return is_flag and any([self.scope.simplify(eq(case, claim)) is True for case in size.args[1:]])
 
     def _prove(self, size: Dim, claim: Dim, if_narrow: Gravity) -> Clash | None:
-        same = self._scope.simplify(eq(size, claim))
+        same = self.scope.simplify(eq(size, claim))
         if same is True:
             return None
         if self._nonempty.refutes(same):
             return self._never(size, claim, Gravity.FALSE)
-        return None if self._nonempty.entails(same) else self._sometimes(size, claim, if_narrow)
+        if self._nonempty.entails(same):
+            return None
+        if not self._outer or all([symbol.is_input for symbol in symbols_in(size)]):
+            return self._sometimes(size, claim, if_narrow)
+        return self._in_last_turn(size, claim) or _OPEN
+
+    def _in_last_turn(self, size: Dim, claim: Dim) -> Clash | None:
+        """Of a size that follows the counters of loops, such as that of a last, shorter chunk."""
+        symbols, known = self.scope.symbols, self._nonempty.fork()
+        for counter in sorted(symbols.counters & symbols_in(size), key=lambda symbol: symbol.serial):
+            last = symbols.ends.get(counter, (None, None))[1]
+            if not isinstance(last, int) or not known.learn(eq(counter, last)):
+                return None
+        if known.decide(eq(size, claim)) is not False:
+            return None
+        found = dim_text(known.simplify(size))
+        return Clash(Gravity.FALSE, f"in the last turn, the size is {found}, not {dim_text(claim)}")
 
     def _compare_formula(self, size: Dim, claim: Dim, *, is_promise: bool) -> Clash | None:
         """Formulas that agree at the witnesses pass: a proof may be long, and nothing rests on it."""
-        if any([self._scope.symbols.origins[symbol].is_lost for symbol in symbols_in(size)]):
+        if any([self.scope.symbols.origins[symbol].is_lost for symbol in symbols_in(size)]):
+            return None
+        if self._outer and not all([symbol.is_input for symbol in symbols_in(size)]):
             return None
         if isinstance(size, int) and isinstance(claim, int):
             values = [(size, claim)]
@@ -166,7 +226,7 @@ class Judge:
         agreements = [a == b for a, b in values]
         if any(agreements):
             return None if all(agreements) else self._sometimes(size, claim, Gravity.HARMLESS_NARROW)
-        if is_promise and self._nonempty.refutes(self._scope.simplify(eq(size, claim))):
+        if is_promise and self._nonempty.refutes(self.scope.simplify(eq(size, claim))):
             return self._never(size, claim, Gravity.FALSE)
         if not values:
             return None

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import attrs
 from onnx import ValueInfoProto
 
-from shapecheck.solver.claims import Clash, Gravity, Judge, Labels
+from shapecheck.solver.audit import Audit, Finding
+from shapecheck.solver.claims import Clash, Gravity, Labels
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.symbolic import Dim, Kind, Symbol
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Operand, Place
 from shapecheck.typed.facts import AnyFact, Fact, describe, dim_text, fill, innermost
+from shapecheck.typed.given import Given
+from shapecheck.typed.misdeclared import Misdeclared
 from shapecheck.typed.symbols import Cause, Origin
 from shapecheck.typed.type_protos import read_type
 
@@ -25,18 +27,10 @@ _CODES = {
 }
 
 
-@attrs.frozen
-class _Finding:
-    clash: Clash
-    host: GraphSolver
-    judge: Judge
-    value: ValueInfoProto
-
-
 class Declarations:
     def __init__(self, host: GraphSolver, pins: Mapping[Symbol, Dim]) -> None:
         self.host, self.labels = host, Labels(host.shared.symbols, pins)
-        self.values: list[ValueInfoProto] = [*host.graph.proto.value_info[:], *host.graph.proto.output[:]]
+        self.misdeclared: list[Misdeclared] = []
         self.filled: set[str] = set()  # tensors whose type rests on their declaration
         self._by_name: dict[str, ValueInfoProto] = {}
         self._gaps: set[str] = set()  # tensors left unresolved for want of a rule
@@ -47,7 +41,8 @@ class Declarations:
         _, inputs, outputs = host.graph.steps[index]
         if index not in host.unruled and self._gaps.isdisjoint(inputs):
             return result
-        self._by_name = self._by_name or {value.name: value for value in self.values}
+        proto = host.graph.proto
+        self._by_name = self._by_name or {value.name: value for value in (*proto.value_info, *proto.output)}
         numbers = list(result)
         for position, name in enumerate(outputs):
             if name in self._by_name and not shared.resolved[numbers[position]]:
@@ -71,31 +66,20 @@ class Declarations:
                 dims[axis] = self.host.shared.symbols.fresh(hint, Kind.DATA, Origin(name, axis, place, Cause.RUN))
         return fact._replace(shape=fact.shape and tuple(dims))
 
-    def check(self) -> list[Diagnostic]:
+    def check(self, given: Given) -> list[Diagnostic]:
         """One diagnostic for each way in which claims fail, and one for all those that no runtime acts on."""
-        groups: dict[Clash | None, list[_Finding]] = {}
-        for finding in self._findings(self.host, Judge(self.host.scope, self.labels)):
+        audit = Audit(self.host, self.labels, given)
+        groups: dict[Clash | None, list[Finding]] = {}
+        for finding in audit.findings:
+            host, name = finding.host, finding.value.name
+            if host is not self.host:
+                self.misdeclared.append(Misdeclared.at(host.path, host.graph, name, host.fact(name)))
             is_harmless = finding.clash.gravity >= Gravity.HARMLESS_FALSE
             groups.setdefault(None if is_harmless else finding.clash, []).append(finding)
-        return [self._diagnostic(group) for group in groups.values()]
+        return [*audit.faults, *[self._diagnostic(group) for group in groups.values()]]
 
-    def _findings(self, host: GraphSolver, judge: Judge) -> Iterator[_Finding]:
-        ids, facts, interface = host.ids, host.shared.facts, set(host.graph.outputs)
-        verdicts: dict[object, Clash | None] = {}
-        for value in self.values:
-            name = value.name
-            if number := ids.get(name):
-                key = number, value.type.SerializeToString(), name in interface
-                if key not in verdicts:
-                    fact = host.scope.simplify_fact(facts[number])
-                    verdicts[key] = judge.compare(fact, read_type(value.type, str), on_interface=key[2])
-                if (clash := verdicts[key]) and name not in host.graph.inputs:
-                    if name not in interface and _is_one_constant(host, value):
-                        clash = clash._replace(gravity=Gravity.HARMLESS_FALSE)
-                    yield _Finding(clash, host, judge, value)
-
-    def _diagnostic(self, group: list[_Finding]) -> Diagnostic:
-        first = min(group, key=lambda f: (f.clash.gravity, f.host.graph.producers.get(f.value.name, -1)))
+    def _diagnostic(self, group: list[Finding]) -> Diagnostic:
+        first = min(group, key=_precedence)
         host, name = first.host, first.value.name
         claim = read_type(first.value.type, self.labels.meaning)
         operands = (
@@ -109,16 +93,11 @@ class Declarations:
         notes = [f"{others} {how}"] * bool(others)
         notes.append("`shapecheck MODEL -o OUT` writes the model with the inferred types")
         index = host.graph.producers.get(name)
-        place = None if index is None else host.place(index)
+        place = host.place(index) if index is not None else Place(host.path) if host.path else None
         message = f"{name!r} is not what the model declares: {first.clash.reason}"
         return Diagnostic(_CODES[first.clash.gravity], message, place, operands, tuple(notes), name)
 
 
-def _is_one_constant(host: GraphSolver, value: ValueInfoProto) -> bool:
-    """Whether a constant of one element is declared at another rank. Runtimes go by the constant itself."""
-    node = host.graph.producer(value.name)
-    is_constant = node.operation.qualified_name == "Constant" if node else host.weight(value.name) is not None
-    fact, declared = host.fact(value.name), read_type(value.type, str)
-    if not is_constant or not isinstance(fact, Fact) or not isinstance(declared, Fact):
-        return False
-    return fact.dtype == declared.dtype and {*(fact.shape or ()), *(declared.shape or ())} == {1}
+def _precedence(finding: Finding) -> tuple[int, int, int]:
+    """The gravest comes first, then the outermost, then the earliest."""
+    return finding.clash.gravity, len(finding.host.path), finding.host.graph.producers.get(finding.value.name, -1)

@@ -91,7 +91,7 @@ class _Attempt:
         host.close()
         if Assuming.NAMED_FORMULAS in mode.assuming:
             assume_named_formulas(scope, inputs.pins)
-        self._false_declarations = self.declarations.check()
+        self._false_declarations = self.declarations.check(given)
 
     def _first_scope(self, mode: Mode, hindsight: _Hindsight) -> ConditionScope:
         scope = ConditionScope(Constraints(), self.inputs.symbols, (), mode)
@@ -198,6 +198,7 @@ class _Attempt:
                 *frozen,
             ),
             name=name,
+            misdeclared=tuple(self.declarations.misdeclared),
         )
 
 

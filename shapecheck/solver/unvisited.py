@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from shapecheck.graph import Graph, Model, Node
+from shapecheck.solver.calls import RETURNS_INPUT
 from shapecheck.solver.model_solver import ModelSolver
 from shapecheck.solver.plans import checked_signature
 from shapecheck.solver.signals import Mismatch
@@ -23,7 +24,10 @@ def unvisited_faults(shared: ModelSolver) -> list[Diagnostic]:
             path = place.nodes if place and place.node.operation is operation else ()
             found += [fault for graph in operation.graphs for fault in _faults(model, graph, path, "")]
     for name, body in model.uncalled_functions():
-        found += _faults(model, body, (), f"in the function {name!r}, which nothing calls: ")
+        where = f"in the function {name!r}, which nothing calls: "
+        found += _faults(model, body, (), where)
+        returned = [RETURNS_INPUT.format(repr(tensor)) for tensor in body.outputs if tensor in body.inputs]
+        found += [Diagnostic(codes.RUNTIME_DIFFERS, where + message) for message in returned]
     return found
 
 

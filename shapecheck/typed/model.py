@@ -20,6 +20,7 @@ from shapecheck.typed.facts import AnyFact
 from shapecheck.typed.given import Given
 from shapecheck.typed.graphs import Path, TypedGraph
 from shapecheck.typed.lazy import ByName
+from shapecheck.typed.misdeclared import Misdeclared
 from shapecheck.typed.symbols import Symbols
 from shapecheck.typed.types import Type
 
@@ -75,6 +76,7 @@ class TypedModel:
     conditions: Conditions
     diagnostics: tuple[Diagnostic, ...]
     name: str = "<model>"
+    misdeclared: tuple[Misdeclared, ...] = ()  # inside subgraphs and functions
     supported: Mapping[str, tuple[int, int]] = attrs.Factory(dict)  # the ranges that were asked for and proved
 
     @property

@@ -84,7 +84,9 @@ def test_a_model_too_large_for_protobuf_is_refused(suffix, monkeypatch):
 @pytest.mark.parametrize("dtype", sorted(set(TensorProto.DataType.values()) - {0, TensorProto.STRING}))
 def test_a_text_form_holds_the_weights_or_is_refused(dtype, suffix, command):
     values = np.array([1, 1 / 3, 1e-40, 1.0000001]).astype(helper.tensor_dtype_to_np_dtype(dtype))
-    write(model := holding(numpy_helper.from_array(values, "held")))
+    model = holding(numpy_helper.from_array(values, "held"))
+    model.ir_version = onnx.IR_VERSION
+    write(model)
     status, text = command(f"m.onnx -o out.{suffix}")
     if status == 0:
         assert weights_of(check(f"out.{suffix}").to_onnx()) == weights_of(model)

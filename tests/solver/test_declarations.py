@@ -1,7 +1,10 @@
 """Declared types: which false ones are errors, at any depth, and their repair."""
 
+import numpy as np
+import onnx
+import onnxruntime as ort
 import pytest
-from text_models import codes, parse
+from text_models import codes, parse, run
 
 from shapecheck import check
 from shapecheck.solver import witnesses
@@ -57,3 +60,74 @@ def test_the_output_of_merged_models_may_describe_one_of_them(declared, expected
       y = If (flag) <then_branch = t () => (float[?] a) {{ a = Concat <axis = 0> (x, x) }},
                      else_branch = e () => (float[?] b) {{ b = Neg (x) }}> }}"""
     assert codes(check(parse(text))) == expected
+
+
+def repaired(text, expected, node):
+    """The model as it is written, once its one fault has been found."""
+    report = check(parse(text))
+    assert {*codes(report)} == {expected} and node in str(report.diagnostics[0].place)
+    model = report.to_onnx()
+    assert check(model).diagnostics == []
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+GROWING = """(float[1] x, int64 n) => (float[?] y) <int64[1] limit = {{4}}, bool go = {{1}}> {{
+  [loop] y = Loop (n, go, x) <body = b (int64 i, bool c, {state} s) => (bool c2, {result} s2) {{
+    s2 = Concat <axis = 0> (s, x)
+    length = Shape (s2)
+    short = Less (length, limit)
+    c2 = Squeeze (short)
+  }}>
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("state", "result"), [("float[1]", "float[2]"), ("float[?]", "float[3]"), ("float16[?]", "float16[?]")]
+)
+def test_what_a_body_declares_has_to_hold_in_every_turn(state, result):
+    model = repaired(GROWING.format(state=state, result=result), "false-declaration", "loop")
+    feeds = {"x": np.ones(1, np.float32), "n": np.array(20)}
+    assert ort.InferenceSession(model.SerializeToString()).run(None, feeds)[0].shape == (4,)
+
+
+def test_a_loop_of_one_turn_may_declare_its_first_shape():
+    text = GROWING.format(state="float[1]", result="float[2]")
+    assert codes(check(parse(text.replace(", int64 n)", ")").replace("<int64[1]", "<int64 n = {1}, int64[1]")))) == []
+
+
+@pytest.mark.parametrize(("length", "expected"), [(400, []), (398, ["false-declaration"])])
+def test_a_last_chunk_may_not_be_shorter_than_declared(length, expected):
+    text = f"""(float[{length}] x) => (float y) <int64 n = {{100}}, int64[1] four = {{4}}, float zero = {{0}}> {{
+      y = Loop (n, "", zero) <body = b (int64 i, bool c, float s) => (bool c, float s2) <float[4] chunk> {{
+        start = Mul (i, four)
+        end = Add (start, four)
+        chunk = Slice (x, start, end)
+        s2 = ReduceSum <keepdims = 0> (chunk)
+      }}> }}"""
+    assert codes(check(parse(text))) == expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "declared", "expected"),
+    [
+        ("c", "float16[2] k", "false-declaration"),
+        ("c", "float[3] k", "false-declaration"),
+        ("no", "float16[2] k", "false-declaration"),
+        ("no", "float[3] x", "false-declaration"),
+        ("no", "float[3] k", "harmless-declaration"),
+    ],
+)
+def test_branches_are_checked_and_repaired_whether_or_not_they_run(condition, declared, expected):
+    text = f"""(float[2] x, bool c) => (float[?] y) <bool no = {{0}}> {{
+      [choose] y = If ({condition}) <then_branch = t () => (float[?] a) <{declared}> {{ k = Abs (x) a = Neg (k) }},
+                                     else_branch = e () => (float[?] b) {{ b = Neg (x) }}> }}"""
+    assert run(repaired(text, expected, "choose"), {"x": np.ones(2, np.float32), "c": np.array(True)})[0][0] == -1
+
+
+def test_a_function_declares_what_holds_at_every_call():
+    function = '<domain: "local", opset_import: ["" : 18]> {} (p) => (q) <{} k> {{ k = Abs (p) q = Neg (k) }}'
+    text = "(float[2] x, float[3] z) => (float[?] y, float[?] w) { y = local.F (x) [second] w = local.F (z) }"
+    text += function.format("F", "float[2]") + function.format("Unused", "double[2]")
+    model = repaired(text, "false-declaration", "second")
+    assert [f.value_info[0].type.tensor_type.elem_type for f in model.functions] == [onnx.TensorProto.FLOAT, 0]

@@ -1,0 +1,46 @@
+"""A Loop's first turns, one by one, to see whether what its body declares holds in each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from shapecheck.solver.api import Solver
+from shapecheck.solver.graph_solver import GraphSolver
+from shapecheck.solver.tensors import Tensor
+from shapecheck.symbolic import Truth, all_of
+from shapecheck.typed.facts import Fact
+
+_MAX_TURNS = 16
+_MAX_UNSURE_TURNS = 3  # of those that may not be reached
+
+
+def first_turns(host: GraphSolver, index: int, general: GraphSolver) -> Iterator[GraphSolver]:
+    """Each that may be reached, given the body as it was solved for all turns. They leave no mark on the host."""
+    s = Solver(host.scratch(), index)
+    count, go, *initial = [*s.inputs, None, None][: max(2, len(s.inputs))]
+    body, limit = general.graph, _element(count)
+    counter, flag = (general.fact(name) for name in body.inputs[:2])
+    if not isinstance(counter, Fact) or not isinstance(flag, Fact):
+        return
+    state, going_on = [tensor.fact if tensor else Fact() for tensor in initial], _element(go) if go else True
+    reached: Truth = True
+    is_sure, unsure = count is None or limit is not None, 0
+    for turn in range(_MAX_TURNS):
+        reached = s.simplify(all_of([reached, going_on is None or going_on, limit is None or limit > turn]))
+        is_sure = is_sure and going_on is not None and reached is True
+        unsure += not is_sure
+        if reached is False or unsure > _MAX_UNSURE_TURNS or not s.afford_turns(body, 1):
+            return
+        inputs = [Fact(counter.dtype, counter.shape, (turn,)), flag, *state]
+        trial = s.subgraph(body, inputs, reached, turn=True)
+        if trial.fails:
+            return
+        yield trial.solver
+        state, going_on = trial.outputs[1 : 1 + len(state)], _element(trial.output(0))
+
+
+def _element(tensor: Tensor | None) -> Any:
+    """A number or a condition, if it is known."""
+    fact = tensor.host.current(tensor.name) if tensor and tensor.host else None
+    return fact.value[0] if isinstance(fact, Fact) and fact.value else None
