@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from shapecheck.solver import Solver, Tensor, Unknown, codes, rule
-from shapecheck.symbolic import Condition, ceil_divide, maximum, minimum, ne, select
+from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.symbolic import Condition, Expr, ceil_divide, maximum, minimum, ne, select
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck_rules import spans
 
 TO_THE_END = 2**31 - 1  # exporters write the greatest int32 or int64 for an open end
+_NEAR_THE_END = 10**9  # or a round number, or the greatest int32 with a size of -1 added
 
 
 @rule("Slice", since=10)
@@ -77,6 +78,9 @@ def _position(s: Solver, index: Any, size: Any, low: int, high: Any) -> Any:
     """An index counted from the front and clamped."""
     if isinstance(index, int) and abs(index) >= TO_THE_END and not isinstance(size, int):
         return high if index > 0 else s.simplify(minimum(low, high))
+    is_sentinel = isinstance(index, int) and _NEAR_THE_END <= index < TO_THE_END and isinstance(size, Expr)
+    if is_sentinel and s.assume_fits(size + TO_THE_END - index, dtypes.INT32):  # that is, size <= index
+        return high
     from_end = s.simplify(index < 0)
     if isinstance(from_end, Condition) and not all([symbol.is_input for symbol in from_end.symbols]):
         return Unknown()  # one bounded symbol reads better than a formula with four cases

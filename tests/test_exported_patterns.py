@@ -65,3 +65,15 @@ def test_nearest_sizes_that_a_stride_allows(mask):
     for x in range(-30, 90):
         below, above = [m for m in members if m <= x], [m for m in members if m >= x]
         assert allowed.around(x) == (max(below, default=None), min(above, default=None))
+
+
+@pytest.mark.parametrize("end", [2**31 - 2, 10**9])
+def test_an_end_that_is_nearly_the_greatest_integer_is_open(end):
+    """tf2onnx adds the greatest int32 to a size of -1."""
+    report = check(
+        parse(f"(float[n] x) => (y) <int32[1] start = {{0}}, int32[1] end = {{{end}}}> {{ y = Slice (x, start, end) }}")
+    )
+    assert str(report.types["y"]) == "float32[n]"
+    assert f"n <= {end}" in map(str, report.assumptions)
+    assert report.preflight({"x": (end + 1,)})["y"].shape == (end,)
+    assert_verified(report)
