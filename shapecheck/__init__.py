@@ -7,11 +7,13 @@ from shapecheck.errors import LimitExceeded, ShapecheckError, ShapeError, Unread
 
 if TYPE_CHECKING:
     from shapecheck.report.check import check
+    from shapecheck.report.difference import Diff, diff
     from shapecheck.report.report import Report
     from shapecheck.solver import Solver, Tensor, rule
 
 __version__ = "0.1.0"
 __all__ = [
+    "Diff",
     "LimitExceeded",
     "Report",
     "ShapeError",
@@ -21,11 +23,13 @@ __all__ = [
     "UnreadableModel",
     "UsageError",
     "check",
+    "diff",
     "rule",
 ]
 
 # Importing onnx takes most of a second, which `shapecheck --help` should not pay.
 _HOMES = {"check": "report.check", "Report": "report.report"} | dict.fromkeys(["Solver", "Tensor", "rule"], "solver")
+_HOMES |= dict.fromkeys(["diff", "Diff"], "report.difference")
 
 
 def __getattr__(name: str) -> Any:

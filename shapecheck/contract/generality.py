@@ -22,12 +22,12 @@ def without_assumptions(typed: TypedModel) -> TypedModel:
     for assuming in _STEPS:
         general = solve(typed.source, typed.given, Mode(assuming), typed.name)
         limits = [a.formula for a in general.conditions.assumptions if a.formula is not None]
-        if all(_is_out_of_reach(general, limit) for limit in limits):
+        if all(is_out_of_reach(general, limit) for limit in limits):
             return general
     return solve(typed.source, typed.given, Mode(Assuming.NOTHING), typed.name)
 
 
-def _is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:
+def is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:
     """Whether some tensor is huge at the least sizes that break the limit."""
     shapes = {
         fact.shape for _, graph in typed.graph.walk() for fact in set(graph.facts.values()) if isinstance(fact, Fact)

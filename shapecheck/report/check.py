@@ -20,7 +20,7 @@ load_built_in()
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Reading makes a few containers a node and frees none; collecting among them would find nothing."""
     if was_enabled := gc.isenabled():
         gc.disable()
@@ -29,6 +29,19 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def read_given(
+    shapes: Mapping[str, Iterable[object] | str] | None,
+    dims: Mapping[str, object] | None,
+    assume: Iterable[object] | str,
+    values: Mapping[str, object] | None,
+    runtime: str | None,
+) -> Given:
+    if runtime not in (None, "onnxruntime"):
+        raise UsageError(f"the only runtime that a model can be checked for is 'onnxruntime', not {runtime!r}")
+    stated = (assume,) if isinstance(assume, str) else tuple(assume)
+    return Given(dict(shapes or {}), dict(dims or {}), stated, dict(values or {}), runtime)
 
 
 def check(
@@ -49,12 +62,9 @@ def check(
     tensors to types (`"batch,384:float32"`). With the `runtime` "onnxruntime", what that refuses is an error.
     Faults of the model are in the report; ShapecheckError means that it could not be checked.
     """
-    if runtime not in (None, "onnxruntime"):
-        raise UsageError(f"the only runtime that a model can be checked for is 'onnxruntime', not {runtime!r}")
-    stated = (assume,) if isinstance(assume, str) else tuple(assume)
-    given = Given(dict(shapes or {}), dict(dims or {}), stated, dict(values or {}), runtime)
+    given = read_given(shapes, dims, assume, values, runtime)
     name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "<model>"
-    with _collector_paused():
+    with collector_paused():
         typed = check_model(Model(model), given, name)
     if runtime:
         from shapecheck.contract.runtime_kernels import missing_kernels

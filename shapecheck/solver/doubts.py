@@ -24,6 +24,7 @@ class Doubt:
     text: str | None = None
     guard: Truth = True
     masks: tuple[str, ...] = ()  # inputs that `safe` takes to hold only 0 and 1
+    is_tight: bool = False  # it has a `text`, but fails wherever `enough` does
 
     def under(self, guard: Truth, eliminator: Eliminator) -> Doubt:
         """The same doubt, seen from outside a graph that runs only where `guard` holds."""

@@ -123,10 +123,8 @@ class Bounds:
             name, least, size = identifier(shifted[0]), least - shifted[1], size - shifted[1]
         text, demand = f"{_operand(least)} <= {name} < {_operand(size)}", s.demand(self.what, (self._name(), self.size))
         enough = any_of([self._is_empty(), fits])
-        if safe is None:
-            s.record(Doubt(demand, cause, enough, None, text))
-        else:
-            s.record(Doubt(demand, cause, enough, s.simplify(safe), text, masks=masks))
+        safe, masks = (None, ()) if safe is None else (s.simplify(safe), masks)
+        s.record(Doubt(demand, cause, enough, safe, text, masks=masks, is_tight=extent.attained == BOTH))
 
     def _name(self) -> str:
         name = identifier(self.tensor.name).strip("_") or "indices"

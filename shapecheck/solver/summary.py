@@ -158,7 +158,8 @@ def _provisos(doubts: Iterable[Doubt]) -> Iterator[Proviso]:
             text = first.text if guard is True else f"{to_text(conditions.negate(guard))} or {first.text}"
         if first.safe is not None and not first.masks:
             enough = any_of([enough, first.safe])
-        yield Proviso(first.demand, text, enough, first.safe, max(doubt.cause for doubt in group))
+        is_exact = first.text is None or first.is_tight
+        yield Proviso(first.demand, text, enough, first.safe, max(doubt.cause for doubt in group), is_exact)
 
 
 def _unchecked(doubts: Iterable[Doubt]) -> Iterator[Unchecked]:

@@ -283,6 +283,73 @@ NEWER_OPSET = Code(
     "The model's opset is newer than the installed onnx",
     "Operators are checked by their latest known definition, and a node that does not fit it counts as unknown.",
 )
+CHANGED_INPUT = Code(
+    "changed-input",
+    "error",
+    Stage.WISH,
+    "`diff`: an input no longer takes what callers send",
+    "It is gone, is new and has no default, has lost its default, or has another element type, rank or fixed size.",
+)
+CHANGED_OUTPUT = Code(
+    "changed-output",
+    "error",
+    Stage.WISH,
+    "`diff`: an output is gone or has another type",
+    "Shapes are compared by meaning, on the requests that the old model accepts.",
+)
+RENAMED_OUTPUT = Code(
+    "renamed-output",
+    "error",
+    Stage.WISH,
+    "`diff`: an output has another name",
+    "It is compared with the one in its place. Export with fixed output names; or ignore this code, if all callers "
+    "take the outputs by position.",
+)
+LOST_REQUESTS = Code(
+    "lost-requests",
+    "error",
+    Stage.WISH,
+    "`diff`: sizes or values that ran before are refused",
+    "The notes give such a request. If no caller sends one, leave them out with --assume, --dim, --shape or --value.",
+)
+UNDECIDED_CHANGE = Code(
+    "undecided-change",
+    "error",
+    Stage.WISH,
+    "`diff`: the models differ in a way that could be neither proved harmless nor shown to break",
+    "Where the sizes decide, bound them with --assume or --dim, so that each can be tried. Where the data decides, "
+    "compare real runs.",
+)
+CHANGED_ORDER = Code(
+    "changed-order",
+    "warning",
+    Stage.WISH,
+    "`diff`: inputs or outputs have moved, or an output is new",
+    "Requests go by name, but callers that bind inputs or unpack outputs by position have to follow.",
+)
+NEWER_RUNTIME = Code(
+    "newer-runtime",
+    "warning",
+    Stage.WISH,
+    "`diff`: the model needs more of its runtime",
+    "An opset or the IR version is higher, or an operator domain is new. A runtime that loaded the old file may "
+    "refuse this one.",
+)
+NOT_COMPARED = Code(
+    "not-compared",
+    "warning",
+    Stage.CHECK,
+    "`diff`: the old model or report says too little",
+    "The old model does not run, or its stored report lacks something. Compare with the model itself, or store its "
+    "report again.",
+)
+COMPATIBLE_CHANGE = Code(
+    "compatible-change",
+    "warning",
+    Stage.WISH,
+    "`diff`: a change that breaks no request",
+    "Such as more sizes, or a new input with a default. It is shown as a note, and passes even with --strict.",
+)
 
 CODES: dict[str, Code] = {code: code for code in list(globals().values()) if isinstance(code, Code)}
 

@@ -76,6 +76,7 @@ class Proviso(_Demanded):
     enough: Truth = False
     safe_formula: Truth | None = None
     cause: Cause = Cause.INPUTS
+    is_exact: bool = False  # whether it holds nowhere but where `enough` does
 
     @property
     def safe(self) -> str | None:

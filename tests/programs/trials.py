@@ -147,6 +147,9 @@ class Trials:
                 feeds[name] = np.array(data[name], dtype).reshape(shape)
             elif name not in DATA_INPUTS:
                 feeds[name] = np.arange(1, prod(shape) + 1, dtype=np.float32).reshape(shape)
+        return self.run_feeds(sizes, feeds)
+
+    def run_feeds(self, sizes, feeds):
         try:
             return Trial(sizes, feeds, dict(zip(self._names, self._session.run(self._names, feeds))))
         except Exception as error:

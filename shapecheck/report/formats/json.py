@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, TypeAlias
 import attrs
 
 from shapecheck.contract.limits import size_limits
+from shapecheck.graph import dtypes
 from shapecheck.graph.operations import text
-from shapecheck.report.formats import PASSED, Part, View
+from shapecheck.report.formats import PASSED, Part, View, contracts
 from shapecheck.report.formats.outcome import Outcome, matching
 from shapecheck.symbolic import Dim
 from shapecheck.typed.diagnostics import Diagnostic
-from shapecheck.typed.facts import AnyFact, Fact, SequenceFact
+from shapecheck.typed.facts import AnyFact, Fact, MapFact, SequenceFact
 from shapecheck.typed.graphs import Path
 from shapecheck.typed.types import Type
 
@@ -59,12 +60,13 @@ def to_json(outcome: Outcome, view: View) -> Object:
             for r in (typed.conditions.requirements if typed else ())
         ],
         "provisos": [
-            {"condition": p.condition, "node": p.node, "reason": p.reason, "safe": p.safe}
+            {"condition": p.condition, "node": p.node, "reason": p.reason, "safe": p.safe} | contracts.limits(p)
             for p in (typed.conditions.provisos if typed else ())
         ],
         "unchecked": [{"node": u.node, "reason": u.reason} for u in (typed.conditions.unchecked if typed else ())],
         "assumptions": [{"condition": a.condition} for a in (typed.conditions.assumptions if typed else ())],
         "supported": {name: list(limits) for name, limits in typed.supported.items()} if typed else {},
+        "contract": typed and contracts.contract_of(typed, lambda fact: _type(Type(fact), typed)),
         "diagnostics": [_diagnostic(d, outcome.level(d) == "repaired") for d in outcome.diagnostics],
     }
 
@@ -113,6 +115,8 @@ def _type(found: Type, typed: TypedModel) -> Object:
         "kind": found.kind,
         "element": _type(Type(fact.element), typed),
     }
+    if isinstance(fact, MapFact):
+        return container | {"key": dtypes.NAMES.get(fact.key)}
     return container | {"length": size(fact.length)} if isinstance(fact, SequenceFact) else container
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from shapecheck.report.formats import View
 from shapecheck.report.formats.escaping import printable
 
-_STYLES = {"bold": "1", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36"}
+_STYLES = {"bold": "1", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36", "note": "1;36"}
 _SHORT_BRACKETS = re.compile(r"\[[^][]{,40}\]")  # a shape reads best on one line
 _GLUE = "\0"  # printable text has none
 _LABEL = 10  # columns before a section's rows

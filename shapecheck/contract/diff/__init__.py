@@ -1,0 +1,1 @@
+"""Whether a new model accepts every request that an old one did, with the same output types."""
