@@ -62,7 +62,8 @@ def broadcasting(s: Solver, *operands: Tensor) -> None:
 
 
 def _require_divisor(s: Solver, divisor: Tensor) -> None:
-    what, is_empty = "a divisor ({}) that is not 0", any_of([eq(dim, 0) for dim in s.output.shape])
+    """The specification is silent, and ONNX Runtime refuses a 0 even where there is nothing to divide."""
+    what, is_empty = "a divisor ({}) that is not 0", any_of([eq(dim, 0) for dim in divisor.shape])
     elements = divisor.value
     if elements is None or None in elements:
         extent = s.extent(divisor)

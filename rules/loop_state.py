@@ -17,6 +17,7 @@ from shapecheck.solver import (
 )
 from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, eq, implies, select, substitute, symbols_of
 from shapecheck.symbolic.quantifiers import is_convex
+from shapecheck.typed.facts import innermost, symbols_in
 
 MAX_ROUNDS = 12  # each one widens some part of the state for good
 MAX_LISTED_TURNS = 64  # up to which a condition is stated for each turn
@@ -106,6 +107,21 @@ class LoopState:
 
     def is_invariant(self, x: object) -> bool:
         return self.first.keys().isdisjoint(symbols_of(x))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether some size of the state has no formula, or the state has lost a rank or a size altogether."""
+        unsolved = self.first.keys() - self.after(0).keys()
+        shapes = [innermost(fact).shape for fact in self.facts]
+        is_lost = any([shape is None or None in shape for shape in shapes])
+        return is_lost or not unsolved.isdisjoint(symbols_in(tuple(self.facts)))
+
+    @property
+    def unfollowed_outputs(self) -> list[int]:
+        """The positions of the body's outputs whose elements the state does not carry."""
+        values = [getattr(fact, "value", None) for fact in self.facts]
+        carried = {position for position, value in enumerate(values, 1) if value and None not in value}
+        return [position for position in range(1, len(self.body.outputs)) if position not in carried]
 
     def after(self, trips: Dim) -> dict[Symbol, Dim]:
         """The variables that are solved, after this many turns."""

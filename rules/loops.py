@@ -49,9 +49,14 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         trial = state.solve_body_in_closed_form()
     limits += [] if limit is None else [limit]
     trips = 0 if trial.fails else _trips(s, trial, allowed, entered, limits, is_exact)
-    is_open = any([variable not in state.after(0) for variable in symbols_in(tuple(state.facts)) & state.first.keys()])
     shapes = tuple([getattr(fact, "shape", None) for fact in trial.outputs[1 + len(initial) :]])
-    may_gain = trial.is_doubtful or is_open or trial.forget(shapes, state.first) != shapes or not isinstance(trips, int)
+    may_gain = (
+        trial.is_doubtful
+        or state.is_open
+        or trial.forget(shapes, state.first) != shapes
+        or not isinstance(trips, int)
+        or trial.hides_integers(state.unfollowed_outputs)
+    )
     if not trial.fails and may_gain and (turns := _turn_by_turn(s, body, limit, allowed, trips, initial)):
         trial.accept_types()
         _finish_turns(s, turns, len(initial))
@@ -130,7 +135,7 @@ def _finish_turns(s: Solver, turns: list[Trial], carried: int) -> None:
             s.pass_on(output, [turns[-1].output(position)])
         else:
             stack(s, output, common_item(s, turns, position), len(turns), 0, None)
-            s.pass_on(output, [turn.output(position) for turn in turns], same=False)
+            s.pass_on_stacked(output, [turn.output(position) for turn in turns], 0)
 
 
 def _finish_in_general(s: Solver, state: LoopState, trial: Trial, trips: Dim, deciders: list[Tensor]) -> None:

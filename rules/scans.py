@@ -34,7 +34,8 @@ def scan(
     if (length := s.simplify(length)) == 0:
         s.warn("a Scan of no steps is valid by the spec, but ONNX Runtime refuses it")
     trial = _solve_body(s, body, operands, [*[_without_axes(x, set()) for x in operands[:carried]], *items])
-    turns = _turn_by_turn(s, body, operands, input_axes, length) if trial.is_doubtful else None
+    may_gain = trial.is_doubtful or trial.hides_integers(range(len(s.outputs)))
+    turns = _turn_by_turn(s, body, operands, input_axes, length) if may_gain else None
     results = _results(s, trial, turns, operands[:carried], length)
     for output, x in zip(s.outputs, operands[:carried]):
         s.assign(output, _without_axes(x, set()))
@@ -44,6 +45,10 @@ def scan(
         if turns and position < carried:
             s.assign(output, turns[-1].outputs[position])
             s.pass_on(output, [turns[-1].output(position)])
+        elif turns:
+            is_backwards = any(s.attributes.get("scan_output_directions", ())[position - carried :][:1])
+            stacked = [turn.output(position) for turn in (turns[::-1] if is_backwards else turns)]
+            s.pass_on_stacked(output, stacked, output_axes[position - carried])
         else:
             s.pass_on(
                 output, [trial.output(position), *operands[position : position + (position < carried)]], same=False

@@ -117,6 +117,9 @@ def concat_from_sequence(s: Solver, x: Tensor, *, axis: int, new_axis: int = 0) 
     dims = parts[0].shape[:]
     for part in parts[1:]:
         s.equal(dims, part.shape) if new_axis else s.equal_except(axis, parts[0].shape, part.shape)
+    shared = dims if new_axis else [*dims[:axis], *dims[axis + 1 :]]
+    if not sequence.items and Unknown in map(type, shared) and not s.decide(length <= 1):
+        s.doubt("elements of one shape" + " but for its axis" * (not new_axis))
     total = sum([part.shape[axis] for part in parts]) * (1 if sequence.items else length) if not new_axis else length
     s.equal(s.output.shape, [*dims[:axis], total, *dims[axis + (not new_axis) :]])
 

@@ -121,6 +121,8 @@ def _clamped(s: Solver, x: Extent, y: Extent, are_paired: bool, *, greatest: boo
 
 @extent_rule("Add", "Sum", "Sub")
 def add(s: Solver, a: Tensor, *others: Tensor) -> Extent:
+    if s.op_type == "Sub" and _is_integer(s) and a.name == others[0].name:
+        return Extent(0, 0, BOTH)
     total = s.extent(a)
     for b in others:
         term = _negated(s.extent(b)) if s.op_type == "Sub" else s.extent(b)

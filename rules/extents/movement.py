@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from shapecheck.solver import Extent, Solver, Tensor, dtypes, extent_rule
-from shapecheck.solver.extents import BOTH, union
-from shapecheck.symbolic import Dim, Expr, maximum
-from shapecheck_rules.creation import whole_number
+from fractions import Fraction
 
+from shapecheck.solver import Extent, Solver, Tensor, dtypes, extent_rule
+from shapecheck.solver.extents import BOTH, End, union
+from shapecheck.symbolic import Dim, Expr, floats, maximum
+from shapecheck_rules import scalars
+
+MAX_UNITS = 16  # into which a Range of floats divides 1; finer ones would leave too few sizes exact
 ZERO = Extent(0, 0, BOTH)
 
 
@@ -91,14 +94,25 @@ def filled(s: Solver, shape: Tensor) -> Extent | None:
 
 @extent_rule("Range")
 def counted(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> Extent:
-    first, step, (count,) = whole_number(s.scalar(start)), whole_number(s.scalar(delta)), s.output.shape
-    if isinstance(first, (int, Expr)) and isinstance(step, (int, Expr)) and isinstance(count, (int, Expr)):
-        last = first + step * (count - 1)
-        if start.dtype not in dtypes.FLOATS or s.assume_exact(last):
-            rises = s.decide(step >= 0)
-            if rises is not None:
-                return Extent(first, last, BOTH) if rises else Extent(last, first, BOTH)
-    return union(s, [s.extent(start), s.extent(limit)])
+    first, step, (count,) = scalars.exact(s.scalar(start)), scalars.exact(s.scalar(delta)), s.output.shape
+    rises = s.decide(step >= 0) if isinstance(step, (int, Fraction, Expr)) else None
+    if rises is None:
+        return union(s, [s.extent(start), s.extent(limit)])
+    if isinstance(first, (int, Fraction, Expr)) and isinstance(count, (int, Expr)):
+        # In units of the finest fraction all elements are whole, so that no sum rounds as long as the last one fits.
+        units = max([x.denominator for x in (first, step) if isinstance(x, Fraction)], default=1)
+        origin, stride = (int(x * units) if isinstance(x, Fraction) else x * units for x in (first, step))
+        last = origin + stride * (count - 1)
+        if units <= MAX_UNITS and (start.dtype not in dtypes.FLOATS or s.assume_exact(last)):
+            ends = [_in_units(origin, units), _in_units(last, units)]
+            low, high = ends if rises else ends[::-1]
+            return Extent(low, high, BOTH)
+    least, greatest = (start, limit) if rises else (limit, start)
+    return Extent(s.extent(least).low, s.extent(greatest).high)
+
+
+def _in_units(x: Dim, units: int) -> End:
+    return x if units == 1 else x / units if isinstance(x, int) else floats.real("/", x, units)
 
 
 @extent_rule("ArgMax", "ArgMin")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from shapecheck.contract.admission import FORMULA_FUNCTIONS, Admission
+from shapecheck.contract.generality import for_all_data
 from shapecheck.contract.preflight import ConcreteType, Preflight, Types, concrete
 from shapecheck.contract.requests import Feeds, dtype_name
 from shapecheck.graph import dtypes
@@ -34,7 +35,7 @@ class Check(Protocol):
 
 def compile_preflight(typed: TypedModel) -> Check:
     """Whatever the generated code does not accept goes to the thorough check."""
-    thorough = Preflight(typed)
+    thorough = Preflight(typed := for_all_data(typed))
     is_plain = len(thorough.bindings.tensors) == len(typed.inputs) and not typed.values
     if not (typed.runs and is_plain) or thorough.suffices is False:
         return thorough

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from shapecheck.solver.mode import Assuming, Mode
+from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Condition, Evaluator, Truth, negate
 from shapecheck.symbolic.search import find_sizes
@@ -25,6 +25,13 @@ def without_assumptions(typed: TypedModel) -> TypedModel:
         if all(is_out_of_reach(general, limit) for limit in limits):
             return general
     return solve(typed.source, typed.given, Mode(Assuming.NOTHING), typed.name)
+
+
+def for_all_data(typed: TypedModel) -> TypedModel:
+    """Without the assumptions that a size which the data decides is not 0."""
+    if all([symbol.is_input for condition in typed.conditions.assumed for symbol in condition.symbols]):
+        return typed
+    return solve(typed.source, typed.given, FOR_ALL_DATA, typed.name) if typed.runs else typed
 
 
 def is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:

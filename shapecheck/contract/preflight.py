@@ -16,7 +16,7 @@ from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import ShapeError
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.solver.mode import Mode
+from shapecheck.solver.mode import FOR_ALL_DATA, Mode
 from shapecheck.symbolic import Condition, Constraints, Evaluator, Symbol, Truth, all_of
 from shapecheck.symbolic.boxes import at
 from shapecheck.typed.codes import Stage
@@ -52,12 +52,15 @@ class Preflight:
 
     def __init__(self, typed: TypedModel, mode: Mode | None = None) -> None:
         self.typed, self.bindings = typed, Bindings(typed)
-        self._is_exact, self._mode = mode is not None, mode or Mode()
+        self._is_exact, self._mode = mode is not None, mode or FOR_ALL_DATA
         self._at_shapes = lru_cache(REMEMBERED_SIZES)(self._solved_at)
         self._some_data_fits = lru_cache(REMEMBERED_SIZES)(self._can_be_met)
         conditions, origins = typed.conditions, typed.symbols.origins
         self.outputs = {name: typed.graph.facts[name] for name in typed.outputs}
         self.on_data = [r for r in conditions.required if not self.bindings.can_evaluate(r.formula)]
+        self._assumed_of_inputs = [
+            c for c in conditions.assumed if max([origins[x].cause for x in c.symbols]) is Cause.INPUTS
+        ]
         shapes = tuple([fact.shape for fact in self.outputs.values() if isinstance(fact, Fact)])
         assumed = [symbol for condition in conditions.assumed for symbol in condition.symbols]
         has_lost = any([origins[symbol].is_lost for symbol in (*symbols_in(shapes), *assumed)])
@@ -71,8 +74,10 @@ class Preflight:
         typed = self.typed
         shapes = shapes_of(typed, feeds) if self._may_run else {}
         arrays = Arrays(feeds if values else {})
+        keeps_defaults = shapes.keys() <= set(typed.inputs)
         if not typed.runs:
-            if self._is_exact or not any([0 in shape for shape in shapes.values()]):  # an error is about other inputs
+            # An error is about inputs that are not empty, and that keep their defaults.
+            if self._is_exact or (keeps_defaults and not any([0 in shape for shape in shapes.values()])):
                 raise _failure(typed, "the model cannot run: " * (not self._is_exact))
             return self._at_shapes(tuple(shapes.items()))(feeds, values)
         try:
@@ -83,14 +88,13 @@ class Preflight:
             return lenient(feeds, values)
         sizes |= self.bindings.values(arrays)
         value_of = Evaluator(sizes)
-        is_covered = shapes.keys() <= set(typed.inputs) and all(
-            [value_of(c) is not False for c in typed.conditions.assumed]
-        )
+        is_covered = keeps_defaults and all([value_of(c) is not False for c in typed.conditions.assumed])
         if is_covered:
             self._require(sizes, value_of)
         if not self._is_exact and not (is_covered and value_of(self.suffices)):
             return self._at_shapes(tuple(shapes.items()))(feeds, values)
         doubted = [p for p in typed.conditions.provisos if _is_worth_computing(p) and not value_of(p.enough)]
+        is_covered = is_covered and not (arrays and None in map(value_of, self._assumed_of_inputs))
         if (doubted or not is_covered or not value_of(self.suffices)) and arrays:
             return self._at_values(shapes, arrays, doubted)
         if is_covered and self.on_data and not self._some_data_fits(tuple(sizes.items())):
@@ -122,7 +126,7 @@ class Preflight:
         return check_model(self.typed.source, exact, mode=mode)
 
     def _solved_at(self, shapes: ShapeItems, flags: tuple[tuple[str, int], ...] | None = None) -> Preflight:
-        mode = Mode(shares_names=flags is None)
+        mode = attrs.evolve(FOR_ALL_DATA, shares_names=flags is None)
         facts = self.bindings.tensors
         arrays = {
             name: np.full(dict(shapes)[name], flag, dtypes.to_numpy(facts[name].dtype)) for name, flag in flags or ()

@@ -12,7 +12,7 @@ import attrs
 from shapecheck.contract.refusals import refusal, sizes_text
 from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import UsageError, unknown_name
-from shapecheck.solver.mode import Assuming, Mode
+from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Condition, Constraints, Symbol, Truth, negate, symbols_of
 from shapecheck.symbolic.boxes import Box, Point, at, counterexample, inside, narrowed, unmeetable_point
@@ -48,18 +48,32 @@ def read_ranges(typed: TypedModel, supports: Mapping[str, object]) -> dict[Symbo
     return box
 
 
+def with_proof(typed: TypedModel, box: Box) -> TypedModel:
+    """With the box as `supported`, and the provisos that show only at single sizes; or with the faults."""
+    proof, faults = _attempt(typed, box)
+    if faults:
+        return attrs.evolve(typed, diagnostics=(*typed.diagnostics, *faults))
+    conditions = attrs.evolve(typed.conditions, provisos=(*typed.conditions.provisos, *proof.provisos.values()))
+    return attrs.evolve(typed, conditions=conditions, supported={symbol.label: ends for symbol, ends in box.items()})
+
+
 def prove(typed: TypedModel, box: Box) -> list[Diagnostic]:
     """Nothing if, at each size in the box, the requirements can be met, every `safe` holds and nothing is unchecked.
 
     Sizes without a range follow as they must, unless the caller's assumptions give them one.
     """
+    return _attempt(typed, box)[1]
+
+
+def _attempt(typed: TypedModel, box: Box) -> tuple[_Proof, list[Diagnostic]]:
     asked = ", ".join(f"{symbol.name} = {low}..{high}" for symbol, (low, high) in box.items())
     stated = Constraints()
     if not all(map(stated.learn, [*inside(box), *typed.conditions.stated])):
         raise UsageError(f"no size in {asked} meets the stated assumptions")
     bounded = {x: stated.bounds(x) for c in typed.conditions.stated for x in c.symbols - box.keys() if x.is_input}
     more = {x: (int(max(low, x in typed.nonzero)), int(high)) for x, (low, high) in bounded.items() if high < inf}
-    return _Proof(typed, asked).faults(typed, {**box, **more}, {})
+    proof = _Proof(typed, asked)
+    return proof, proof.faults(typed, {**box, **more}, {})
 
 
 class _Proof:
@@ -69,12 +83,19 @@ class _Proof:
         self._solves_left = max(MAX_WORK // self._cost, 2 * _SAMPLES)
         # Those that some data breaks at every size say nothing of a range.
         self._tolerated = {str(p.place) for p in typed.conditions.provisos if p.safe_formula is False}
+        self._listed = {str(p.place) for p in typed.conditions.provisos if p.safe is None}
+        self.provisos: dict[str, Proviso] = {}  # at other nodes than those, one for each
 
     def _unproven(self, reason: str, place: Place | None = None) -> Diagnostic:
         return Diagnostic(codes.UNPROVEN_RANGE, f"cannot prove or refute {self.asked}: {reason}", place)
 
     def _unsupported(self, reason: str, place: Place | None, notes: tuple[str, ...] = ()) -> Diagnostic:
         return Diagnostic(codes.UNSUPPORTED_RANGE, f"not every size in {self.asked} works: {reason}", place, (), notes)
+
+    def _unsafe(self, reason: str, proviso: Proviso) -> Diagnostic:
+        """A `safe` comes from bounds, which the data may never reach."""
+        message = f"not every size in {self.asked} is safe: {reason}"
+        return Diagnostic(codes.UNSUPPORTED_RANGE, message, proviso.place, (), (proviso.reason,))
 
     def faults(self, typed: TypedModel, box: Box, pins: Point, *, is_general: bool = False) -> list[Diagnostic]:
         """`typed` was solved at the `pins`, and the `box` has the other sizes that have a range."""
@@ -85,7 +106,10 @@ class _Proof:
             return [attrs.evolve(self._unsupported(reason, error.place, error.notes), operands=error.operands)]
         for proviso in typed.conditions.provisos:
             if proviso.safe_formula is False and str(proviso.place) not in self._tolerated:
-                return [self._unsupported(f"{where}some data breaks {proviso}", proviso.place, (proviso.reason,))]
+                return [self._unsafe(f"{where}not all data is known to meet {proviso}", proviso)]
+            if proviso.safe is None and str(proviso.place) not in self._listed:
+                text = f"{proviso} at {sizes_text(pins)}, and the like at other sizes" if pins else str(proviso)
+                self.provisos.setdefault(str(proviso.place), Proviso(proviso.demand, text, cause=proviso.cause))
         if found := list(self._broken_conditions(typed, box, pins)):
             return found
         for enough, reason, place in _gaps(typed, box):
@@ -149,8 +173,8 @@ class _Proof:
             message, notes = refusal(source, [r for r in typed.conditions.requirements if r.on_inputs], point)
             return self._unsupported(message, source.place, notes)
         sizes = sizes_text({symbol: size for symbol, size in point.items() if symbol in condition.symbols})
-        reason = f"only where {condition} does all data meet {source}, but {sizes}"
-        return self._unsupported(reason, source.place, (source.reason,))
+        reason = f"only where {condition} is all data known to meet {source}, but {sizes}"
+        return self._unsafe(reason, source)
 
     # Where it does not, the model is solved again at single sizes
 
@@ -158,8 +182,8 @@ class _Proof:
         self._solves_left -= 1
         given = self.root.given
         dims = {**given.dims, **{symbol.label: size for symbol, size in pins.items()}}
-        exact = solve(self.root.source, attrs.evolve(given, dims=dims))
-        return exact if exact.runs else check_model(self.root.source, exact.given)
+        exact = solve(self.root.source, attrs.evolve(given, dims=dims), FOR_ALL_DATA)
+        return exact if exact.runs else check_model(self.root.source, exact.given, mode=FOR_ALL_DATA)
 
     def _faults_at(self, typed: TypedModel, region: Box, pins: Point, more: Point) -> list[Diagnostic]:
         rest = {symbol: ends for symbol, ends in region.items() if symbol not in more}

@@ -13,6 +13,7 @@ from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import UsageError
 from shapecheck.graph import Model, ModelSource
 from shapecheck.report.report import Report
+from shapecheck.solver.mode import FOR_ALL_DATA
 from shapecheck.solver.registry import load_built_in
 from shapecheck.typed.given import Given
 
@@ -65,7 +66,7 @@ def check(
     given = read_given(shapes, dims, assume, values, runtime)
     name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "<model>"
     with collector_paused():
-        typed = check_model(Model(model), given, name)
+        typed = check_model(Model(model), given, name, FOR_ALL_DATA if supports else None)
     if runtime:
         from shapecheck.contract.runtime_kernels import missing_kernels
 
@@ -78,8 +79,5 @@ def check(
         from shapecheck.contract import ranges
 
         box = ranges.read_ranges(typed, supports)
-        if typed.runs:
-            faults = ranges.prove(typed, box)
-            proved = {} if faults else {symbol.label: ends for symbol, ends in box.items()}
-            typed = attrs.evolve(typed, diagnostics=(*typed.diagnostics, *faults), supported=proved)
+        typed = ranges.with_proof(typed, box) if typed.runs else typed
     return Report(typed)

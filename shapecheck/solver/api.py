@@ -230,6 +230,12 @@ class Solver:
         spots, choosers = (tuple([(x.host, x.name) for x in tensors if x.host]) for tensors in (sources, by))
         self.host.links[output.name] = Link(spots, same and len(spots) == 1, choosers)
 
+    def pass_on_stacked(self, output: Tensor, items: Sequence[Tensor], axis: int) -> None:
+        """An output lists these results of subgraphs along a new axis."""
+        self.host.links[output.name] = Link(tuple([(x.host, x.name) for x in items if x.host]), False, (), axis)
+        if output.is_small and all([x.has_value for x in items]):
+            output.value = np.stack([x.array for x in items], axis)
+
     def give_up(self) -> NoReturn:
         """End a rule whose subgraph has reported an error."""
         self.host.failed.add(self.index)

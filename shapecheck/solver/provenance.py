@@ -39,11 +39,15 @@ _DATA, _WEIGHTS = 1, 2
 
 @attrs.frozen
 class Link:
-    """A tensor that `is_same` as its one source, or else holds some elements of its sources. `chosen_by` picks."""
+    """A tensor that `is_same` as its one source, or else holds some elements of its sources. `chosen_by` picks.
+
+    One that is `stacked_on` an axis holds them all, in order.
+    """
 
     sources: tuple[Spot, ...]
     is_same: bool = True
     chosen_by: tuple[Spot, ...] = ()
+    stacked_on: int | None = None
 
 
 class Provenance:
@@ -166,11 +170,15 @@ class Provenance:
         elif (weight := host.weight(name)) is not None:
             arrays[name] = constants.data_of(host.shared.model, weight)
         elif link := self.link(name):
-            if link.is_same:
-                ((source, inner),) = link.sources
+            parts = []
+            for source, inner in link.sources if link.is_same or link.stacked_on is not None else ():
                 if inner not in source.provenance._arrays:
                     yield source, inner
-                arrays[name] = source.provenance._arrays[inner]
+                if (part := source.provenance._arrays[inner]) is None:
+                    return
+                parts.append(part)
+            if parts:
+                arrays[name] = parts[0] if link.stacked_on is None else np.stack(parts, link.stacked_on)
         elif (index := host.graph.producers.get(name)) is not None:
             operation, inputs, outputs = host.graph.steps[index]
             for operand in filter(None, inputs):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.symbols import SymbolMaker
-from shapecheck.symbolic import Condition, Constraints, Dim, Expr, Symbol, Term, Truth, conditions
+from shapecheck.symbolic import Condition, Constraints, Dim, Evaluator, Expr, Symbol, Term, Truth, conditions
 from shapecheck.symbolic.arithmetic import Extremum, Select
 from shapecheck.symbolic.expr import CACHE_SIZE, walk
 from shapecheck.symbolic.quantifiers import Eliminator
@@ -29,6 +29,12 @@ def _has_cases(x: Term) -> bool:
 
 def is_on_inputs(x: Term) -> bool:
     return all([symbol.is_input for symbol in x.symbols])
+
+
+def is_broken_at(limit: Condition, size: int) -> bool:
+    """Whether it is false with every symbol at 1, or with one of them at this size."""
+    ones = dict.fromkeys(limit.symbols, 1)
+    return any([Evaluator(point)(limit) is False for point in (ones, *[ones | {x: size} for x in ones])])
 
 
 class ConditionScope:
@@ -171,7 +177,8 @@ class ConditionScope:
         # Nobody could tell afterwards whether it held of a size that we lost, or in every turn of a loop.
         origins = self.symbols.origins
         is_elusive = any([origins[s].is_lost or (self.repeats and origins[s].place) for s in condition.symbols])
-        if is_elusive or Assuming.NONZERO not in self.mode.assuming:
+        kind = Assuming.NONZERO if is_on_inputs(condition) else Assuming.NONZERO | Assuming.OF_DATA
+        if is_elusive or kind not in self.mode.assuming:
             return False
         self.shaky |= condition.symbols
         return self.assume(condition)
@@ -186,6 +193,8 @@ class ConditionScope:
             return all([self.simplify(limit) is True for limit in limits])
         if not all(map(is_on_inputs, limits)):  # better one that can be tested beforehand
             surer = [self.eliminator.for_all(limit) for limit in limits]
+            if any([b is not None and self.nonempty().decide(b) is False for b in surer]):
+                return False
             limits = [a if not isinstance(b, Condition) else b for a, b in zip(limits, surer) if b is not True]
         self.limits.update(limits)
         self.assumptions.update(dict.fromkeys(limits))
@@ -200,7 +209,10 @@ class ConditionScope:
         is_nonempty = any([(symbol >= 1) is assumption for symbol in assumption.symbols & self.presumable])
         if is_nonempty and self.assume(assumption):
             self.presumable -= assumption.symbols
-        elif isinstance(guarded := self.simplify(conditions.implies(guard, assumption)), Condition):
+            return
+        if isinstance(guard, Condition) and not is_on_inputs(guard) and Assuming.OF_DATA not in self.mode.assuming:
+            guard = True
+        if isinstance(guarded := self.simplify(conditions.implies(guard, assumption)), Condition):
             self.assumptions[guarded] = None
             self.shaky |= assumption.symbols
 

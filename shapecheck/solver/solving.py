@@ -19,7 +19,7 @@ from shapecheck.solver.model_solver import ModelSolver
 from shapecheck.solver.named_formulas import assume_named_formulas
 from shapecheck.solver.plans import namesakes
 from shapecheck.solver.registry import load_built_in
-from shapecheck.solver.scopes import ConditionScope
+from shapecheck.solver.scopes import ConditionScope, is_broken_at
 from shapecheck.solver.signatures import LATEST_OPSETS
 from shapecheck.solver.summary import frozen_axes, summarise
 from shapecheck.solver.unvisited import unvisited_faults
@@ -33,6 +33,7 @@ from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause, Origin
 
 _USUAL = Mode()
+_SMALL_SIZE = 256
 
 
 @attrs.frozen
@@ -49,8 +50,8 @@ def solve(model: Model, given: Given, mode: Mode = _USUAL, name: str = "<model>"
     load_built_in()
     given = with_tensors_named(given, model.graph) if given.shapes else given
     attempt = _Attempt(model, given, mode, hindsight := _Hindsight())
-    if attempt.may_fail_by_assumption:
-        careful = _Attempt(model, given, attrs.evolve(mode, assuming=mode.assuming & ~Assuming.NONZERO), hindsight)
+    if suspects := attempt.assumptions_to_blame:
+        careful = _Attempt(model, given, attrs.evolve(mode, assuming=mode.assuming & ~suspects), hindsight)
         if careful.host.first_error is None:
             attempt, mode = careful, careful.host.shared.mode
     if attempt.could_do_better:
@@ -154,9 +155,14 @@ class _Attempt:
         return host.propagate()
 
     @property
-    def may_fail_by_assumption(self) -> bool:
-        error = self.host.first_error
-        return error is not None and error.code.stage is codes.Stage.RUN and bool(self.host.scope.shaky)
+    def assumptions_to_blame(self) -> Assuming:
+        """The kinds that may have caused an error. That a size fits its type counts only if a small one does not."""
+        error, scope = self.host.first_error, self.host.scope
+        if error is None or error.code.stage is not codes.Stage.RUN:
+            return Assuming.NOTHING
+        suspects = Assuming.NONZERO if scope.shaky else Assuming.NOTHING
+        overflows = any([is_broken_at(limit, _SMALL_SIZE) for limit in scope.limits])
+        return suspects | Assuming.NO_OVERFLOW if overflows else suspects
 
     @property
     def could_do_better(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from shapecheck.graph import Graph
+from shapecheck.graph import Graph, dtypes
 from shapecheck.solver import cases, handover
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.handover import ONCE, Turns
@@ -84,6 +84,12 @@ class Trial:
     def is_doubtful(self) -> bool:
         """Whether it leaves a doubt that solving turn by turn might settle."""
         return any([self.solver.provenance.is_affordable(doubt.cause) for doubt in self.scope.doubts])
+
+    def hides_integers(self, positions: Iterable[int]) -> bool:
+        """Whether one of these outputs may serve as a size or an index, and solving turn by turn can compute it."""
+        provenance, outputs = self.solver.provenance, map(self.output, positions)
+        integers = [x.name for x in outputs if x.dtype in dtypes.INTEGERS or x.dtype == dtypes.BOOL]
+        return any([provenance.is_affordable(provenance.cause(name)) for name in integers])
 
     def output(self, position: int) -> Tensor:
         return Tensor(self.solver.graph.outputs[position], self.outputs[position], self.solver)

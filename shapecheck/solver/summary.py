@@ -9,7 +9,7 @@ from math import inf
 import attrs
 
 from shapecheck.solver.doubts import Doubt
-from shapecheck.solver.scopes import ConditionScope, is_on_inputs
+from shapecheck.solver.scopes import ConditionScope, is_broken_at, is_on_inputs
 from shapecheck.symbolic import (
     Condition,
     Constraints,
@@ -28,6 +28,7 @@ from shapecheck.typed.conditions import Assumption, Conditions, Demand, Proviso,
 from shapecheck.typed.diagnostics import Diagnostic, Phrase
 from shapecheck.typed.symbols import Cause, Symbols
 
+_ORDINARY_SIZE = 2**12
 MAX_DATA_CONDITION = 24  # symbols and operations; nobody can act on a longer condition on the data
 
 
@@ -54,7 +55,10 @@ def summarise(
         relied_on = [condition for condition, _ in reduce_conditions([(c, None) for c in relied_on])]
     relied_on.sort(key=lambda condition: min((symbol.kind, symbol.serial) for symbol in condition.symbols))
     held = [*given, *[requirement.formula for requirement in requirements if requirement.on_inputs]]
-    limits = _beyond([c for c in scope.assumptions if c in scope.limits], held)
+    limits = [c for c in scope.assumptions if c in scope.limits]
+    # Past a limit a size wraps around, and may then meet a requirement. That matters unless the size is huge.
+    near = [limit for limit in limits if is_broken_at(limit, _ORDINARY_SIZE)] if requirements else []
+    limits = [*_beyond(near, given), *_beyond(limits, [*held, *near])]
     doubts = _still_open(scope, held) if scope.doubts else []
     masks = dict.fromkeys([name for doubt in doubts for name in doubt.masks])
     assumptions = [Assumption(condition) for condition in [*relied_on, *limits]]
@@ -87,7 +91,10 @@ def _beyond(listed: list[Condition], held: list[Truth]) -> list[Condition]:
     for condition in listed:
         # Most follow from the first few by their bounds alone, which is far cheaper than solving them.
         is_implied = isinstance(condition, conditions.NonNegative) and so_far.prover.bounds(condition.args[0])[0] >= 0
-        if not is_implied and isinstance(simple := holding.compact(holding.simplify(condition)), Condition):
+        simple = is_implied or holding.compact(holding.simplify(condition))
+        if simple is False:  # then the types hold nowhere, which must not go unsaid
+            return [condition]
+        if isinstance(simple, Condition):
             simpler.append(simple)
             if len(simple.symbols) == 1 and not so_far.learn(simple):
                 so_far = holding.fork()

@@ -16,6 +16,7 @@ from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
 
 Source = TypeVar("Source")
 MAX_PRUNED_SIZE = 800  # their sizes times their counts of symbols, together
+MAX_RUNS = 24  # of consecutive members, in a set that is spelt out
 MAX_PRUNED = 24  # conditions that are tested against each other; the cost grows with their square
 
 
@@ -35,6 +36,7 @@ def reduce_conditions(
         for condition, source in pending:
             for part in conjuncts(known.simplify(condition)):
                 allowed = known.allows(part)
+                allowed = None if allowed and _is_ragged(allowed) else allowed
                 if allowed and isinstance(part, Condition):
                     (symbol,) = part.symbols
                     history.setdefault(symbol, []).append((allowed, source))
@@ -45,6 +47,11 @@ def reduce_conditions(
         pending = list(unsolved.items())
     solved = [item for symbol, steps in history.items() for item in _describe(symbol, steps, start)]
     return solved + [(_shortest(condition, known), source) for condition, source in _prune(pending, known)]
+
+
+def _is_ragged(allowed: IntegerSet) -> bool:
+    """Whether listing its members would be longer than any formula that they come from."""
+    return sum([(piece.mask & ~(piece.mask >> 1)).bit_count() for piece in allowed.pieces]) > MAX_RUNS
 
 
 def _describe(

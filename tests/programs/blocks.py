@@ -117,9 +117,9 @@ class Block:
         )
         return name
 
-    def graph(self, inputs, outputs):
+    def graph(self, inputs, outputs, declared=""):
         """This block as an attribute."""
-        results = [self.op("Identity", output) for output in outputs]
+        results = [f"{declared} {self.op('Identity', output)}" for output in outputs]
         return f"{self.draft.name('block')} ({', '.join(inputs)}) => ({', '.join(results)}) {self.text()}"
 
     def text(self):

@@ -37,7 +37,7 @@ KINDS = (
     rewrite_oracles.CHANGED_BY_WRITING,
     rewrite_oracles.CHANGED_BY_ORDER,
 )
-BATCH = 250
+BATCH = 100
 MOST_SECONDS, MOST_BYTES = 60, 4 * 2**30  # of one program; past them, its worker is ended
 
 
@@ -55,9 +55,9 @@ class Tally:
         self.slowest = max(self.slowest, other.slowest, key=lambda pair: pair[0])
 
 
-def examine(model, properties=PROPERTIES, *, is_thorough=False):
-    """The faults and the counts. Raises NotLoaded if ONNX Runtime refuses the model."""
-    oracle, faults = VerdictOracle(trials := Trials(model), is_thorough=is_thorough), []
+def examine(trials, properties=PROPERTIES, **options):
+    """The faults, and the oracle with its counts."""
+    oracle, faults = VerdictOracle(trials, **options), []
     try:
         faults += oracle.examine() if "verdicts" in properties else []
         faults += rewrite_oracles.faults_of_writing(trials) if "writing" in properties else []
@@ -73,7 +73,7 @@ def tally_of(seeds, properties, is_thorough=False):
     tally = Tally()
     for seed in seeds:
         try:
-            faults, oracle = examine(program(seed), properties, is_thorough=is_thorough)
+            faults, oracle = examine(Trials(program(seed)), properties, is_thorough=is_thorough)
         except NotLoaded:
             tally.counts["programs that the runtime does not load"] += 1
             continue
@@ -104,17 +104,20 @@ def _apart(seeds, options):
     return tally
 
 
-def show_minimised(seed, fault, options):
+def show_minimised(seed, fault):
+    properties = [name for name in PROPERTIES if name in fault.kind] or ["verdicts"]
+
     def like(model):
         try:
-            faults, _ = examine(model, options.properties, is_thorough=True)
+            trials = Trials(model)  # a cut may leave a loop without an end
+            faults = examine(trials, properties, again=fault)[0] if trials.end_within(0.5) else []
         except NotLoaded:
             return None
         return next((x for x in faults if (x.kind, x.question) == (fault.kind, fault.question)), None)
 
     model = minimised(program(seed), like)
     text = onnx.printer.to_text(model)
-    print(f"\nseed {seed}: {like(model)}\n{re.sub(r'(?s)^<.*?>', '', text).strip()}")
+    print(f"\nseed {seed}: {like(model)}\n{re.sub(r'(?s)^<.*?>', '', text).strip()}", flush=True)
 
 
 def main():
@@ -134,7 +137,9 @@ def main():
         for part in threads.map(lambda batch: _apart(batch, options), batches):
             tally.add(part)
             for seed, fault in dict(part.faults).items():
-                show_minimised(seed, fault, options) if options.minimise else print(f"seed {seed}: {fault}", flush=True)
+                print(f"seed {seed}: {' '.join(str(fault).split())}", flush=True)
+    for seed, fault in dict(tally.faults).items() if options.minimise else ():
+        show_minimised(seed, fault)
     counts = tally.counts
     for name in [*sorted(counts.keys() - set(KINDS)), *KINDS]:
         print(f"{counts[name]:>10,}  {name}")

@@ -184,7 +184,7 @@ def sequence(b):
         item = Value(b.draft.name("item"), TENSOR, b.labels(len(x.dims)))
         body = b.inner(item)
         result = body.grow(TENSOR)
-        items = b.op("SequenceMap", items, body=body.graph([f"float[] {item}"], [result]))
+        items = b.op("SequenceMap", items, body=body.graph([f"float[] {item}"], [result], "float[]"))
         return Value(b.op("SequenceAt", items, b.choice(0, -1)), TENSOR, result.dims and b.labels(len(result.dims)))
     if form == "length":
         return natural(b.op("SequenceLength", items))

@@ -10,20 +10,42 @@ import onnx
 
 TRIPPED = "tripwire"
 
-REFUSALS = {
-    "a tripwire": TRIPPED,
-}
+REFUSALS = (
+    TRIPPED,
+    # A Scan whose body gives a rank that the runtime cannot infer as it loads the model.
+    "Subgraph must have the shape set for all outputs",
+    # A Pad that wraps an empty tensor.
+    "Unexpected mode of 3",
+)
 
-# For each operator, nodes that compute the bool `trips` from its operands a, b, ... and `axis`.
+# For each operator, nodes that compute the bool `trips` from its inputs `a` and `b`, its `axis` and its `last` output.
 FATAL = {
     # It refuses a Scan of no steps, or dies of a division by zero.
     "Scan": "sizes = Shape (scanned)  steps = Gather (sizes, axis)  trips = Equal (steps, zero)",
 }
-LENIENT = {}
+# These excuse only that it runs: it skips checks on empty tensors, and on the axes of a scalar.
+LENIENT = {
+    "Pad": "count = Size (a)  trips = Equal (count, zero)",
+    "GatherND": "count = Size (a)  trips = Equal (count, zero)",
+    "Loop": """count = Size (last)  sizes = Shape (last)  turns = Gather (sizes, zero)
+        is_empty = Equal (count, zero)  repeats = Greater (turns, one)  trips = And (is_empty, repeats)""",
+    "Concat": """first = Shape (a)  second = Shape (b)  gaps = Sub (first, second)  at = Unsqueeze (axis, zeros)
+        others = ScatterElements (gaps, at, zeros)  gap = ReduceL1 <keepdims = 0> (others)
+        trips = Greater (gap, zero)""",
+    "ConcatFromSequence": """counts = SequenceMap (a) <body = b (float[] item) => (int64 size) { size = Size (item) }>
+        listed = ConcatFromSequence <axis = 0, new_axis = 1> (counts)
+        least = ReduceMin <keepdims = 0> (listed)  trips = Equal (least, zero)""",
+    "ReduceSum": "sizes = Shape (a)  rank = Size (sizes)  trips = Equal (rank, zero)",
+}
+# These excuse only a refusal.
+STRICT = {
+    # What a Loop of no turns stacks has the rank and sizes that the runtime could infer as it loaded the model.
+    "Loop": "sizes = Shape (last)  turns = Gather (sizes, zero)  trips = Equal (turns, zero)",
+}
 
 
 def is_departure(refusal):
-    return any([re.search(pattern, refusal) for pattern in REFUSALS.values()])
+    return any([re.search(pattern, refusal) for pattern in REFUSALS])
 
 
 def add_tripwires(model, wires):
@@ -37,33 +59,45 @@ def _wire(graph, wires):
         for attribute in node.attribute:
             if attribute.type == onnx.AttributeProto.GRAPH:
                 _wire(attribute.g, wires)
-        if node.op_type in wires:
-            nodes += _tripwire(node, wires[node.op_type])
-        nodes.append(node)
+        nodes += _wired(node, wires[node.op_type]) if node.op_type in wires else [node]
     if len(nodes) > len(graph.node):
         del graph.node[:]
         graph.node.extend(nodes)
 
 
-def _tripwire(node, test):
-    """Its nodes. The operator reads its first operand through them, so that they run before it."""
+def _can_depart(node, attributes):
+    if node.op_type == "Pad":
+        return "mode" in attributes and attributes["mode"].s != b"constant"
+    if node.op_type == "Loop":
+        return len(node.output) > len(node.input) - 2
+    return node.op_type not in ("Concat", "ReduceSum") or len(node.input) == 2
+
+
+def _wired(node, test):
+    """The node with its tripwire. A Scan's input and a Loop's output pass through that, which puts it in between."""
     attributes = {attribute.name: attribute for attribute in node.attribute}
-    operands = dict(zip("abcde", node.input))
+    if not _can_depart(node, attributes):
+        return [node]
+    prefix, operands = f"{TRIPPED}_{node.output[0]}_", dict(zip("ab", node.input))
     axis = attributes["axis"].i if "axis" in attributes else 0
     if node.op_type == "Scan":
-        operands["scanned"] = node.input[-attributes["num_scan_inputs"].i]
+        operands |= {"scanned": node.input[-attributes["num_scan_inputs"].i], "held": node.input[0]}
         axis = attributes["scan_input_axes"].ints[0] if "scan_input_axes" in attributes else 0
+        node.input[0] = prefix + "passed"
+    elif node.op_type == "Loop":
+        operands = {"held": prefix + "last", "passed": node.output[-1]}
+        node.output[-1] = prefix + "last"
+    passing = "own = Shape (held)  same = Add (own, nothing)  passed = Reshape <allowzero = 1> (held, same)"
     text = f"""wire () => () {{
         zero = Constant <value_int = 0> ()  one = Constant <value_int = 1> ()  axis = Constant <value_int = {axis}> ()
         zeros = Constant <value_ints = [0]> ()
         {test}
         index = Cast <to = 7> (trips)  nothing = Gather (zeros, index)
-        own = Shape (a)  same = Add (own, nothing)  passed = Reshape <allowzero = 1> (a, same)
+        {passing * ("held" in operands)}
     }}"""
-    nodes, prefix = onnx.parser.parse_graph(text).node, f"{TRIPPED}_{node.output[0]}_"
-    for added in nodes:
-        added.input[:] = [operands.get(name, name and prefix + name) for name in added.input]
-        added.output[:] = [prefix + name for name in added.output]
-        added.name = added.output[0]
-    node.input[0] = prefix + "passed"
-    return nodes
+    wire = onnx.parser.parse_graph(text).node
+    for added in wire:
+        added.name = prefix + added.output[0]
+        for names in added.input, added.output:
+            names[:] = [operands.get(name, name and prefix + name) for name in names]
+    return [*wire, node] if node.op_type == "Scan" else [node, *wire]

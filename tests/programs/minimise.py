@@ -3,6 +3,9 @@
 import copy
 
 import onnx
+from formulas import dims_of
+
+import shapecheck
 
 
 def _graphs(model):
@@ -34,7 +37,7 @@ def _tidy(model):
     return model
 
 
-def _replacements(model, graph, node):
+def _replacements(model, graph, node, types):
     """Lists of nodes that may take a node's place."""
     if graph is model.graph or _reads(model).isdisjoint(node.output):
         yield []
@@ -43,11 +46,16 @@ def _replacements(model, graph, node):
             yield [*branch.node, *[_copy(inner, outer) for inner, outer in zip(_outputs(branch), node.output)]]
     if len(node.output) == 1 and node.op_type not in ("Identity", "Constant"):
         for name in dict.fromkeys(filter(None, node.input)):
-            yield [_copy(name, node.output[0])]
+            if _form(types.get(name)) == _form(types.get(node.output[0])):
+                yield [_copy(name, node.output[0])]
+
+
+def _form(found):
+    return found and (found.kind, found.dtype, len(dims_of(str(found)) or ()))
 
 
 def _copy(source, target):
-    return onnx.helper.make_node("Identity", [source], [target])
+    return onnx.helper.make_node("Identity", [source], [target], "copy")
 
 
 def _with(model, which, position, nodes):
@@ -81,11 +89,13 @@ def minimised(model, shows_fault):
 
 
 def _one_pass(model, shows_fault):
-    which = 0
+    which, types = 0, shapecheck.check(model).types
     while which < len(list(_graphs(model))):
         for position in reversed(range(len(list(_graphs(model))[which].node))):
             graph = list(_graphs(model))[which]
-            candidates = (_with(model, which, position, x) for x in _replacements(model, graph, graph.node[position]))
+            candidates = (
+                _with(model, which, position, x) for x in _replacements(model, graph, graph.node[position], types)
+            )
             model = next((smaller for smaller in candidates if smaller and shows_fault(smaller)), model)
             if which >= len(list(_graphs(model))):
                 break

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import threading
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -61,16 +62,22 @@ class Trial:
         """The innermost."""
         return (re.findall(r"Name:'[^']*?(node\d+)[^']*'", self.refusal) or [None])[-1]
 
+    @property
+    def reason(self):
+        """The innermost node's type, and the end of its message."""
+        failure = self.refusal.rpartition("while running ")[2]
+        return f"{failure.partition(' ')[0]}: {failure.partition('Message: ')[2][-110:]}"
+
     def __str__(self):
         data = {name: array.tolist() for name, array in self.feeds.items() if name in DATA_INPUTS}
-        return f"{self.sizes | data} ({'runs' if self.runs else self.refusal[-160:]})"
+        return f"{self.sizes | data} ({'runs' if self.runs else self.reason})"
 
 
 class Trials:
     """Inputs that are not in DATA_INPUTS must be floats whose elements decide nothing."""
 
     def __init__(self, model):
-        self.model = model
+        self.model, self._options = model, ort.RunOptions()
         self.dims = {
             x.name: [dim.dim_param or dim.dim_value for dim in x.type.tensor_type.shape.dim] for x in model.graph.input
         }
@@ -88,15 +95,16 @@ class Trials:
         return session(model)
 
     @cached_property
-    def _wary_session(self):
-        return self._exposed(departures.FATAL | departures.LENIENT)
+    def _wary_sessions(self):
+        """For requests that fail, and for those that run."""
+        return [self._exposed(departures.FATAL | wires) for wires in (departures.STRICT, departures.LENIENT)]
 
     def departs(self, trial):
         """Whether the runtime departs from the specification on this request."""
         if departures.is_departure(trial.refusal):
             return True
         try:
-            self._wary_session.run(self._names, trial.feeds)
+            self._wary_sessions[trial.runs].run(self._names, trial.feeds, self._options)
         except Exception as error:
             return departures.TRIPPED in str(error)
         return False
@@ -108,6 +116,14 @@ class Trials:
         kinds = 1 if not self.data_inputs else 2 if self.data_inputs in (["flag"], ["preset"]) else 3
         random = Random(0)
         return [[self.run(sizes, self._data(sizes, kind, random)) for kind in range(kinds)] for sizes in points]
+
+    def end_within(self, seconds):
+        """Whether all trials do. If not, they are of no use."""
+        timer = threading.Timer(seconds, setattr, (self._options, "terminate", True))
+        timer.start()
+        has_ended = bool(self.by_size) and not self._options.terminate
+        timer.cancel()
+        return has_ended
 
     @property
     def all(self):
@@ -151,6 +167,6 @@ class Trials:
 
     def run_feeds(self, sizes, feeds):
         try:
-            return Trial(sizes, feeds, dict(zip(self._names, self._session.run(self._names, feeds))))
+            return Trial(sizes, feeds, dict(zip(self._names, self._session.run(self._names, feeds, self._options))))
         except Exception as error:
             return Trial(sizes, feeds, None, str(error))

@@ -19,6 +19,7 @@ class Fault:
     kind: str
     question: str
     detail: str
+    ranges: dict = attrs.Factory(dict)  # that the question was about; of a single size, both ends are it
 
     def __str__(self):
         return f"{self.kind} [{self.question}]: {self.detail}"
@@ -39,22 +40,30 @@ def ranges_in(box, random):
 
 
 class VerdictOracle:
-    """A question that takes a solve of its own is put at a few seeded sizes, or at all if it `is_thorough`."""
+    """A question that takes a solve of its own is put at a few seeded sizes, or at all if it `is_thorough`.
 
-    def __init__(self, trials, *, is_thorough=False):
+    Given a fault to look for `again`, only its question is put.
+    """
+
+    def __init__(self, trials, *, is_thorough=False, again=None):
+        self._again = again
         self.trials, self.model, self.is_thorough = trials, trials.model, is_thorough
-        self.counts, self.faults, self._random = Counter(), [], Random(0)
+        self.counts, self.faults, self._random = Counter(), [], Random(self.model.ByteSize())
         self.seconds = 0.0  # of the slowest check
 
     def examine(self):
         self.report = self._check()
         self.counts["sizes"] += len(self.trials.by_size)
-        self.counts["sizes that run"] += sum([any([t.runs for t in group]) for group in self.trials.by_size])
-        if not self.faults:
-            self._hold_report()
-            self._hold_given_shapes()
-            self._hold_preflight()
-            self._hold_ranges()
+        self.counts["sizes that run"] += sum(map(_some_runs, self.trials.by_size))
+        questions = {
+            "shapes": self._hold_given_shapes,
+            "preflight": self._hold_preflight,
+            "supports": self._hold_ranges,
+        }
+        self._hold_report()
+        for question, hold in questions.items():
+            if self._again is None or self._again.question.startswith(question):
+                hold()
         return self.faults
 
     def _check(self, **options):
@@ -66,18 +75,19 @@ class VerdictOracle:
                 self.faults.append(Fault(INTERNAL_ERROR, "check", f"{options}: {error.message}"))
         return report
 
-    def _fault(self, kind, question, trial, detail=""):
+    def _fault(self, kind, question, trial, detail="", ranges=None):
         if self.trials.departs(trial):
             self.counts["answers left aside"] += 1
         else:
-            self.faults.append(Fault(kind, question, f"{detail} at {trial}"))
+            ranges = ranges or {name: (size, size) for name, size in trial.sizes.items()}
+            self.faults.append(Fault(kind, question, f"{detail} at {trial}", ranges))
 
-    def _some(self, items, count):
-        """Of things that run and things that do not, as many of each."""
-        if self.is_thorough:
-            return [item for item, _ in items]
-        sides = [[item for item, runs in items if runs is side] for side in (True, False)]
-        return [item for side in sides for item in self._random.sample(side, min(count, len(side)))]
+    def _telling_sizes(self):
+        """One size at which some data runs or one at which none does, as likely as each other; or all sizes."""
+        if self._again or self.is_thorough:
+            return self._groups_in(self._ranges_again()) if self._again else self.trials.by_size
+        sides = [[group for group in self.trials.by_size if _some_runs(group) is side] for side in (True, False)]
+        return [self._random.choice(self._random.choice([side for side in sides if side]))]
 
     # Types and requirements
 
@@ -105,8 +115,7 @@ class VerdictOracle:
     # Whether some data runs at given sizes
 
     def _hold_given_shapes(self):
-        groups = [(group, any([trial.runs for trial in group])) for group in self.trials.by_size]
-        for group in self._some(groups, 1):
+        for group in self._telling_sizes():
             report = self._check(shapes=group[0].shapes)
             self._hold_size(group, "shapes", report.errors[0].message if report.errors else None)
             for trial in [trial for trial in group if trial.runs and trial.keeps_defaults and report.ok]:
@@ -133,28 +142,35 @@ class VerdictOracle:
     # Pre-flight
 
     def _hold_preflight(self):
-        report = self.report
-        is_cheap = report.ok and not report.unchecked and not report.provisos
+        """Where the report says that it needs no solve and no refusal, it is asked at every size."""
+        report, telling = self.report, self._telling_sizes()
+        is_plain = report.ok and not report.unchecked
+        for group in self.trials.by_size:
+            symbols = symbols_of(group[0])
+            is_met = is_plain and not any([_is_false(r.condition, symbols) for r in report.requirements])
+            is_quick = is_met and assumptions_hold(report, group[0], symbols)
+            if group in telling or is_quick:
+                self._hold_shapes(group)
+            for trial in group:
+                is_sure = all([_is_true(p.safe or p.condition, symbols_of(trial)) for p in report.provisos])
+                if group in telling or (is_quick and is_sure and trial.keeps_defaults):
+                    self._hold_request(trial)
 
-        def asked(items, count):
-            cheap = [item for item, trial in items if is_cheap and assumptions_hold(report, trial, trial.sizes)]
-            return cheap + self._some([(item, trial.runs) for item, trial in items if item not in cheap], count)
+    def _hold_shapes(self, group):
+        answer = preflight(self.report, group[0].shapes)
+        self._hold_size(group, "preflight on shapes", answer if isinstance(answer, str) else None)
+        for trial in [trial for trial in group if trial.runs and trial.keeps_defaults]:
+            self._hold_outputs(trial, "preflight on shapes", answer)
 
-        groups = self.trials.by_size
-        for group in asked([(group, group[0]) for group in groups], 1):
-            answer = preflight(report, group[0].shapes)
-            self._hold_size(group, "preflight on shapes", answer if isinstance(answer, str) else None)
-            for trial in [trial for trial in group if trial.runs and trial.keeps_defaults]:
-                self._hold_outputs(trial, "preflight on shapes", answer)
-        for trial in asked([(trial, trial) for trial in self.trials.all], 2):
-            answer = preflight(report, trial.feeds)
-            self.counts["requests"] += 1
-            if isinstance(answer, str) and trial.runs:
-                self._fault(FALSE_REFUSAL, "preflight", trial, answer)
-            elif not isinstance(answer, str) and not trial.runs:
-                self._fault(FALSE_ACCEPTANCE, "preflight", trial)
-            elif trial.runs:
-                self._hold_outputs(trial, "preflight", answer)
+    def _hold_request(self, trial):
+        answer = preflight(self.report, trial.feeds)
+        self.counts["requests"] += 1
+        if isinstance(answer, str) and trial.runs:
+            self._fault(FALSE_REFUSAL, "preflight", trial, answer)
+        elif not isinstance(answer, str) and not trial.runs:
+            self._fault(FALSE_ACCEPTANCE, "preflight", trial)
+        elif trial.runs:
+            self._hold_outputs(trial, "preflight", answer)
 
     def _hold_outputs(self, trial, question, answer):
         for name, (dtype, shape) in {} if isinstance(answer, str) else answer.items():
@@ -169,7 +185,10 @@ class VerdictOracle:
 
     def _hold_ranges(self):
         for _ in range(6 if self.is_thorough else 1):
-            self._hold_range(self._telling_range())
+            self._hold_range(self._ranges_again() if self._again else self._telling_range())
+
+    def _ranges_again(self):
+        return {name: self._again.ranges.get(name, ends) for name, ends in self.trials.box.items()}
 
     def _telling_range(self):
         """One in which everything runs, or else one in which as little as can be does not."""
@@ -195,10 +214,12 @@ class VerdictOracle:
         self.counts["ranges"] += 1
         if report.supported:
             for group in groups:
-                if not any([trial.runs for trial in group]) and self._no_data_runs(group[0].sizes):
-                    self._fault(FALSE_PROOF, "supports" + " on data" * bool(self.trials.data_inputs), group[0], ranges)
+                if not _some_runs(group) and self._no_data_runs(group[0].sizes):
+                    self._fault(
+                        FALSE_PROOF, "supports" + " on data" * bool(self.trials.data_inputs), group[0], ranges, ranges
+                    )
             for trial in [trial for trial in failing if not self._is_provided_for(report, trial)]:
-                self._fault(FALSE_PROOF, "supports", trial, ranges)
+                self._fault(FALSE_PROOF, "supports", trial, ranges, ranges)
         if failing:
             return
         is_true = report.supported or self._all_data_runs(groups)
@@ -207,8 +228,9 @@ class VerdictOracle:
             self.counts["true ranges proved"] += bool(report.supported)
         if is_true and not report.supported:
             error = report.errors[-1]
-            if error.code != "unproven-range" and not any([self.trials.departs(t) for group in groups for t in group]):
-                self.faults.append(Fault(FALSE_REFUSAL, "supports", error.message))
+            is_claimed = error.code != "unproven-range" and " is safe: " not in error.message
+            if is_claimed and not any([self.trials.departs(t) for group in groups for t in group]):
+                self.faults.append(Fault(FALSE_REFUSAL, "supports", error.message, ranges))
 
     def _all_data_runs(self, groups):
         """False if that cannot be told."""
@@ -225,6 +247,10 @@ class VerdictOracle:
             p for p in report.provisos if p.safe is None or any(["ids <= 1" in str(a) for a in report.assumptions])
         ]
         return any([p.node == trial.failing_node or not _is_true(p.condition, symbols) for p in beside])
+
+
+def _some_runs(group):
+    return any([trial.runs for trial in group])
 
 
 def _is_false(condition, symbols):

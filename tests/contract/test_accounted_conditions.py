@@ -1,0 +1,296 @@
+"""Each condition ends as a requirement, a proviso or unchecked, and the verdicts follow from those."""
+
+import numpy as np
+import pytest
+from text_models import codes, conditions, parse, zeros
+
+from shapecheck import ShapeError, check
+
+SCALARS = "int64 zero = {0}, int64 one = {1}, bool go = {1}"
+LISTS = "int64[1] first = {0}, int64[1] second = {1}"
+
+
+def provisos(report):
+    return [(proviso.condition, proviso.safe) for proviso in report.provisos]
+
+
+def assumptions(report):
+    return [assumption.condition for assumption in report.assumptions]
+
+
+def shape_at(report, **feeds):
+    return report.preflight(feeds)["y"].shape
+
+
+def is_refuted(model, **ranges):
+    return "unsupported-range" in codes(check(model, supports=ranges))
+
+
+def is_proved(model, **ranges):
+    return check(model, supports=ranges).supported == ranges
+
+
+# Branches
+
+
+def test_what_both_branches_need_is_required_and_the_rest_is_a_proviso():
+    model = parse("""(float[n] x, int64 rate) => (y) <int64 high = {16000}, int64 far = {191}, int64 near = {95}> {
+      is_high = Equal (rate, high)
+      y = If (is_high) <then_branch = t () => (a) { a = Gather (x, far) },
+                        else_branch = e () => (b) { b = Gather (x, near) }>
+    }""")
+    report = check(model)
+    assert "n >= 96" in conditions(report)
+    assert provisos(report) == [("n >= 192 or rate != 16000", "n >= 192")]
+    assert is_proved(model, n=(192, 10**6)) and is_refuted(model, n=(191, 200))
+    assert check(model, dims={"n": 100}, values={"rate": 8000}).ok
+    assert not check(model, dims={"n": 100}, values={"rate": 16000}).ok
+
+
+def test_a_limit_in_both_branches_of_a_merged_decoder():
+    model = parse(f"""(float[seq] x, float[past] cache, bool use_cache) => (y) <{zeros("table", 4)}, {SCALARS}> {{
+      new = Size (x)  old = Size (cache)  total = Add (old, new)
+      y = If (use_cache) <then_branch = t () => (a) {{ later = Range (old, total, one)  a = Gather (table, later) }},
+                          else_branch = e () => (b) {{ early = Range (zero, new, one)  b = Gather (table, early) }}>
+    }}""")
+    report = check(model)
+    assert "seq <= 4" in conditions(report)
+    assert provisos(report) == [("use_cache == 0 or past + seq <= 4", "past + seq <= 4")]
+    assert is_proved(model, seq=(1, 2), past=(0, 2)) and is_refuted(model, seq=(1, 2), past=(0, 3))
+
+
+def test_a_branch_on_an_empty_batch_lists_its_assumption():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {zeros("filler", 3)}> {{
+      count = Size (x)  is_empty = Equal (count, zero)
+      y = If (is_empty) <then_branch = t () => (a) {{ a = Neg (filler) }}, else_branch = e () => (b) {{ b = Neg (x) }}>
+    }}""")
+    report = check(model)
+    assert assumptions(report) == ["n >= 1"]
+    assert (shape_at(report, x=(0,)), shape_at(report, x=(5,))) == ((3,), (5,))
+
+
+def test_a_squeeze_and_a_later_test_of_the_rank_keep_their_cases_apart():
+    model = parse(f"""(float[b,4,t] x) => (y) <{LISTS}, int64[1] last = {{-1}}, int64 two = {{2}}> {{
+      size = Shape <start = 2> (x)  is_one = Equal (size, second)
+      z = If (is_one) <then_branch = t () => (a) {{ a = Squeeze (x, last) }},
+                       else_branch = e () => (b) {{ b = Identity (x) }}>
+      sizes = Shape (z)  rank = Size (sizes)  is_matrix = Equal (rank, two)
+      cell = If (is_matrix) <then_branch = u () => (c) {{ c = Identity (z) }},
+                             else_branch = f () => (d) {{ d = Unsqueeze (z, first) }}>
+      y = Transpose <perm = [1, 0]> (cell)
+    }}""")
+    report = check(model)
+    assert (conditions(report), str(report.types["y"])) == (["t == 1"], "float32[4, b]")
+
+
+# Loops
+
+HALVING = "pairs = Reshape (state, in_pairs)  half = ReduceSum <keepdims = 0> (pairs, second)"
+
+
+def test_a_loop_s_conditions_hold_in_every_turn():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}, int64 three = {{3}}, int64[2] in_pairs = {{-1, 2}}> {{
+      y = Loop (three, go, x) <body = b (int64 i, bool c, float[?] state) => (on, half) {{
+        on = Identity (c)  {HALVING}
+      }}>
+    }}""")
+    report = check(model)
+    assert (conditions(report), str(report.types["y"])) == (["n % 8 == 0"], "float32[n // 8]")
+
+
+def test_a_while_loop_is_unchecked_until_its_turns_are_known():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}, int64[2] in_pairs = {{-1, 2}}> {{
+      count = Size (x)  enters = Greater (count, one)
+      y = Loop ("", enters, x) <body = b (int64 i, bool c, float[?] state) => (on, half) {{
+        [pairs] {HALVING}  left = Size (half)  on = Greater (left, one)
+      }}>
+    }}""")
+    assert [entry.node for entry in check(model).unchecked] == ["pairs"]
+    assert [n for n in range(10) if check(model, dims={"n": n}).ok] == [0, 1, 2, 4, 8]
+    assert is_proved(model, n=(1, 2)) and is_refuted(model, n=(4, 6))
+
+
+def test_a_carried_integer_can_turn_negative():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}, int64[1] ten = {{10}}, int64[1] four = {{4}}> {{
+      count = Size (x)
+      rest, paid = Loop (count, go, ten, first) <body = b (int64 i, bool c, int64[1] r, int64[1] k) => (on, r2, k2) {{
+        on = Identity (c)  r2 = Sub (r, four)
+        has_some = GreaterOrEqual (r, first)  step = Cast <to = 7> (has_some)  k2 = Add (k, step)
+      }}>
+      y = ConstantOfShape (paid)
+    }}""")
+    report = check(model)
+    assert [shape_at(report, x=(n,)) for n in range(6)] == [(0,), (1,), (2,), (3,), (3,), (3,)]
+
+
+def test_what_a_loop_stacks_has_one_size():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}> {{
+      count = Size (x)
+      y = Loop (count, go) <body = b (int64 i, bool c) => (on, prefix) {{
+        on = Identity (c)  end = Add (i, second)  prefix = Slice (x, first, end)
+      }}>
+    }}""")
+    assert conditions(check(model)) == ["n == 1"]
+
+
+def test_a_loop_that_surely_runs_forgets_its_placeholder():
+    model = parse(f"""(float[n,4] x) => (y) <{SCALARS}, float placeholder = {{0}}> {{
+      y = Loop (one, go, placeholder) <body = b (int64 i, bool c, float[] old) => (on, new) {{
+        on = Identity (c)  new = Relu (x)
+      }}>
+    }}""")
+    assert str(check(model).types["y"]) == "float32[n, 4]"
+
+
+def test_the_turn_as_a_target_of_reshape_copies_an_axis_at_first():
+    model = parse(f"""(float[a,b] x) => (y) <{SCALARS}, {LISTS}, int64 two = {{2}}, int64[1] rest = {{-1}}> {{
+      y = Loop (two, go, x) <body = b (int64 i, bool c, float[?,?] old) => (on, new) {{
+        on = Identity (c)  rows = Unsqueeze (i, first)  target = Concat <axis = 0> (rows, rest)
+        new = Reshape (x, target)
+      }}>
+    }}""")
+    assert str(check(model).types["y"]) == "float32[1, a * b]"
+
+
+def test_a_sequence_that_a_loop_fills_is_stacked_only_if_its_elements_agree():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}> {{
+      count = Size (x)  nothing = SequenceEmpty ()
+      prefixes = Loop (count, go, nothing) <body = b (int64 i, bool c, seq(float[]) old) => (on, new) {{
+        on = Identity (c)  end = Add (i, second)  prefix = Slice (x, first, end)  new = SequenceInsert (old, prefix)
+      }}>
+      y = ConcatFromSequence <axis = 0, new_axis = 1> (prefixes)
+    }}""")
+    assert [n for n in range(4) if check(model, dims={"n": n}).ok] == [1]
+    assert is_proved(model, n=(1, 1)) and is_refuted(model, n=(1, 2))
+
+
+# Lost sizes, and bounds on indices
+
+
+def test_a_square_root_is_unchecked_and_not_data():
+    model = parse("""(float[n] x) => (y) {
+      count = Shape (x)  real = Cast <to = 1> (count)  root = Sqrt (real)  side = Cast <to = 7> (root)
+      target = Concat <axis = 0> (side, side)  [grid] y = Reshape (x, target)
+    }""")
+    report = check(model)
+    assert ([entry.node for entry in report.unchecked], report.provisos) == (["grid"], [])
+    assert shape_at(report, x=(9,)) == (3, 3) and is_refuted(model, n=(9, 10))
+    with pytest.raises(ShapeError):
+        report.preflight({"x": (10,)})
+
+
+def test_relative_positions_are_bounded():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}, {zeros("table", 8)}> {{
+      count = Size (x)  j = Range (zero, count, one)  i = Unsqueeze (j, second)
+      offsets = Sub (i, j)  distances = Abs (offsets)  y = Gather (table, distances)
+    }}""")
+    assert conditions(check(model)) == ["n <= 8"]
+
+
+def test_a_limit_passes_through_another_size():
+    model = parse(f"""(float[seq] x, float[total] mask) => (y, z) <{SCALARS}, {zeros("table", 4)}> {{
+      new = Size (x)  some = Range (zero, new, one)  y = Gather (mask, some)
+      whole = Size (mask)  every = Range (zero, whole, one)  z = Gather (table, every)
+    }}""")
+    assert "seq <= 4" in conditions(check(model))
+    assert is_proved(model, seq=(1, 4)) and is_refuted(model, seq=(1, 5))
+
+
+def test_a_divisor_of_zero_is_refused_even_with_nothing_to_divide():
+    model = parse(f"(float[n] x) => (y) <{SCALARS}> {{ k = Size (x)  i = Range (zero, k, one)  y = Mod (i, k) }}")
+    assert is_proved(model, n=(1, 9)) and is_refuted(model, n=(0, 9))
+
+
+# Assumptions
+
+
+def test_int32_overflow_is_listed_and_computed():
+    model = parse("""(float[n] x) => (y) <int32[1] modulus = {97}, int32[1] factor = {1000003}> {
+      count = Shape (x)  narrow = Cast <to = 6> (count)  product = Mul (narrow, factor)
+      rest = Mod (product, modulus)  size = Cast <to = 7> (rest)  y = ConstantOfShape (size)
+    }""")
+    report = check(model)
+    assert assumptions(report) == ["n <= 2147"]
+    assert shape_at(report, x=(3000,)) == ((3000 * 1000003 - 2**32) % 97,)
+
+
+def test_an_assumption_never_causes_an_error():
+    model = parse(f"""(float[n,n] x) => (y) <{LISTS}, int64[1] four = {{4}}> {{
+      side = Shape <start = 1> (x)  less = Sub (side, four)  target = Concat <axis = 0> (first, less)
+      y = Reshape (x, target)
+    }}""")
+    assert conditions(check(model)) == ["n >= 3", "n <= 4"]
+
+
+def test_no_verdict_rests_on_an_assumption_about_the_data():
+    model = parse("""(float[n,2] x, bool[n] mask) => (y) <int64[1] rest = {-1}> {
+      found = NonZero (mask)  count = Shape <start = 1> (found)  target = Concat <axis = 0> (rest, count)
+      y = Reshape (x, target)
+    }""")
+    assert assumptions(check(model)) == ["nonzero >= 1"]
+    assert "nonzero >= 1" not in assumptions(check(model, supports={"n": (1, 4)}))
+    assert shape_at(check(model), x=np.zeros((3, 2), np.float32), mask=np.zeros(3, bool)) == (3, 2)
+
+
+def test_a_model_that_fails_with_its_default_runs_with_another_value():
+    model = parse(f"(float[n] x, int64 i) => (y) <int64 i = {{7}}, {zeros('table', 3)}> {{ y = Gather (table, i) }}")
+    report = check(model)
+    assert not report.ok
+    assert shape_at(report, x=np.zeros(2, np.float32), i=np.array(2)) == ()
+
+
+def test_an_overflow_at_small_sizes_causes_no_error():
+    model = parse("""(float[n,2] x) => (y) <int64 huge = {3000000000000000000}> {
+      count = Size (x)  scaled = Mul (count, huge)  row = Div (scaled, huge)  y = Gather (x, row)
+    }""")
+    report = check(model)
+    assert report.ok and shape_at(report, x=(2, 2)) == (2,)
+
+
+def test_an_assumption_that_no_input_meets_is_not_made():
+    model = parse("""(bool[n] mask) => (y) <int64 seven = {7}> {
+      ones = Cast <to = 7> (mask)  count = ReduceSum <keepdims = 1> (ones)  less = Neg (count)
+      unsigned = Cast <to = 13> (less)  signed = Cast <to = 7> (unsigned)
+      size = Mod (signed, seven)  y = ConstantOfShape (size)
+    }""")
+    report = check(model)
+    assert assumptions(report) == [] and str(report.types["y"]) == "float32[size]"
+
+
+# What shows only at single sizes
+
+
+def test_a_proviso_that_shows_only_at_single_sizes_stands_beside_the_proof():
+    model = parse(f"""(float[n] x, int64 k) => (y) <{SCALARS}> {{
+      count = Size (x)  real = Cast <to = 1> (count)  root = Sqrt (real)  start = Cast <to = 7> (root)
+      places = Range (start, k, one)  [lookup] y = Gather (x, places)
+    }}""")
+    report = check(model, supports={"n": (1, 4)})
+    assert report.supported and [proviso.node for proviso in report.provisos] == ["lookup"]
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        "last, places = Loop (count, go, zero) <body = b (int64 i, bool c, int64 s) => (on, t, u) {"
+        " on = Identity (c)  t = Add (s, one)  u = Mul (s, s) }>",
+        "last, places = Scan (zero, x) <num_scan_inputs = 1, body = b (int64 s, float item) => (t, u) {"
+        " t = Add (s, one)  u = Mul (s, s) }>",
+    ],
+    ids=["Loop", "Scan"],
+)
+def test_indices_that_are_stacked_turn_by_turn_are_computed(places):
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {zeros("table", 5)}> {{
+      count = Size (x)  {places}  y = Gather (table, places)
+    }}""")
+    assert is_proved(model, n=(1, 3)) and is_refuted(model, n=(1, 4))
+
+
+def test_a_requirement_does_not_hide_the_limit_that_it_rests_on():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {zeros("table", 2)}, int32 big = {{1000000000}}> {{
+      count = Size (x)  narrow = Cast <to = 6> (count)  scaled = Mul (narrow, big)  i = Div (scaled, big)
+      y = Gather (table, i)
+    }}""")
+    report = check(model)
+    assert (conditions(report), assumptions(report)) == (["n <= 1"], ["n <= 2"])
+    assert shape_at(report, x=(5,)) == ()
