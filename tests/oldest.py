@@ -26,6 +26,8 @@ _LEFT_OUT = {
     r"TreeEnsemble\d|test_a_tree_ensemble_numbers|test_columns_of_a_table|test_a_reflection_needs": (
         "it needs a newer ONNX Runtime"
     ),
+    r"(TreeEnsembleClassifier2[34]|LinearClassifier5|SVMClassifier8)]": "ONNX Runtime 1.23 gives other scores",
+    r"test_verify.*branch in a call": "ONNX Runtime 1.23 aborts at a call with fewer outputs than its function",
 }
 _patches = pytest.MonkeyPatch()
 _assert_allclose = np.testing.assert_allclose

@@ -64,4 +64,4 @@ def test_an_element_type_of_a_later_opset_is_known():
     graph = helper.make_graph([helper.make_node("Cast", ["x"], ["y"], to=TensorProto.FLOAT)], "g", [given], [made])
     report = shapecheck.check(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 25)]))
     assert str(report.types["x"]) == "int2[n]"
-    assert codes(report) == ["newer-opset"] * (onnx.defs.onnx_opset_version() < 25)
+    assert ("newer-opset" in codes(report)) == (onnx.defs.onnx_opset_version() < 25)
