@@ -339,9 +339,9 @@ NOT_COMPARED = Code(
     "not-compared",
     "warning",
     Stage.CHECK,
-    "`diff`: the old model or report says too little",
-    "The old model does not run, or its stored report lacks something. Compare with the model itself, or store its "
-    "report again.",
+    "`diff`: some requests were left out",
+    "The old model does not run; or its report lacks something, and should be stored again; or no formula covers sizes "
+    "of many millions, which --assume can rule out.",
 )
 COMPATIBLE_CHANGE = Code(
     "compatible-change",

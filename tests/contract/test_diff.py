@@ -267,3 +267,24 @@ def test_changes_of_one_cause_make_one_line():
         return model
 
     assert said(cache(1), cache(10)) == ["changed-input: inputs 'past.0', 'past.1' and 58 more: float32 is now float16"]
+
+
+def test_a_second_condition_on_the_data_is_not_excused_by_the_first():
+    second = "flipped = Sub (one, ones)  others = CumSum (flipped, axis)  z = Gather (table, others) }"
+    both = counting(6).replace("int64 axis", "int64 one = {1}, int64 axis").removesuffix("}") + second
+    assert not diff(parse(counting(6)), parse(both)).ok
+
+
+def test_an_input_of_open_rank_is_compared_at_the_given_shape():
+    old, new = relu("float[] x", "float[] y"), rows("2, 4").replace("float[n,4] x", "float[] x")
+    assert diff(parse(old), parse(new), shapes={"x": "2,4"}).ok
+    assert [diff(parse(old), parse(new), shapes={"x": shape}).ok for shape in ("n,4", "?,4")] == [False, False]
+
+
+def test_only_vast_sizes_may_stay_undecided():
+    def doubled(op):
+        return f"""(float[1,1,n] x) => (float[?,?,?] y) <float[3] twice = {{1, 1, 2}}> {{
+          v = {op} (x)  up = Resize (v, "", twice)  both = Concat <axis = 2> (x, x)  y = Add (up, both) }}"""
+
+    assert [line.partition(":")[0] for line in said(doubled("Relu"), doubled("Neg"))] == ["not-compared"]
+    assert said(doubled("Relu"), doubled("Neg"), assume="n <= 4096") == []

@@ -94,7 +94,7 @@ def broken_request(old, new):
         for name in report.outputs if again.runs else ():
             was, now = np.asarray(trial.tensors[name]), np.asarray(again.tensors[name])
             is_alike &= was.dtype == now.dtype and was.ndim == now.ndim
-            decided = _decided_axes(report, name) if is_alike else []
+            decided = [axis for axis in _decided_axes(report, name) if is_alike and axis < was.ndim]
             # What a loop of no turns stacks has the sizes that the runtime's own inference found.
             if all(size or axis in decided for axis, size in enumerate(was.shape)):
                 is_alike &= all(was.shape[axis] == now.shape[axis] for axis in decided)

@@ -9,21 +9,23 @@ from math import inf, prod
 import attrs
 
 from shapecheck.contract.diff.changes import Change, clipped
+from shapecheck.contract.diff.interfaces import tensor_in
 from shapecheck.contract.diff.needs import declared_needs, refused_outright, unmet_needs
 from shapecheck.contract.diff.outputs import Outputs
 from shapecheck.contract.diff.pairs import Case, Pair, consistent
 from shapecheck.contract.diff.versions import ModelVersion, Version
 from shapecheck.contract.generality import is_out_of_reach
 from shapecheck.solver.mode import Assuming
-from shapecheck.symbolic import Evaluator, Kind, Symbol, Truth, all_of, eq, negate, symbols_of
-from shapecheck.symbolic.boxes import Point, at
+from shapecheck.symbolic import Constraints, Evaluator, Kind, Symbol, Truth, all_of, eq, negate, symbols_of
+from shapecheck.symbolic.boxes import Point, at, inside
 from shapecheck.typed import codes
 
 # Counted in nodes solved, so that a verdict does not depend on the machine.
 MAX_WORK = 1_000_000
 MAX_EMPTY_SIZES = 4  # up to which each combination of empty sizes is solved for itself
 _SAMPLED_SIZES = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 61, 224)
-_WEAKER = Assuming.NONZERO | Assuming.EXACT_FLOATS, Assuming.NO_OVERFLOW | Assuming.NONEMPTY  # given up in turn
+_WEAKER = Assuming.NONZERO, Assuming.EXACT_FLOATS, Assuming.NO_OVERFLOW | Assuming.NONEMPTY  # given up in turn
+VAST = 2**23  # a size past which float32 starts to round, and formulas often end
 
 
 def _is_open(change: Change) -> bool:
@@ -59,7 +61,13 @@ class Cases:
             if self._work_left < 0:
                 return [*found, Change(codes.UNDECIDED_CHANGE, f"gave up before the requests with {what}")]
             more = self.changes(Pair(self.before, self.after, case), is_settling=is_settling)
-            found += [_only_outside(change, what) for change in more if change.code.severity == "error"]
+            if case.is_vast and any(map(_is_open, more)):
+                summary = f"requests with {what} could not be compared, and are assumed not to occur"
+                more = [*filter(_is_shown, more), Change(codes.NOT_COMPARED, summary, is_unusual=True)]
+            more = [_only_outside(change, what) for change in more if change.code != codes.COMPATIBLE_CHANGE]
+            # A later case has fewer empty sizes, and so says more of the same node.
+            places = {change.place for change in more if change.place}
+            found = [*[change for change in found if not (change.is_unusual and change.place in places)], *more]
         return found
 
     def inside(self, pair: Pair) -> list[Change]:
@@ -108,6 +116,8 @@ class Cases:
 
     def _every_point(self, pair: Pair, symbols: list[Symbol]) -> list[Point] | None:
         """None if there are too many."""
+        if any([None in (tensor_in(fact).shape or ()) for fact in pair.old.inputs.values()]):
+            return None
         needs = pair.on_request(pair.covered)
         known = consistent(needs)
         if known is None:
@@ -139,12 +149,14 @@ class Cases:
                 yield Case(given, case.assuming, rest, True), f"{symbol.name} = 0"
             within.append(symbol >= 1)
             gaps.remove(symbol >= 1)
-        weaker = next((case.assuming & ~flags for flags in _WEAKER if case.assuming & flags), None)
+        is_vast = all(map(_holds_below_vast, gaps))
+        steps = [flags | Assuming.NONZERO for flags in _WEAKER[is_vast:] if case.assuming & flags]
+        weaker = case.assuming & ~steps[0] if steps else None
         if gaps and weaker is not None:
             beyond = negate(all_of(gaps))
             # The symbols of values are numbered anew in each solve, so only those of sizes can be named.
             within += [beyond] * all([x.is_input and x in pair.old.arguments for x in symbols_of(beyond)])
-            yield Case(case.given, weaker, tuple(within), True), clipped(beyond)
+            yield Case(case.given, weaker, tuple(within), True, is_vast), clipped(beyond)
 
     def _gaps(self, pair: Pair) -> list[Truth]:
         """The assumptions that a request which matters may break."""
@@ -162,6 +174,10 @@ class Cases:
                 if limit not in pair.accepted and not accepted.entails(limit) and not is_out_of_reach(new, own):
                     gaps.append(limit)
         return list(dict.fromkeys(gaps))
+
+
+def _holds_below_vast(limit: Truth) -> bool:
+    return Constraints(inside(dict.fromkeys(symbols_of(limit), (0, VAST)))).entails(limit)
 
 
 def _first_doubts(found: list[Change]) -> list[Change]:

@@ -130,5 +130,5 @@ def _with_defaults_overridden(pair: Pair, cases: Cases) -> Iterator[Change]:
             shapes[name] = open_shape(name, len(weights[name].dims)) if declared is None else [None] * len(declared)
         case = Case(attrs.evolve(given, shapes={**given.shapes, **dict(sorted(shapes.items()))}))
         for change in cases.changes(Pair(before, after, case)):
-            if change.code.severity == "error":
+            if change.code != codes.COMPATIBLE_CHANGE:
                 yield attrs.evolve(change, notes=(*change.notes, "this is only so where a default is overridden"))

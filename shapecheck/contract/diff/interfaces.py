@@ -10,7 +10,7 @@ import attrs
 
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.symbolic import Condition, Dim, Evaluator, Symbol, Term, Truth, maximum, minimum, substitute, symbols_of
+from shapecheck.symbolic import Condition, Dim, Evaluator, Symbol, Term, Truth, maximum, minimum, substitute
 from shapecheck.symbolic.boxes import at
 from shapecheck.typed.conditions import Conditions
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, map_terms, symbols_in
@@ -138,7 +138,3 @@ class Translation:
             return substitute(size, self._replacements)
         except ZeroDivisionError:
             return None
-
-    def is_matched(self, condition: Truth) -> bool:
-        """Whether the target has each input size that it names."""
-        return all([symbol in self.matched for symbol in symbols_of(condition) if symbol.is_input])

@@ -40,7 +40,7 @@ def unmet_needs(pair: Pair) -> Iterator[Change]:
     listed, translate = pair.new.conditions, pair.translation.condition
 
     def is_met(formula: Truth, place: Place | None) -> bool:
-        return not pair.translation.is_matched(formula) or pair.proves(translate(formula)) or pair.has_twin(place)
+        return pair.proves(translate(formula)) or pair.has_twin(place)
 
     for claim, reason in declared_needs(pair).items():
         if not pair.proves(claim):
@@ -49,17 +49,16 @@ def unmet_needs(pair: Pair) -> Iterator[Change]:
     doubted = [r for r in listed.requirements if r.on_inputs and not pair.proves(translate(r.formula))]
     if doubted and all(is_met(r.formula, r.place) for r in listed.required if r.on_inputs):
         doubted = []
+    doubted += [r for r in listed.required if not r.on_inputs and not is_met(r.formula, r.place)]
     for requirement in doubted:
-        if pair.translation.is_matched(requirement.formula):
-            claim, reason, place = translate(requirement.formula), requirement.reason, requirement.place
-            yield _lost(pair, claim, reason, place) or _undecided(claim, reason, place)
-    for requirement in listed.required:
-        if not requirement.on_inputs and not is_met(requirement.formula, requirement.place):
-            claim, reason, place = translate(requirement.formula), requirement.reason, requirement.place
-            yield _lost(pair, claim, reason, place) or _undecided(claim, reason, place)
+        claim, reason, place = translate(requirement.formula), requirement.reason, requirement.place
+        yield _lost(pair, claim, reason, place) or _undecided(claim, reason, place)
+    vague = [p for p in pair.old.conditions.provisos if not p.is_exact]
+    if sum([not p.is_exact for p in listed.provisos]) > len(vague):  # one of them is new
+        vague = []
     for proviso in listed.provisos:
         if not is_met(proviso.enough, proviso.place):
-            yield attrs.evolve(_proviso_change(pair, proviso), is_on_data=True)
+            yield attrs.evolve(_proviso_change(pair, proviso, vague), is_on_data=True)
     for unchecked in listed.unchecked:
         if not is_met(unchecked.enough, unchecked.place):
             summary = "cannot tell whether the old sizes still run, since no formula states what this node needs"
@@ -120,22 +119,29 @@ def breach(pair: Pair, claim: Truth, example: Example, wording: str = "") -> str
     return f"{kind} that break {clipped(wording or claim)}"
 
 
-def _proviso_change(pair: Pair, proviso: Proviso) -> Change:
+def _proviso_change(pair: Pair, proviso: Proviso, vague: list[Proviso]) -> Change:
+    """Its counterpart, if it has one, is taken out of the old model's provisos that are `vague`, or not exact."""
     translate, place, reason = pair.translation.condition, proviso.place, proviso.reason
     enough = translate(proviso.enough)
     names_extremes = any([symbols_of(enough) & {*ends} for ends in pair.extremes.values()])
     if lost := _lost(pair, enough, reason, place, proviso.condition * names_extremes):
         return lost
-    # Which data passes is known of neither model, so each is taken by what is sure to pass.
-    theirs = [] if proviso.is_exact else [p for p in pair.old.conditions.provisos if not p.is_exact]
-    bounds = [(p.enough, enough) for p in theirs]
-    if isinstance(safe := proviso.safe_formula, Condition):
-        bounds += [(p.safe_formula, translate(safe)) for p in theirs if p.safe_formula is not None]
-    for was, now in bounds:
-        if isinstance(was, Condition) and symbols_of(was) <= pair.request_symbols and pair.proves(now, was):
+    for other in () if proviso.is_exact else vague:
+        if _is_as_sure(pair, proviso, other):
+            vague.remove(other)
             summary = f"the data decides {clipped(proviso)}; it is sure to hold wherever its old counterpart was"
             return Change(codes.COMPATIBLE_CHANGE, summary, place=place)
     return _no_longer_safe(pair, proviso) or _undecided(proviso, reason, place)
+
+
+def _is_as_sure(pair: Pair, new: Proviso, old: Proviso) -> bool:
+    """Just which data passes is known of neither, so each is taken by what is sure to pass, if anything is."""
+    for was, now in (old.enough, new.enough), (old.safe_formula, new.safe_formula):
+        if isinstance(was, Condition) and isinstance(now, Condition) and was.symbols <= pair.request_symbols:
+            can_hold = next(pair.points([was, *[x >= 1 for x in pair.old.nonzero]]), None) is not None
+            if can_hold and pair.proves(pair.translation.condition(now), was):
+                return True
+    return False
 
 
 def _no_longer_safe(pair: Pair, proviso: Proviso) -> Change | None:

@@ -34,6 +34,7 @@ class Case:
     assuming: Assuming = USUAL
     within: tuple[Truth, ...] = ()
     is_unusual: bool = False  # outside the assumptions
+    is_vast: bool = False  # they have a size of many millions
 
 
 def open_shape(name: str, rank: int) -> list[object]:
