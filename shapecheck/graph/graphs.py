@@ -94,10 +94,11 @@ def _read_steps(
 
     known: dict[Any, Operation] = {}
     steps, names = [], []
+    whole = slice(None)  # `[:]` would build one for each field of each node
     for node in proto.node:
-        inputs, outputs, attributes = node.input[:], node.output[:], node.attribute[:]
+        inputs, outputs = node.input[whole], node.output[whole]
         key: Any = node.op_type, node.domain, len(outputs), overloads and node.overload
-        for attribute in attributes:
+        for attribute in node.attribute[whole]:
             key += (attribute.SerializeToString(),)
         operation = known.get(key)
         if operation is None:

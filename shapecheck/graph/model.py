@@ -170,7 +170,9 @@ def _bind_attributes(node: NodeProto, declared: set[str], given: dict[str, Attri
     for position in reversed(range(len(node.attribute))):
         attribute = node.attribute[position]
         reference = attribute.ref_attr_name
-        if not reference or reference not in declared or not attribute.type or format_rules.value_kinds(attribute):
+        if not reference or reference not in declared:
+            continue
+        if not attribute.name or not attribute.type or format_rules.value_kinds(attribute):
             continue
         if given is None:
             attribute.ClearField("ref_attr_name")
