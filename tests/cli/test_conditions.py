@@ -32,7 +32,10 @@ def test_long_lists_are_cut_only_where_all_can_be_asked_for(command, model):
     assert command(path).out.count("and 5 more (--all lists them)") == 2
     for words in ["--all"], ["--format", "html"]:
         out = command(path, *words).out.replace("&lt;", "<")
-        assert all(f"-2 <= ids{k} < 2" in out and f"odd{k} " in out for k in range(9)) and "lists them" not in out
+        assert (
+            all(f"-2 <= ids{k} < 2" in out and f"odd{k} " in out.replace("</button>", "") for k in range(9))
+            and "lists them" not in out
+        )
 
 
 def shapes(result):

@@ -133,11 +133,11 @@ def test_the_verdict_counts_what_only_a_body_has_lost(command, model):
 
 def test_html_has_the_types_inside_bodies(command, model):
     page = command(model(NESTED), "--format", "html").out
-    rows = json.loads(unescape(re.search('class="data">(.*?)</div>', page)[1]))
-    assert ["wide", "float32[4, n]", "Transpose", "repeat > body > pick > else_branch > call > body > turn"] in rows
-    assert ["gain", "float32[1]", "weight", "repeat > body"] in rows
+    data = json.loads(unescape(re.search('class="data">(.*?)</div>', page)[1]))
+    homes = {name: data["graphs"][home]["path"] for name, _, home, *_ in data["tensors"]}
+    assert (homes["wide"], homes["gain"]) == ("repeat > body > pick > else_branch > call > body", "repeat > body")
     page = command("model.onnx", "--format", "html", "--expect", "b=1").out
-    drawing = page[page.index("<svg") : page.index("</svg>")]
+    drawing = page[page.index("<figure") : page.index("</figure>")]
     assert "float32[4, n]" in drawing and ">turn<" in drawing
 
 

@@ -82,6 +82,11 @@ class Cost:
     def at_example(self) -> Callable[[Dim], int]:
         return estimator(self.example)
 
+    @property
+    def live(self) -> list[Dim]:
+        """Live bytes at each node."""
+        return self._tally.live
+
     def profile(self) -> list[int]:
         """Live bytes at each node, at the example sizes."""
         values = {formula: self.at_example(formula) for formula in set(self._tally.live)}

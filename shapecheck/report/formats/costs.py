@@ -26,7 +26,7 @@ def _amount(formula: Dim, rounded: Callable[[int], str]) -> str:
     return f"{rounded(formula)} ({exact})" if formula >= 1024 else exact
 
 
-def totals(cost: Cost) -> list[tuple[str, str]]:
+def totals(cost: Cost, *, with_example: bool = True) -> list[tuple[str, str]]:
     """Rows of a label, empty where the one before goes on, and its text."""
     peaks = [
         _amount(size, bytes_text) + (f" at {node.name}" if node else "") for size, node in cost.peaks[:_PEAKS_SHOWN]
@@ -40,7 +40,7 @@ def totals(cost: Cost) -> list[tuple[str, str]]:
         ("multiply-adds", _amount(cost.multiply_adds, count_text)),
         *[("" if index else "peak memory", text) for index, text in enumerate(peaks)],
     ]
-    if cost.example:
+    if with_example and cost.example:
         work, memory = (
             cost.at_example(cost.multiply_adds),
             max(cost.profile(), default=cost.at_example(cost.peak_bytes)),

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from xml.etree.ElementTree import Element, tostring
 
 from shapecheck.report.formats.escaping import printable
 
 Child = Element | str | None
+
+_LONG = 240  # characters
 
 
 def tag(selector: str, *children: Child, **attributes: object) -> Element:
@@ -25,10 +28,25 @@ def tag(selector: str, *children: Child, **attributes: object) -> Element:
     return element
 
 
-def data_block(name: str, source: str) -> Element:
-    """JSON for the page's script to read. It is ASCII already, and must not be changed."""
-    element = tag(f"div.{name}", hidden="")
-    element.text = source
+def link(name: str, tensor: int | None) -> Element:
+    """Opens the tensor with this number, if there is one."""
+    return tag("code", name) if tensor is None else tag("button.link", name, type="button", data_tensor=tensor)
+
+
+def foldable(selector: str, text: str, summary: str) -> Element:
+    """A text that would push the rest out of sight opens on demand."""
+    element = tag(selector, text)
+    return element if len(text) <= _LONG else tag("details", tag("summary", summary), element)
+
+
+def headings(*labels: str) -> Element:
+    return tag("thead", tag("tr", *[tag("th", label) for label in labels]))
+
+
+def data_block(data: object) -> Element:
+    """For the page's script to read. Its texts are `printable` already."""
+    element = tag("div.data", hidden="")
+    element.text = json.dumps(data, separators=(",", ":"), check_circular=False)
     return element
 
 

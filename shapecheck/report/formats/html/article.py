@@ -1,0 +1,95 @@
+"""One model's part of the page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from shapecheck.analysis.cost import Cost
+from shapecheck.analysis.meanings import meaning
+from shapecheck.errors import LimitExceeded
+from shapecheck.report.formats import View
+from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.html import cost, interface, tensors
+from shapecheck.report.formats.html.drawing import Drawings
+from shapecheck.report.formats.html.fields import Fields
+from shapecheck.report.formats.html.formulas import Formulas
+from shapecheck.report.formats.html.markup import data_block, tag
+from shapecheck.report.formats.outcome import Outcome
+from shapecheck.typed.codes import CODES
+from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.model import TypedModel
+
+_MAX_DRAWINGS = 100
+
+
+def sections(outcome: Outcome, typed: TypedModel, view: View) -> Iterator[Element]:
+    """A model that cannot run has no sizes to try, and no cost."""
+    formulas = Formulas(typed.graph.spell)
+    catalogue = tensors.Catalogue(typed, formulas)
+    data = catalogue.data(view.filters)
+    counted, cost_section, form = None, None, []
+    if typed.runs:
+        try:
+            counted = Cost(typed)
+        except LimitExceeded as error:
+            cost_section = tag("section", tag("h2", "Cost and live memory"), tag("p", f"Not counted: {error}"))
+        fields = Fields(typed, formulas, counted.example if counted else {})
+        data["sizes"], form = interface.data(catalogue, formulas), _form(fields)
+        if counted:
+            data["cost"] = cost.data(counted, fields, formulas)
+            cost_section = tag("section.cost", tag("h2", "Cost and live memory"), *cost.contents(counted, fields))
+    sizes = tag("section.sizes", tag("h2", "Sizes and conditions"), *form, *interface.tables(catalogue, formulas))
+    diagnostics = _diagnostics(outcome, Drawings(catalogue))
+    yield from [section for section in (diagnostics, sizes, cost_section, tensors.section()) if section is not None]
+    described = {x: index for x, index in formulas.symbols.items() if x in typed.symbols.origins}
+    meanings = {index: (x.name, printable(meaning(typed, x))) for x, index in described.items()}
+    yield data_block({**data, "formulas": formulas.entries, "texts": formulas.texts, "meanings": meanings})
+
+
+def _form(fields: Fields) -> list[Element]:
+    if not fields.inputs:
+        return []
+    lead = tag("p.muted", "Type sizes to see whether the model takes them, and the shapes and memory that they give.")
+    verdict = tag("div.verdict", tag("noscript", "The fields need JavaScript."), role="status")
+    return [lead, tag("div.fields", *fields.of_inputs()), verdict]
+
+
+def _diagnostics(outcome: Outcome, drawings: Drawings) -> Element | None:
+    ordered = sorted(outcome.diagnostics, key=lambda diagnostic: outcome.level(diagnostic) != "error")
+    cards = [
+        _card(d, outcome.level(d), drawings.of(d, d.place) if d.place and index < _MAX_DRAWINGS else None)
+        for index, d in enumerate(ordered)
+    ]
+    return tag("section", tag("h2", "Diagnostics"), *cards) if cards else None
+
+
+def _card(diagnostic: Diagnostic, level: str, drawing: Element | None) -> Element:
+    place, code = diagnostic.place, CODES.get(diagnostic.code)
+    operands = [
+        tag(
+            "tr",
+            tag("th", o.role),
+            tag("td", tag("code", o.tensor), " ", tag("code.type", o.type), tag("div.muted", o.origin)),
+        )
+        for o in diagnostic.operands
+    ]
+    source = place and place.node.source
+    if drawing is not None and level != "error":
+        drawing = tag("details", tag("summary", "The nodes around it"), drawing)
+    return tag(
+        f"div.diagnostic.{level}",
+        tag("h3", tag(f"span.badge.{level}", level), tag("code", diagnostic.code), tag("span.muted", str(place or ""))),
+        tag("p.message", diagnostic.message),
+        drawing,
+        tag("table.facts", *operands) if operands else None,
+        tag("p", tag("b", "Source: "), tag("code", source)) if source else None,
+        *[tag("p", tag("b", "Note: "), *_prose(note)) for note in diagnostic.notes],
+        tag("p.muted", *_prose(code.explanation)) if code else None,
+    )
+
+
+def _prose(words: str) -> list[Element | str]:
+    """What stands between backticks is code."""
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", words))]
