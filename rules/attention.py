@@ -86,7 +86,7 @@ def attention(
     if mask:
         _mask(s, mask, scores)
     for name, count in ("q_num_heads", heads), ("kv_num_heads", key[1]):
-        if (stated := s.attributes.get(name)) and not packed:
+        if (stated := s.attributes.get(name, 0)) > 0 and not packed:
             s.runtime_refuses("a {} ({}) that its input ({}) lacks", name, stated, count, unless=eq(count, stated))
 
 

@@ -3,6 +3,7 @@
 from shapecheck.solver import Choice, choices, dtypes
 
 FLAG = (0, 1)
+COUNTS, SIZES = range(1, 2**31), range(2**31)
 AUTO_PADS = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "")
 DIRECTIONS = ("forward", "reverse", "bidirectional")
 UPDATE_RULES = ("linear", "gated", "delta", "gated_delta")
@@ -10,15 +11,20 @@ PADDINGS = ("constant", "reflect", "edge")
 BORDERS = ("zeros", "border", "reflection")
 _PRECISIONS = (dtypes.FLOAT, dtypes.FLOAT16, dtypes.DOUBLE, dtypes.BFLOAT16)
 
+
+def _lax(*allowed: object) -> Choice:
+    return Choice(allowed, is_enforced=False)
+
+
 choices("Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "AveragePool", "LpPool", "MaxPool", auto_pad=AUTO_PADS)
 choices("MaxPool", storage_order=FLAG)
 choices("CausalConvWithState", activation=("none", "silu", "swish"))
 choices("RNN", "GRU", "LSTM", direction=DIRECTIONS, layout=FLAG)
-choices("Attention", qk_matmul_output_mode=range(4), softmax_precision=_PRECISIONS)
+choices("Attention", qk_matmul_output_mode=_lax(0, 1, 2, 3), softmax_precision=_lax(*_PRECISIONS))
 choices("LinearAttention", update_rule=UPDATE_RULES)
 choices("TensorScatter", mode=("linear", "circular"))
 choices("LpNormalization", p=(1, 2))
-choices("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", reduction=("none", "sum", "mean"))
+choices("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", reduction=_lax("none", "sum", "mean"))
 choices("Momentum", domain="ai.onnx.preview.training", mode=("nesterov", "standard"))
 
 choices("Cast", "CastLike", round_mode=("up", "down", "nearest"))
@@ -26,14 +32,17 @@ choices("Gelu", approximate=("none", "tanh"))
 choices("Mod", fmod=FLAG)
 choices("CumSum", "CumProd", exclusive=FLAG, reverse=FLAG)
 choices("ConcatFromSequence", new_axis=FLAG)
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+choices("ArgMax", "ArgMin", *["Reduce" + name for name in _REDUCTIONS], keepdims=_lax(*FLAG))
+choices("RotaryEmbedding", num_heads=SIZES, rotary_embedding_dim=SIZES)
 choices("STFT", onesided=FLAG)
 choices("BatchNormalization", spatial=FLAG)
-choices("Unique", sorted=FLAG)
+choices("Unique", sorted=_lax(*FLAG))
 choices("Scan", directions=FLAG, scan_input_directions=FLAG, scan_output_directions=FLAG)
 choices("Pad", mode=Choice(PADDINGS, overlooked=["wrap"]))
 choices("Pad", since=19, mode=(*PADDINGS, "wrap"))
-choices("ScatterElements", "ScatterND", since=16, reduction=Choice(("none", "add", "mul"), overlooked=["max", "min"]))
-choices("ScatterElements", "ScatterND", since=18, reduction=("none", "add", "mul", "max", "min"))
+choices("ScatterElements", "ScatterND", since=16, reduction=_lax("none", "add", "mul"))
+choices("ScatterElements", "ScatterND", since=18, reduction=_lax("none", "add", "mul", "max", "min"))
 choices("ScatterElements", "ScatterND", since=29, reduction=("none", "add", "mul", "max", "min", "mean"))
 
 choices("StringNormalizer", case_change_action=("LOWER", "UPPER", "NONE"))
@@ -45,7 +54,7 @@ choices("GridSample", mode=("bilinear", "nearest", "bicubic"), padding_mode=BORD
 choices("GridSample", since=20, mode=("linear", "nearest", "cubic"))
 choices("NonMaxSuppression", center_point_box=FLAG)
 choices("RoiAlign", mode=Choice(("avg", "max"), overlooked=["AVG", "MAX"]))
-choices("RoiAlign", coordinate_transformation_mode=("half_pixel", "output_half_pixel"))
+choices("RoiAlign", coordinate_transformation_mode=_lax("half_pixel", "output_half_pixel"))
 
 choices("Upsample", mode=("nearest", "bilinear"))
 choices("Upsample", since=7, mode=Choice(("nearest", "linear"), overlooked=["cubic"]))

@@ -44,9 +44,14 @@ def einsum(s: Solver, *operands: Tensor, equation: str) -> list[Size]:
     terms, result = _parse(s, equation)
     s.valid(len(terms) == len(operands), "a term for each of its {} inputs, not {}", len(operands), len(terms))
     sizes: dict[str, list[Size]] = {ELLIPSIS: []}
+    covered = set()
     for x, term in zip(operands, terms):
         for label, dims in _labelled(s, x, term).items():
             if label == ELLIPSIS and dims and sizes[label]:
                 s.require(len(dims) == len(sizes[label]), "each ... to cover as many axes", code=codes.RANK_MISMATCH)
+            if label == ELLIPSIS:
+                covered.add(len(dims))
             sizes[label] = s.broadcast(sizes.get(label, []), dims)
+    if len(covered) > 1:
+        s.runtime_refuses("a ... that covers no axis beside one that does, where the ranks are declared", on_load=True)
     return [dim for label in result for dim in sizes[label]]

@@ -36,7 +36,7 @@ def require_share(s: Solver, tensor: Tensor | None, name: str, *, below_one: boo
 
 def expect_scalar(s: Solver, tensor: Tensor) -> None:
     """ONNX Runtime takes a vector of one element for a scalar, unless it is a constant."""
-    if tensor.shape.known and tensor.rank > 0:
+    if tensor.shape.known and tensor.rank > 0 and not s.operation.domain:
         s.is_pure = False
         if is_stored(tensor):
             s.runtime_refuses("the constant {}, which is no scalar", repr(tensor.name), on_load=True)

@@ -180,6 +180,8 @@ def _cast(s: Solver, x: Tensor, dtype: int) -> None:
     s.dtype(s.output, dtype)
     if s.attributes.get("saturate") == 0 and not dtypes.name(dtype).startswith("float8"):
         s.runtime_refuses("saturate = 0 for a type other than float8", on_load=True)
+    if s.attributes.get("round_mode", "up") != "up" and dtypes.name(dtype) != "float8e8m0":
+        s.runtime_refuses("a round_mode for a type other than float8e8m0", on_load=True)
     s.equal(s.output.shape, x.shape)
     if dtype == x.dtype or (dtype == dtypes.INT64 and x.dtype == dtypes.INT32):
         s.output.value, s.output.span = x.value, x.span

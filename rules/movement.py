@@ -10,6 +10,7 @@ from shapecheck.solver import Solver, Tensor, Unknown, rule
 from shapecheck.symbolic import all_of, any_of, ceil_divide, eq, minimum
 from shapecheck_rules import spans
 from shapecheck_rules.creation import listed_sizes, sizes_from
+from shapecheck_rules.elements import is_stored
 from shapecheck_rules.reshaping import axes_of
 
 
@@ -116,12 +117,16 @@ def pad(
     mode, rank = s.attributes.get("mode", "constant"), s.same_rank(x, s.output)
     if value and value.shape.known:
         s.require(eq(value.size, 1), "one constant_value, not {}", value.shape)
+    if axes:
+        s.rank(axes, 1)
     listed = axes_of(s, axes) if axes else range(rank)
     if listed is None:
         return
     padded = s.axes(listed, rank)
     if pads and pads.shape.known and pads.shape[:-1] != [1]:  # ONNX Runtime also takes a row
         s.equal(s.rank(pads, 1)[0], 2 * len(padded), "counts of pads")
+    elif pads and pads.shape.known and not s.operation.domain and is_stored(pads):
+        s.runtime_refuses("constant pads that are no vector", on_load=True)
     amounts = s.values(pads) if pads else s.attributes.get("pads", s.attributes.get("paddings", ()))
     s.valid(len(amounts) == 2 * len(padded), "{} pads, not {}", 2 * len(padded), len(amounts))
     growth = {axis: (before, after) for axis, before, after in zip(padded, amounts, amounts[len(padded) :])}

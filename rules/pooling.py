@@ -11,12 +11,17 @@ from shapecheck_rules.creation import sizes_from
 from shapecheck_rules.windows import Window, windows
 
 
+def _check_pads(s: Solver, kernel: Sequence[int]) -> None:
+    pads = s.attributes.get("pads", ())
+    if any([pad >= size > 0 for pad, size in zip(pads, (*kernel, *kernel))]):
+        s.runtime_refuses("pads ({}) as large as its kernel ({})", pads, kernel, on_load=True)
+
+
 def pooled(s: Solver, x: Sequence[Size], kernel: Sequence[int], ceil_mode: int) -> list[Size]:
     """The output shape, channels first."""
     pads, auto_pad = s.attributes.get("pads", ()), s.attributes.get("auto_pad") or "NOTSET"
     s.valid(auto_pad == "NOTSET" or not any(pads), "no pads beside the auto_pad {}" + RUNS_ANYWAY, auto_pad)
-    if any([pad >= size > 0 for pad, size in zip(pads, (*kernel, *kernel))]):
-        s.runtime_refuses("pads ({}) as large as its kernel ({})", pads, kernel, on_load=True)
+    _check_pads(s, kernel)
     return [*x[:2], *[_count(s, size, w, k, ceil_mode) for size, w, k in zip(x[2:], windows(s, kernel), kernel)]]
 
 
@@ -75,6 +80,7 @@ def global_pool(s: Solver, x: Tensor) -> list[Size]:
 def max_unpool(
     s: Solver, x: Tensor, indices: Tensor, output_shape: Tensor | None = None, *, kernel_shape: tuple[int, ...]
 ) -> None:
+    _check_pads(s, kernel_shape)
     batch, channels, *sizes = s.rank(x, len(kernel_shape) + 2)
     s.equal(indices.shape, x.shape, "sizes of its input and indices")
     s.same_rank(x, s.output)

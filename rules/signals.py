@@ -33,7 +33,7 @@ def dft(
     rank, to_real = s.min_rank(x, 2), bool(onesided and inverse)
     *dims, parts = x.shape
     _parts(s, parts, *([2] if to_real else [1] if onesided else [1, 2]))
-    along = s.scalar(axis) if axis else s.attributes.get("axis", 1 if s.version < 20 else -2)
+    along = _number(s, axis) if axis else s.attributes.get("axis", 1 if s.version < 20 else -2)
     is_signal = all_of([along >= -rank, ne(along, -1), along < rank - 1])
     s.require(is_signal, "an axis of {} other than the last, not {}", x.shape, along)
     if rank == 2 and not isinstance(along, int):

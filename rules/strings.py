@@ -49,6 +49,14 @@ def string_split(s: Solver, x: Tensor, *, maxsplit: int = -1) -> None:
     s.equal(pieces.shape, [*x.shape, s.fresh("pieces", 0, maxsplit + 1 if maxsplit >= 0 else None)])
 
 
+def _n_grams(s: Solver, pool: tuple[object, ...], starts: tuple[int, ...]) -> list[tuple[object, ...]]:
+    grams = []
+    for length, (start, end) in enumerate(zip(starts, (*starts[1:], len(pool))), 1):
+        s.valid(0 <= start <= end and (end - start) % length == 0, "ngram_counts that cut its pool into whole n-grams")
+        grams += [pool[first : first + length] for first in range(start, min(end, len(pool)), length)]
+    return grams
+
+
 @rule("TfIdfVectorizer")
 def tf_idf(
     s: Solver,
@@ -68,11 +76,11 @@ def tf_idf(
     s.valid(max_skip_count >= 0, "a max_skip_count that is not negative")
     s.valid(len(weights) in (0, len(ngram_indexes)), "a weight for each of its ngram_indexes")
     s.valid(bool(pool_strings) == (x.dtype == dtypes.STRING) or not x.dtype, "a pool of the type of its input")
-    ends = (*ngram_counts[1:], len(pool_int64s or pool_strings))
-    for length, (start, end) in enumerate(zip(ngram_counts, ends), 1):
-        s.valid(0 <= start <= end and (end - start) % length == 0, "ngram_counts that cut its pool into whole n-grams")
-    count = sum([(end - start) // length for length, (start, end) in enumerate(zip(ngram_counts, ends), 1)])
-    s.valid(count <= len(ngram_indexes), "ngram_indexes for each of its {} n-grams", count)
+    grams = _n_grams(s, pool_int64s or pool_strings, ngram_counts)
+    s.valid(len(grams) <= len(ngram_indexes), "ngram_indexes for each of its {} n-grams", len(grams))
+    used = [gram for gram in grams if min_gram_length <= len(gram) <= max_gram_length]
+    if len(set(used)) < len(used):
+        s.runtime_refuses("an n-gram that is twice in its pool", on_load=True)
     if max_gram_length > len(ngram_counts):
         s.runtime_refuses("a max_gram_length past its ngram_counts", on_load=True)
     s.valid(min(ngram_indexes, default=-1) >= 0, "ngram_indexes, none of them negative")

@@ -29,7 +29,8 @@ def loss(s: Solver, scores: Tensor, labels: Tensor, weights: Tensor | None = Non
 
 def _require_classes(s: Solver, labels: Tensor, classes: Size, ignored: int | None) -> None:
     if ignored is None or (ignored >= 0 and s.decide(ignored < classes)):
-        return s.require_indices(labels, classes, from_end=False)
+        what = "the label {} to be one of {} classes (ONNX Runtime counts a negative one from the end)"
+        return s.require_within(labels, 0, classes, what)
     if ignored == -1:
         return s.require_within(labels, -1, classes, "the label {} to be -1, or one of {} classes")
     low, high = s.extent(labels).ends

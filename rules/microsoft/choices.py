@@ -1,14 +1,13 @@
 """The values that the attributes of ONNX Runtime's operators may have."""
 
 from shapecheck.solver import choices
-from shapecheck_rules.choices import AUTO_PADS, BORDERS, DIRECTIONS, FLAG, PADDINGS, UPDATE_RULES
+from shapecheck_rules.choices import AUTO_PADS, BORDERS, COUNTS, DIRECTIONS, FLAG, PADDINGS, SIZES, UPDATE_RULES
 from shapecheck_rules.microsoft.common import DOMAIN
 
 _CONVOLUTIONS = ("FusedConv", "NhwcConv", "NhwcFusedConv", "QLinearConv", "ConvTransposeWithDynamicPads")
 _FUSED = ("Relu", "Tanh", "Sigmoid", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish")
 _AFTER_GEMM = ["Celu", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu", "Sigmoid", "Softplus", "Softsign", "Tanh"]
 _AFTER_GEMM += ["ThresholdedRelu", "ScaledTanh", "ParametricSoftplus"]
-_COUNTS, _SIZES = range(1, 2**31), range(2**31)
 _GRAINS = ("NONE", "PER_TENSOR", "PER_CHANNEL")
 
 choices(*_CONVOLUTIONS, "MaxpoolWithMask", "NhwcMaxPool", "QLinearAveragePool", domain=DOMAIN, auto_pad=AUTO_PADS)
@@ -19,22 +18,24 @@ choices("CausalConvWithState", "VarlenCausalConvWithState", domain=DOMAIN, activ
 choices("DynamicQuantizeLSTM", domain=DOMAIN, direction=DIRECTIONS)
 
 choices("GroupQueryAttention", "PagedAttention", domain=DOMAIN, k_quant_type=_GRAINS, v_quant_type=_GRAINS)
-choices("GroupQueryAttention", domain=DOMAIN, causal=FLAG, qk_output=range(3), kv_cache_bit_width=(0, 4, 8))
+choices(
+    "GroupQueryAttention", domain=DOMAIN, causal=FLAG, do_rotary=FLAG, qk_output=range(3), kv_cache_bit_width=(0, 4, 8)
+)
 choices("PagedAttention", domain=DOMAIN, kv_cache_layout=("SEPARATE", "LATENT"))
 choices("LinearAttention", "GatedDeltaNet", domain=DOMAIN, update_rule=UPDATE_RULES)
 choices("GatedDeltaNet", domain=DOMAIN, beta_activation=("none", "sigmoid"))
 choices("GatedDeltaNet", domain=DOMAIN, gate_activation=("none", "softplus", "qwen", "sigmoid", "kda"))
-choices("GatedDeltaNet", domain=DOMAIN, chunk_size=_COUNTS)
+choices("GatedDeltaNet", domain=DOMAIN, chunk_size=COUNTS)
 choices("LinearAttention", "CausalConvWithState", domain=DOMAIN, state_window=range(9))
 choices("GatedDeltaNet", "VarlenCausalConvWithState", domain=DOMAIN, state_update_capacity=range(9))
 choices("CausalConvWithState", domain=DOMAIN, channels_last=FLAG, state_channels_last=(-1, 0, 1))
-choices("CausalConvWithState", domain=DOMAIN, input_channel_offset=_SIZES)
-choices("CausalConvWithState", domain=DOMAIN, input_channels=_SIZES, state_length=_SIZES, state_update_capacity=_SIZES)
-choices("VarlenCausalConvWithState", domain=DOMAIN, group_size=_COUNTS, delta_offset=_SIZES, dilation=_COUNTS)
-choices("RotaryEmbedding", "MRotaryEmbedding", domain=DOMAIN, num_heads=_SIZES, rotary_embedding_dim=_SIZES)
-choices("MRotaryEmbedding", domain=DOMAIN, mrope_layout=FLAG, mrope_section=_SIZES)
-choices("MoEGroupRouter", domain=DOMAIN, top_k=_COUNTS, topk_group=_COUNTS, group_topk=_COUNTS)
-choices("Crop", border=_SIZES, scale=_SIZES)
+choices("CausalConvWithState", domain=DOMAIN, input_channel_offset=SIZES)
+choices("CausalConvWithState", domain=DOMAIN, input_channels=SIZES, state_length=SIZES, state_update_capacity=SIZES)
+choices("VarlenCausalConvWithState", domain=DOMAIN, group_size=COUNTS, delta_offset=SIZES, dilation=COUNTS)
+choices("RotaryEmbedding", "MRotaryEmbedding", domain=DOMAIN, num_heads=SIZES, rotary_embedding_dim=SIZES)
+choices("MRotaryEmbedding", domain=DOMAIN, mrope_layout=FLAG, mrope_section=SIZES)
+choices("MoEGroupRouter", domain=DOMAIN, top_k=COUNTS, topk_group=COUNTS, group_topk=COUNTS)
+choices("Crop", border=SIZES, scale=SIZES)
 choices("GatedRMSNorm", domain=DOMAIN, activation=("silu", "swish", "sigmoid"))
 choices("GroupNorm", "SkipGroupNorm", domain=DOMAIN, activation=FLAG)
 

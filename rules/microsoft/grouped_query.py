@@ -117,8 +117,9 @@ def group_query_attention(
         shaped(s, present, batch, kv_num_heads, kept, width)
     shaped(s, output, batch, length, num_heads * size)
     shaped(s, scores, batch, num_heads, length, total)
-    for vector, count in (last_positions, batch), (head_sink, num_heads), (query_norm, size), (key_norm, size):
+    for vector, count in (last_positions, batch), (query_norm, size), (key_norm, size):
         holds(s, vector, count)
+    shaped(s, head_sink, num_heads)
     _rotary(s, cos, sin, size, total)
     score_bias(s, attention_bias, batch, num_heads, length, total)
     if not query_lengths and not sliding_window_cache:

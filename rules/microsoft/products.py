@@ -6,7 +6,7 @@ from math import prod
 
 from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck_rules.linear import gemm, product_shape
-from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, holds, one_of, shaped, typed
+from shapecheck_rules.microsoft.common import BYTES, DOMAIN, floats, holds, one_of, same_shape, shaped, typed
 from shapecheck_rules.quantization import columns_in_runtime, per_channel, per_tensor
 
 
@@ -144,4 +144,5 @@ def quantized_gemm(
     gemm(s, a, b, transA=transA, transB=transB)
     per_tensor(s, a_scale, a_zero, scale, zero)
     per_channel(s, s.output.shape[1], b_scale, b_zero)
+    same_shape(s, b_scale, b_zero)
     _added(s, c)

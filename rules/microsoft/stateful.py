@@ -37,7 +37,9 @@ def linear_attention(
     state_window: int = 0,
 ) -> None:
     output, present = outputs(s, 2)
-    check_gates(s, s.attributes.get("update_rule", "gated_delta"), decay, beta)
+    update_rule = s.attributes.get("update_rule", "gated_delta")
+    for gate, word, name in (decay, "gated", "decay"), (beta, "delta", "beta"):
+        s.valid(bool(gate) or word not in update_rule, "a {} for the update_rule {}", name, update_rule)
     floats(s, query, key, value, decay, beta, output)
     floats(s, past or query, present)
     batch, length, hidden = s.rank(query, 3)

@@ -33,7 +33,9 @@ def _weighted_rows(s: Solver, x: Tensor, weights: Floats, count: int) -> Size:
 def linear_classifier(s: Solver, x: Tensor, *, coefficients: Floats, intercepts: Floats = ()) -> None:
     classes = class_count(s)
     scored = len(intercepts) or classes
-    s.valid(scored == classes or (scored, classes) == (1, 2), "intercepts for {} classes, not {}", classes, scored)
+    s.valid(scored <= classes, "no more intercepts ({}) than classes ({})", scored, classes)
+    if not intercepts or (scored == 1 and classes != 2):
+        s.runtime_refuses("{} intercepts for {} classes", len(intercepts), classes, on_load=True)
     classify(s, _weighted_rows(s, x, coefficients, scored), 2 if (scored, classes) == (1, 2) else scored)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress
+from operator import eq
 
 from shapecheck.solver import Size, Solver, Tensor, Unknown, rule
 from shapecheck_rules.ml import DOMAIN, rows_and_features
@@ -60,6 +61,8 @@ def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
     s.valid(len(nodes) == len(trees), "distinct nodes_nodeids in each tree")
     for name in "nodes_truenodeids", "nodes_falsenodeids":
         s.valid(nodes.issuperset(compress(zip(trees, column(name)), is_branch)), "{} that are in their trees", name)
+        loops = map(eq, compress(column("nodes_nodeids"), is_branch), compress(column(name), is_branch))
+        s.valid(not any(loops), "no node among its own {}", name)
     voters = zip(column(votes + "treeids"), column(votes + "nodeids"))
     s.valid(nodes.issuperset(voters), "{}nodeids that are in their trees", votes)
     if outputs is not None:
@@ -78,8 +81,8 @@ def _target_count(s: Solver, n_targets: int | None) -> Size:
 @rule("TreeEnsembleClassifier", domain=DOMAIN)
 def tree_classifier(s: Solver, x: Tensor) -> None:
     classes = class_count(s, "classlabels_int64s")
-    bases = _length(s, "base_values")  # two classes may share one score
-    s.valid(bases in (0, classes) or (bases, classes) == (1, 2), "base_values for {} classes, not {}", classes, bases)
+    bases = _length(s, "base_values")
+    s.valid(bases in (0, 1, classes), "base_values for {} classes, not {}", classes, bases)
     classify(s, _rows(s, x, _forest(s, "class_", classes)), classes)
 
 

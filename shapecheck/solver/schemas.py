@@ -26,6 +26,7 @@ class Choice:
 
     allowed: Collection[object]
     overlooked: Collection[object] = ()
+    is_enforced: bool = True  # if not, ONNX Runtime takes any
 
     def __str__(self) -> str:
         if isinstance(self.allowed, range):
@@ -56,7 +57,8 @@ def check_choices(operation: Operation) -> None:
         for value in dict.fromkeys(given) if isinstance(given, tuple) else [given]:
             if value not in choice.allowed:
                 wanted = str(choice) + (f" in opset {operation.version}" if len(by_opset) > 1 else "")
-                what = "needs {} to be {}, not {}" + (RUNS_ANYWAY if value in choice.overlooked else "")
+                runs = value in choice.overlooked or not choice.is_enforced
+                what = "needs {} to be {}, not {}" + RUNS_ANYWAY * runs
                 raise Mismatch(codes.BAD_ATTRIBUTE, Phrase(what, (name, wanted, repr(value))))
 
 
