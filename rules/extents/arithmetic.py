@@ -265,9 +265,15 @@ def cast(s: Solver, x: Tensor, like: Tensor | None = None) -> Extent | None:
 @extent_rule("Where")
 def where(s: Solver, condition: Tensor, x: Tensor, y: Tensor) -> Extent:
     """Each case is followed with what the comparison says there, as T5's buckets need."""
-    return union(
-        s, [s.extent(x, _compared(s, condition, holds=True)), s.extent(y, _compared(s, condition, holds=False))]
-    )
+    cases = [(x, _compared(s, condition, holds=True)), (y, _compared(s, condition, holds=False))]
+    possible = [case for case in cases if not any([_is_void(s, extent) for extent in case[1].values()])]
+    if len(possible) == 1:
+        return s.extent(possible[0][0])
+    return union(s, [s.extent(tensor, given) for tensor, given in cases])
+
+
+def _is_void(s: Solver, x: Extent) -> bool:
+    return x.is_bounded and s.scope.simplify(x.low > x.high) is True
 
 
 def _compared(s: Solver, condition: Tensor, *, holds: bool) -> dict[str, Extent]:

@@ -294,3 +294,21 @@ def test_a_requirement_does_not_hide_the_limit_that_it_rests_on():
     report = check(model)
     assert (conditions(report), assumptions(report)) == (["n <= 1"], ["n <= 2"])
     assert shape_at(report, x=(5,)) == ()
+
+
+# Bounds that are tight enough to tell
+
+
+def test_a_range_of_fractions_has_an_exact_last_element():
+    model = parse(f"""(bool[n] mask) => (y) <{zeros("table", 4)}, float start = {{0}}, float step = {{1.5}}> {{
+      found = NonZero (mask)  count = Size (found)  limit = Cast <to = 1> (count)
+      reals = Range (start, limit, step)  places = Cast <to = 7> (reals)  y = Gather (table, places)
+    }}""")
+    assert is_proved(model, n=(1, 4)) and is_refuted(model, n=(1, 5))
+
+
+def test_a_case_of_where_that_never_arises_does_not_count():
+    model = parse(f"""(float[m] x, bool[n] mask) => (y) <{SCALARS}, int64 five = {{5}}> {{
+      ones = Cast <to = 7> (mask)  never = Less (ones, zero)  places = Where (never, ones, five)  y = Gather (x, places)
+    }}""")
+    assert conditions(check(model)) == ["m >= 6"]

@@ -5,16 +5,14 @@ python tests/programs/campaign.py --seeds 17..17 --minimise
 """
 
 import argparse
-import multiprocessing
+import multiprocessing.connection
 import re
 import resource
 import signal
 import sys
 import time
 import traceback
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections import Counter, deque
 
 import attrs
 import onnx
@@ -28,6 +26,7 @@ from verdict_oracle import INTERNAL_ERROR, Fault, VerdictOracle
 import shapecheck
 
 PROPERTIES = ("verdicts", "writing", "order")
+ENDED = "ended their worker"
 KINDS = (
     verdict_oracle.FALSE_PROOF,
     verdict_oracle.FALSE_ACCEPTANCE,
@@ -36,9 +35,9 @@ KINDS = (
     INTERNAL_ERROR,
     rewrite_oracles.CHANGED_BY_WRITING,
     rewrite_oracles.CHANGED_BY_ORDER,
+    ENDED,
 )
-BATCH = 100
-MOST_SECONDS, MOST_BYTES = 60, 4 * 2**30  # of one program; past them, its worker is ended
+MOST_SECONDS, MOST_BYTES = 10, 4 * 2**30  # of CPU and memory for one program; past them, its worker is ended
 
 
 @attrs.define
@@ -46,12 +45,10 @@ class Tally:
     counts: Counter = attrs.Factory(Counter)
     faults: list = attrs.Factory(list)  # of (seed, fault), one for each kind and question
     slowest: tuple = (0.0, None)  # the seconds of a check, and its seed
-    died: list = attrs.Factory(list)
 
     def add(self, other):
         self.counts += other.counts
         self.faults += other.faults
-        self.died += other.died
         self.slowest = max(self.slowest, other.slowest, key=lambda pair: pair[0])
 
 
@@ -82,26 +79,37 @@ def tally_of(seeds, properties, is_thorough=False):
     return tally
 
 
-def _work(seeds, options):
+def _work(seeds, options, results):
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
-    tally = Tally()
     for seed in seeds:
-        signal.alarm(MOST_SECONDS)
-        tally.add(tally_of([seed], options.properties, options.thorough))
-    return tally
+        signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+        results.send(tally_of([seed], options.properties, options.thorough))
 
 
-def _apart(seeds, options):
-    """In a process of its own. If that dies, each half is tried again, down to the program that kills it."""
-    try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as worker:
-            return worker.submit(_work, seeds, options).result()
-    except BrokenProcessPool:
-        if len(seeds) == 1:
-            return Tally(died=list(seeds))
-    tally = _apart(seeds[: len(seeds) // 2], options)
-    tally.add(_apart(seeds[len(seeds) // 2 :], options))
-    return tally
+def _tallies(seeds, options):
+    """One for each seed, from worker processes. If one dies, another goes on after the seed that it was at."""
+    context, working = multiprocessing.get_context("fork"), {}
+
+    def start(share):
+        reader, writer = context.Pipe(duplex=False)
+        context.Process(target=_work, args=(share, options, writer), daemon=True).start()
+        writer.close()
+        working[reader] = deque(share)
+
+    for job in range(min(options.jobs, len(seeds))):
+        start(seeds[job :: options.jobs])
+    while working:
+        for reader in multiprocessing.connection.wait(working):
+            seed = working[reader].popleft()
+            try:
+                yield reader.recv()
+            except EOFError:
+                yield Tally(Counter([ENDED]), [(seed, Fault(ENDED, "", "a crash, or too much time or memory"))])
+                if rest := working.pop(reader):
+                    start(list(rest))
+            else:
+                if not working[reader]:
+                    del working[reader]
 
 
 def show_minimised(seed, fault):
@@ -132,21 +140,20 @@ def main():
     seeds = [seed for span in spans for seed in range(span[0], span[-1] + 1)]
     shapecheck.check(program(0))  # each worker starts with the rules loaded
     start, tally = time.monotonic(), Tally()
-    with ThreadPoolExecutor(options.jobs) as threads:
-        batches = [seeds[first : first + BATCH] for first in range(0, len(seeds), BATCH)]
-        for part in threads.map(lambda batch: _apart(batch, options), batches):
-            tally.add(part)
-            for seed, fault in dict(part.faults).items():
-                print(f"seed {seed}: {' '.join(str(fault).split())}", flush=True)
+    for part in _tallies(seeds, options):
+        tally.add(part)
+        for seed, fault in part.faults:
+            print(f"seed {seed}: {' '.join(str(fault).split())}", flush=True)
     for seed, fault in dict(tally.faults).items() if options.minimise else ():
-        show_minimised(seed, fault)
+        if fault.kind != ENDED:
+            show_minimised(seed, fault)
     counts = tally.counts
     for name in [*sorted(counts.keys() - set(KINDS)), *KINDS]:
         print(f"{counts[name]:>10,}  {name}")
     print(f"{counts['true ranges proved'] / max(counts['true ranges'], 1):>10.1%}  of the true ranges are proved")
     print(f"{tally.slowest[0]:>9.2f}s  the slowest check, of seed {tally.slowest[1]}")
-    print(f"{time.monotonic() - start:>9.0f}s  in all; seeds that ended their worker: {tally.died or 'none'}")
-    return int(bool(tally.faults or tally.died))
+    print(f"{time.monotonic() - start:>9.0f}s  in all")
+    return int(bool(tally.faults))
 
 
 if __name__ == "__main__":

@@ -8,8 +8,15 @@ def faults_in(tally):
     return [f"seed {seed}: {fault}" for seed, fault in tally.faults]
 
 
-@pytest.mark.parametrize("seeds", [range(15)], ids=str)
-def test_types_and_verdicts_agree_with_onnxruntime(seeds):
-    tally = tally_of(seeds, ["verdicts"])
+def test_types_and_verdicts_agree_with_onnxruntime():
+    tally = tally_of(range(200), ["verdicts"])
     assert not faults_in(tally)
     assert tally.counts["true ranges proved"] >= 0.9 * tally.counts["true ranges"] > 0
+    assert 0.5 < tally.counts["sizes that run"] / tally.counts["sizes"] < 0.9
+
+
+@pytest.mark.parametrize("change", ["writing", "order"])
+def test_neither_writing_the_types_nor_the_order_of_nodes_changes_anything(change):
+    tally = tally_of(range(60), [change])
+    assert not faults_in(tally)
+    assert tally.counts["programs"] >= 50

@@ -40,7 +40,7 @@ def ranges_in(box, random):
 
 
 class VerdictOracle:
-    """A question that takes a solve of its own is put at a few seeded sizes, or at all if it `is_thorough`.
+    """A question that takes a solve of its own is put at one seeded size, or at all if it `is_thorough`.
 
     Given a fault to look for `again`, only its question is put.
     """
@@ -49,6 +49,7 @@ class VerdictOracle:
         self._again = again
         self.trials, self.model, self.is_thorough = trials, trials.model, is_thorough
         self.counts, self.faults, self._random = Counter(), [], Random(self.model.ByteSize())
+        self._gives_shapes = self._random.random() < 0.4  # or else the solves go to preflight
         self.seconds = 0.0  # of the slowest check
 
     def examine(self):
@@ -82,10 +83,12 @@ class VerdictOracle:
             ranges = ranges or {name: (size, size) for name, size in trial.sizes.items()}
             self.faults.append(Fault(kind, question, f"{detail} at {trial}", ranges))
 
-    def _telling_sizes(self):
+    def _telling_sizes(self, is_its_turn):
         """One size at which some data runs or one at which none does, as likely as each other; or all sizes."""
         if self._again or self.is_thorough:
             return self._groups_in(self._ranges_again()) if self._again else self.trials.by_size
+        if not is_its_turn:
+            return []
         sides = [[group for group in self.trials.by_size if _some_runs(group) is side] for side in (True, False)]
         return [self._random.choice(self._random.choice([side for side in sides if side]))]
 
@@ -115,7 +118,7 @@ class VerdictOracle:
     # Whether some data runs at given sizes
 
     def _hold_given_shapes(self):
-        for group in self._telling_sizes():
+        for group in self._telling_sizes(self._gives_shapes):
             report = self._check(shapes=group[0].shapes)
             self._hold_size(group, "shapes", report.errors[0].message if report.errors else None)
             for trial in [trial for trial in group if trial.runs and trial.keeps_defaults and report.ok]:
@@ -143,7 +146,7 @@ class VerdictOracle:
 
     def _hold_preflight(self):
         """Where the report says that it needs no solve and no refusal, it is asked at every size."""
-        report, telling = self.report, self._telling_sizes()
+        report, telling = self.report, self._telling_sizes(not self._gives_shapes)
         is_plain = report.ok and not report.unchecked
         for group in self.trials.by_size:
             symbols = symbols_of(group[0])
@@ -229,6 +232,7 @@ class VerdictOracle:
         if is_true and not report.supported:
             error = report.errors[-1]
             is_claimed = error.code != "unproven-range" and " is safe: " not in error.message
+            is_claimed &= self.report.ok  # an error speaks of inputs that are not empty, and ends the check
             if is_claimed and not any([self.trials.departs(t) for group in groups for t in group]):
                 self.faults.append(Fault(FALSE_REFUSAL, "supports", error.message, ranges))
 
