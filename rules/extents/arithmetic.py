@@ -296,8 +296,8 @@ def _compared(s: Solver, condition: Tensor, *, holds: bool) -> dict[str, Extent]
 def _keeps_positions(s: Solver, condition: Tensor) -> bool:
     """Whether every way from the compared tensors to this node's operands goes element by element."""
     graph, test = s.host.graph, s.producer(condition)
-    compared = {tensor.name for tensor in test.inputs if tensor} if test else set()
-    first = min([graph.producers.get(name, -1) for name in compared])
+    compared = {x.name for x in test.inputs if x and x.size != 1} if test else set()  # one number has no position
+    first = min([graph.producers.get(name, -1) for name in compared], default=s.index)
     reached = set(compared)
     moved: set[str] = set()
     for operation, inputs, outputs in graph.steps[first + 1 : s.index]:
