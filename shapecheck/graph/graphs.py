@@ -36,14 +36,14 @@ class Graph:
         weights = proto.initializer[:]
         names = [tensor.name for tensor in weights] + [sparse.values.name for sparse in proto.sparse_initializer]
         self.initializers: dict[str, Weight] = dict(zip(names, [*weights, *proto.sparse_initializer]))
-        self.steps, node_names, operations = _read_steps(proto, opsets, overloads, depth)
+        self.steps, name_hashes, operations = _read_steps(proto, opsets, overloads, depth)
         self.has_subgraphs = any([operation.graphs for operation in operations])
         self.order: list[int] | None = None  # each step's position in the file, if they differ
         self.captures: list[str] = []
         self.faults: list[structure.Fault] = []
         if len(names) > len(self.initializers) or not structure.is_plain(self):
             structure.untangle(self, names, nested=depth > 0)
-        structure.check_names(self, node_names, nested=depth > 0)
+        structure.check_names(self, name_hashes, nested=depth > 0)
         structure.check_defaults(self)
         if self.has_subgraphs and not depth:
             structure.check_shadowing(self, [])
@@ -86,14 +86,14 @@ class Graph:
 
 def _read_steps(
     proto: GraphProto, opsets: dict[str, int], overloads: bool, depth: int
-) -> tuple[list[Step], list[str], Iterable[Operation]]:
-    """The steps and their names in the file's order, and the distinct operations."""
+) -> tuple[list[Step], set[int], Iterable[Operation]]:
+    """The steps in the file's order, the hashes of their names (cheaper to keep), and the distinct operations."""
 
     def subgraph(body: GraphProto) -> Graph:
         return Graph(body, opsets, overloads=overloads, depth=depth + 1)
 
     known: dict[Any, Operation] = {}
-    steps, names = [], []
+    steps, names = [], set()
     whole = slice(None)  # `[:]` would build one for each field of each node
     for node in proto.node:
         inputs, outputs = node.input[whole], node.output[whole]
@@ -106,7 +106,7 @@ def _read_steps(
         if operation.captures:
             inputs += operation.captures
         steps.append((operation, inputs, outputs))
-        names.append(node.name)
+        names.add(hash(node.name))
     return steps, names, known.values()
 
 

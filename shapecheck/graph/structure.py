@@ -109,16 +109,16 @@ def _unnamed_output(operation: Operation, outputs: list[str]) -> str | None:
     return next((formal.name for formal, name in zip(formals, outputs) if not name and formal.option == single), None)
 
 
-def check_names(graph: Graph, node_names: list[str], *, nested: bool) -> None:
-    """`node_names` are in the file's order. A node need not have one."""
+def check_names(graph: Graph, name_hashes: set[int], *, nested: bool) -> None:
+    """Of the graph, its initializers and its nodes. A node need not have one."""
     if not graph.proto.name:
         message = "a subgraph has no name" if nested else f"the graph has no name{RUNS_ANYWAY}"
         graph.faults.append(Fault(MALFORMED, message, None))
     if "" in graph.initializers:
         graph.faults.append(Fault(MALFORMED, f"an initializer has no name{RUNS_ANYWAY}", None))
-    distinct = set(node_names)
-    if len(distinct) == len(node_names) or len(distinct - {""}) == len(node_names) - node_names.count(""):
+    if len(name_hashes) == len(graph.steps) or name_hashes == {hash("")}:
         return
+    node_names = [node.name for node in graph.proto.node]
     # Runtimes make initializers of Constant nodes, whose names optimum repeats when it merges decoders.
     in_order = [node_names[position] for position in graph.order] if graph.order else node_names
     names = [name if step[0].op_type != "Constant" else "" for name, step in zip(in_order, graph.steps)]
