@@ -104,7 +104,7 @@ def test_a_formula_in_a_report_is_never_run(command, model):
     report["requirements"] = [{"condition": "open('ran', 'w')"}]
     report["tensors"]["y"]["shape"][0] = "open('ran', 'w')"
     Path("old.json").write_text(json.dumps(report))
-    assert (command("diff", "old.json", "good.onnx").status, Path("ran").exists()) == (1, False)
+    assert (command("diff", "old.json", "good.onnx").status, Path("ran").exists()) == (2, False)
 
 
 def test_a_report_of_the_first_release(command):

@@ -31,6 +31,7 @@ from shapecheck.symbolic import (
     parse_condition,
     parse_formula,
 )
+from shapecheck.symbolic.parsing import MAX_LENGTH
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Assumption, Conditions, Demand, Proviso, Requirement, Unchecked
 from shapecheck.typed.diagnostics import Phrase, Place
@@ -213,10 +214,14 @@ class _Symbols:
         except FormulaError:  # a name of the model's own for a size that the data decides, or a formula past our limits
             return None
 
-    def condition(self, spelling: str | None) -> Truth | None:
-        """None for words, such as "'k' keeps its default"; what is left out only makes the old model accept more."""
+    def condition(self, spelling: str) -> Truth | None:
+        """None for one past our limits; leaving it out only makes the old model seem to accept more."""
+        return None if len(spelling) > MAX_LENGTH else parse_condition(spelling, self.named)
+
+    def assumption(self, spelling: str) -> Truth | None:
+        """None for words, such as "'k' keeps its default"."""
         try:
-            return None if spelling is None else parse_condition(spelling, self.named)
+            return self.condition(spelling)
         except FormulaError:
             return None
 
@@ -228,17 +233,17 @@ class _Symbols:
 
 
 def _conditions(report: Json, contract: Json, symbols: _Symbols) -> Conditions:
-    def parsed(texts: Iterable[str]) -> tuple[Condition, ...]:
-        return _open([condition for condition in map(symbols.condition, texts) if condition is not None])
+    def parsed(texts: Iterable[str], read: Callable[[str], Truth | None] = symbols.condition) -> tuple[Condition, ...]:
+        return _open([condition for condition in map(read, texts) if condition is not None])
 
     provisos = []
     for entry in report.get("provisos", ()):
-        enough, safe = symbols.condition(entry.get("enough")), symbols.condition(entry["safe"])
+        enough, safe = (symbols.condition(x) if x else None for x in (entry.get("enough"), entry["safe"]))
         is_exact = enough is not None and entry["exact"] is True
         provisos.append(
             Proviso(_STORED, entry["condition"], False if enough is None else enough, safe, is_exact=is_exact)
         )
-    assumed = parsed([entry["condition"] for entry in report["assumptions"]])
+    assumed = parsed([entry["condition"] for entry in report["assumptions"]], symbols.assumption)
     return Conditions(
         requirements=tuple([Requirement(_STORED, c) for c in parsed([x["condition"] for x in report["requirements"]])]),
         provisos=tuple(provisos),
