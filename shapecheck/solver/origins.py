@@ -141,7 +141,8 @@ def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
     host, operation = s.host, s.operation
     message = f"{operation.op_type} {mismatch.phrase}"
     notes: dict[str, list[str]] = {}
-    if len(host.diagnostics) < MAX_TRACED_ERRORS and mismatch.code.stage is codes.Stage.RUN:
+    is_traced = host.shared.mode.traces_errors and len(host.diagnostics) < MAX_TRACED_ERRORS
+    if is_traced and mismatch.code.stage is codes.Stage.RUN:
         replay = _Replay(host, s.index, run)
         for size in _clashing_sizes(replay.mismatch.phrase.args if replay.mismatch else ()):
             spots = list(replay.spots(size))

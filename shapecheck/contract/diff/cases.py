@@ -24,7 +24,7 @@ from shapecheck.typed import codes
 MAX_WORK = 1_000_000
 MAX_EMPTY_SIZES = 4  # up to which each combination of empty sizes is solved for itself
 _SAMPLED_SIZES = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 61, 224)
-_WEAKER = Assuming.NONZERO, Assuming.EXACT_FLOATS, Assuming.NO_OVERFLOW | Assuming.NONEMPTY  # given up in turn
+_WEAKER = Assuming.NONZERO, Assuming.EXACT_FLOATS, Assuming.ALL & ~Assuming.DEFAULTS  # given up in turn
 VAST = 2**23  # a size past which float32 starts to round, and formulas often end
 
 

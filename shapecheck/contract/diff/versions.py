@@ -12,7 +12,7 @@ from shapecheck.contract.diff.fingerprints import Fingerprints
 from shapecheck.contract.diff.interfaces import Interface
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model
-from shapecheck.solver.mode import Assuming, Mode
+from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Place
@@ -22,7 +22,7 @@ from shapecheck.typed.model import TypedModel
 from shapecheck.typed.type_protos import read_type
 
 # A mask that is named `past + seq` may be sent longer, and such requests count.
-USUAL = Assuming.ALL & ~Assuming.NAMED_FORMULAS
+USUAL = FOR_ALL_DATA.assuming & ~Assuming.NAMED_FORMULAS
 _FIRST_IR_WITH_DEFAULTS = 4
 _WORK_PER_SOLVE = 200
 
@@ -92,7 +92,9 @@ class ModelVersion(Version):
     def solved(self, given: Given, assuming: Assuming = USUAL) -> Interface:
         if given == Given() and assuming == USUAL and "plain" in vars(self):
             return self.plain
-        typed = solve(self.model, attrs.evolve(given, runtime=self.runtime), Mode(assuming), self.name)
+        typed = solve(
+            self.model, attrs.evolve(given, runtime=self.runtime), Mode(assuming, traces_errors=False), self.name
+        )
         self.cost = _WORK_PER_SOLVE + sum([len(graph.nodes) for _, graph in typed.graph.walk()])
         self.work += self.cost
         for error in typed.errors:
