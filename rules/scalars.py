@@ -11,6 +11,7 @@ import numpy as np
 from shapecheck.solver import Solver, dtypes
 from shapecheck.symbolic import Condition, Expr, Term, floats, ne, select
 from shapecheck.symbolic.cases import merged_cases
+from shapecheck.symbolic.expr import polynomial
 
 _EXACT_UP_TO: dict[int, int] = {dtypes.FLOAT16: 2**11, dtypes.BFLOAT16: 2**8}  # each holds every integer up to there
 
@@ -18,16 +19,19 @@ _EXACT_UP_TO: dict[int, int] = {dtypes.FLOAT16: 2**11, dtypes.BFLOAT16: 2**8}  #
 def fit_integer(s: Solver, x: Any, dtype: int) -> Any:
     """x as this integer type holds it."""
     low, high = dtypes.integer_range(dtype)
+    span = high - low + 1
     if isinstance(x, int):
-        return x if low <= x <= high else (x - low) % (high - low + 1) + low
+        return x if low <= x <= high else (x - low) % span + low
     if isinstance(x, Expr) and not isinstance(x := merged_cases(x), Expr):
         return fit_integer(s, x, dtype)
+    if isinstance(x, Expr) and (wraps := {m: c for m, c in x.terms.items() if m and c % span == 0}):
+        return fit_integer(s, x - polynomial(wraps), dtype)  # such as from a cast to the unsigned type
     if x is None or (dtype == dtypes.INT64 and _is_modest(x)):
         return x
     if dtype in dtypes.INDICES:
         return x if s.assume_fits(x, dtype) else None
     fits = s.decide(x >= low) and ((dtype == dtypes.UINT64 and _is_modest(x)) or s.decide(x <= high))
-    return x if fits else (x - low) % (high - low + 1) + low
+    return x if fits else (x - low) % span + low
 
 
 def _is_modest(x: Expr) -> bool:

@@ -10,7 +10,7 @@ from math import inf, prod
 
 from shapecheck.solver import Extent, Solver, Tensor, dtypes, extent_rule
 from shapecheck.solver.extents import BOTH, HIGH, LOW, NEITHER, End, is_open, numeric, pick, union
-from shapecheck.symbolic import Expr, floats
+from shapecheck.symbolic import Expr, floats, symbols_of
 from shapecheck_rules import scalars
 
 _OPERATORS: dict[str, Callable[[End, End], End]] = {"+": operator.add, "*": operator.mul, "/": operator.truediv}
@@ -76,13 +76,16 @@ def _result(s: Solver, low: End, high: End, attained: tuple[bool, bool]) -> Exte
         return Extent(low, high, (at_low, at_high))
     least, most = dtypes.integer_range(dtype) if dtype in dtypes.INTEGERS else (0, 1)
     if dtype in dtypes.INDICES:
-        sized = [
-            end for end in (low, high) if not is_open(end) and all(x.is_input for x in getattr(end, "symbols", ()))
-        ]
+        sized = [end for end in (low, high) if not is_open(end) and _is_bounded_by_sizes(s, end)]
         fits = all([scalars.fit_integer(s, end, dtype) == end for end in sized])
         return Extent(low, high, attained) if fits else Extent()
     is_held = not is_open(low) and not is_open(high) and s.decide(low >= least) and s.decide(high <= most)
     return Extent(low, high, attained) if is_held else Extent(least, most)
+
+
+def _is_bounded_by_sizes(s: Solver, end: End) -> bool:
+    ends = s.scope.symbols.ends
+    return all([x.is_input or None not in ends.get(x, (None,)) for x in symbols_of(end)])
 
 
 def _negated(x: Extent) -> Extent:

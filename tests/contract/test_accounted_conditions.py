@@ -254,7 +254,7 @@ def test_an_assumption_that_no_input_meets_is_not_made():
       size = Mod (signed, seven)  y = ConstantOfShape (size)
     }""")
     report = check(model)
-    assert assumptions(report) == [] and str(report.types["y"]) == "float32[size]"
+    assert assumptions(report) == [] and str(report.types["y"]) == "float32[6 - (count + 6) % 7]"
 
 
 # What shows only at single sizes
@@ -312,3 +312,15 @@ def test_a_case_of_where_that_never_arises_does_not_count():
       ones = Cast <to = 7> (mask)  never = Less (ones, zero)  places = Where (never, ones, five)  y = Gather (x, places)
     }}""")
     assert conditions(check(model)) == ["m >= 6"]
+
+
+def test_a_number_that_has_wrapped_around_is_not_assumed_to_fit():
+    model = parse(f"""(bool[n] mask) => (y) <{zeros("table", 4)}, int64 two = {{2}}, int64 less = {{-2}}> {{
+      found = NonZero (mask)  count = Size (found)  some = Max (count, two)  negative = Div (some, less)
+      unsigned = Cast <to = 13> (negative)  signed = Cast <to = 7> (unsigned)  y = Gather (table, signed)
+    }}""")
+    report = check(model)
+    assert report.ok and not [text for text in assumptions(report) if "nonzero" in text]
+    assert shape_at(report, mask=np.ones(8, bool)) == ()
+    with pytest.raises(ShapeError):
+        report.preflight({"mask": np.ones(10, bool)})
