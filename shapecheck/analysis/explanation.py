@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import count, islice
+
 import attrs
 import networkx as nx
 
 from shapecheck.analysis.meanings import meaning
+from shapecheck.solver.solving import solve
 from shapecheck.solver.tracing import size_history
 from shapecheck.symbolic import Symbol, to_text
-from shapecheck.typed.facts import Fact, is_resolved, symbols_in
+from shapecheck.typed.facts import MAX_RANK, Fact, is_resolved, symbols_in
 from shapecheck.typed.graphs import TypedGraph, Verdict
 from shapecheck.typed.model import Located, TypedModel, path_text
 
 MAX_NAMESAKES = 8  # inner tensors of one name that are explained together
+_RANKS_TRIED = (2, 3, 4, 1, 5, 0)
+
+ShapeHint = Callable[[str, str], str]  # how a user gives this tensor this shape
 
 
-def explain(typed: TypedModel, name: str) -> list[str]:
+def _as_argument(name: str, shape: str) -> str:
+    return f"shapes={{{name!r}: {shape!r}}}"
+
+
+def explain(typed: TypedModel, name: str, hint: ShapeHint = _as_argument) -> list[str]:
     """Lines of text. Names in them are the model's own, unescaped."""
     found = list(typed.find(name).items())
-    lines = [line for full, tensor in found[:MAX_NAMESAKES] for line in _explain(typed, full, tensor)]
+    lines = [line for full, tensor in found[:MAX_NAMESAKES] for line in _explain(typed, full, tensor, hint)]
     return lines + [f"and {len(found) - MAX_NAMESAKES:,} more of that name"] * (len(found) > MAX_NAMESAKES)
 
 
-def _explain(typed: TypedModel, name: str, tensor: Located) -> list[str]:
+def _explain(typed: TypedModel, name: str, tensor: Located, hint: ShapeHint) -> list[str]:
     graph, place, fact = tensor.graph, tensor.place, tensor.fact
     lines = [f"{name}  {graph.type_of(tensor.name)}"]
     if place:
@@ -43,7 +54,7 @@ def _explain(typed: TypedModel, name: str, tensor: Located) -> list[str]:
         lines += [f"  axis {axis}: {steps[0]}", *[f"      from {step}" for step in steps[1:]]]
     symbols = symbols_in(fact.shape if isinstance(fact, Fact) else fact)
     lines += [f"  {_symbol(typed, symbol)}" for symbol in sorted(symbols, key=lambda symbol: symbol.serial)]
-    return lines if is_resolved(fact) else lines + _loss(typed, tensor)
+    return lines if is_resolved(fact) else lines + _loss(typed, tensor, hint)
 
 
 def _symbol(typed: TypedModel, symbol: Symbol) -> str:
@@ -122,7 +133,23 @@ def _made_without_rule(tensor: Located) -> Located | None:
     return next((attrs.evolve(tensor, name=name) for name in unruled if name in tensor.graph.unresolved), None)
 
 
-def _loss(typed: TypedModel, tensor: Located) -> list[str]:
+def _example_shape(typed: TypedModel, name: str) -> str | None:
+    """New names for its unknown sizes, in a rank at which the model runs."""
+    fact = typed.graph.facts[name]
+    if not isinstance(fact, Fact) or not typed.runs or name in typed.given.shapes:
+        return None
+    if fact.shape is not None and None not in fact.shape:  # only the element type is unknown
+        return None
+    unused = (label for number in count() if not typed.symbols.find(label := f"d{number}"))
+    labels = list(islice(unused, MAX_RANK))
+    for dims in [(None,) * rank for rank in _RANKS_TRIED] if fact.shape is None else [fact.shape]:
+        shape = ",".join([label if dim is None else "?" for label, dim in zip(labels, dims)])
+        if solve(typed.source, attrs.evolve(typed.given, shapes={**typed.given.shapes, name: shape})).runs:
+            return shape
+    return None
+
+
+def _loss(typed: TypedModel, tensor: Located, hint: ShapeHint) -> list[str]:
     source = _source_of_loss(typed, tensor)
     graph, name, place = source.graph, source.name, source.place
     pin = "pin the sizes with --dim or --assume"
@@ -131,17 +158,19 @@ def _loss(typed: TypedModel, tensor: Located) -> list[str]:
             f"  knowledge is lost at {path_text(source.path)}: no one shape of {name!r} is found for all turns",
             f"  to restore it, {pin}",
         ]
+    shape = None if source.path else _example_shape(typed, name)
+    example = "" if shape is None else f", as in {hint(name, shape)}"
     if place is None:
         return [
             f"  knowledge is missing from the start: the input {name!r} has no shape",
-            f"  give it one: --shape {name}=...",
+            f"  give it one with --shape{example}",
         ]
     node = graph.nodes[graph.producers[name]]
-    stated = "" if source.path else f", or state --shape {name}=..."
+    stated = "" if shape is None else f", or state its shape{example}"
     if node.verdict is Verdict.FAILED:
         cause, remedy = "it has an error", "mend that error"
     elif node.verdict is Verdict.NO_RULE and not node.bodies:
-        cause, remedy = f"there is no rule for {node.operation.qualified_name}", f"add one with --rules FILE{stated}"
+        cause, remedy = f"there is no rule for {node.operation.qualified_name}", f"add one with --rules{stated}"
     else:
         cause = f"the rank of what {node.operation.qualified_name} gives here depends on the sizes or the data"
         remedy = pin + stated

@@ -29,7 +29,9 @@ def meaning(typed: TypedModel, symbol: Symbol) -> str:
         return f"is axis {axis} of {tensor!r}" if tensor else "was given by the caller"
     if place is None:
         is_one_of_several = axis is not None and len(getattr(typed.graph.facts.get(tensor), "value", None) or ()) > 1
-        return f"is element {axis} of the input {tensor!r}" if is_one_of_several else f"is a value in {tensor!r}"
+        if is_one_of_several:
+            return f"is element {axis} of the input {tensor!r}"
+        return f"is a value in {tensor!r}" if axis is None else f"is the value of the input {tensor!r}"
     if is_counter(typed, symbol):
         return f"counts the turns of {place}, from 0"
     if (body := _loop_body(typed, place)) and symbol in symbols_in(tuple(map(body.facts.get, body.inputs))):

@@ -8,7 +8,7 @@ import os
 from shapecheck.cli import options, terminal
 from shapecheck.cli.settings import known_code
 from shapecheck.errors import UsageError
-from shapecheck.report.formats import PASSED
+from shapecheck.report.formats import PASSED, flag_words
 from shapecheck.report.formats.pages import Page
 
 
@@ -21,13 +21,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from shapecheck.report.formats.hints import Commands
     from shapecheck.typed.codes import CODES
 
+    commands = Commands(arguments.model, *options.flag_settings(arguments).flags)
     page = Page(terminal.view())
     if arguments.tensor is not None:
         from shapecheck.analysis.explanation import explain
 
-        for line in explain(options.checked(arguments, must_run=False), arguments.tensor):
+        def with_shape(name: str, shape: str) -> str:
+            return commands.explain(arguments.tensor, *flag_words("--shape", f"{name}={shape}"))
+
+        for line in explain(options.checked(arguments, must_run=False), arguments.tensor, with_shape):
             indent = len(line) - len(line.lstrip(" "))
             page.indented(line[indent:], indent, indent + 4)
     elif arguments.model is None:
@@ -35,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
             rows = [(name, code.summary) for name, code in CODES.items() if code.severity == severity]
             page.section(f"{severity}s", rows, page.column_for(list(CODES)))
     elif arguments.model not in CODES and os.path.splitext(arguments.model)[1]:
-        raise UsageError(f"name a tensor too; `shapecheck {arguments.model} --all` lists them")
+        raise UsageError(f"name a tensor too; {commands.listing()} lists them")
     else:
         code = CODES[known_code(arguments.model)]
         page.paragraph(f"{code.severity}[{arguments.model}]", f" {code.summary}", code.severity)

@@ -44,7 +44,10 @@ class Job:
                 raise unknown_name("tensor like", pattern, typed.facts)
         if self.output and typed.runs:
             report.save(self.output)
-        return Outcome(self.model, typed, None, self.settings.ignore or (), bool(self.settings.strict), self.output)
+        settings = self.settings
+        return Outcome(
+            self.model, typed, None, settings.ignore or (), bool(settings.strict), self.output, settings.flags
+        )
 
     def _part(self, outcome: Outcome) -> Part[object]:
         return Part(self.model, outcome.status, outcome.failure, formats.load(self.format).render(outcome, self.view))

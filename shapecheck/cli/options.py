@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from shapecheck.cli import terminal
 from shapecheck.cli.settings import Settings, ignorable, suggestion
 from shapecheck.errors import ShapecheckError, UsageError
+from shapecheck.report.formats import Flags, flag_words
 
 if TYPE_CHECKING:
     from shapecheck.typed.model import TypedModel
@@ -117,10 +118,23 @@ def add_rules(parser: argparse._ActionsContainer) -> None:
 
 def flag_settings(arguments: argparse.Namespace) -> Settings:
     settings = Settings(**{name: value for name, value in vars(arguments).items() if name in Settings._fields})
+    settings = settings._replace(flags=_flags(arguments, settings))
     if settings.ignore is None:
         return settings
     codes = [code.strip() for codes in settings.ignore for code in codes.split(",")]
     return settings._replace(ignore=[ignorable(code) for code in codes if code])
+
+
+def _flags(arguments: argparse.Namespace, settings: Settings) -> Flags:
+    setup = [f"--rules={file}" for file in settings.rules or ()]
+    setup += [f"--config={file}" for file in [getattr(arguments, "config", None)] if file]
+    setup += ["--no-config"] * getattr(arguments, "no_config", False)
+    tables = {"--shape": settings.shapes, "--dim": settings.dims, "--value": settings.values}
+    sizes = [
+        (flag, f"{name}={value}" if name else f"{value}") for flag in tables for name, value in tables[flag].items()
+    ]
+    sizes += [("--assume", condition) for condition in settings.assume or ()]
+    return Flags(tuple(setup), tuple([word for flag, value in sizes for word in flag_words(flag, value)]))
 
 
 def model_settings(arguments: argparse.Namespace) -> Settings:
@@ -141,7 +155,7 @@ def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: S
     from shapecheck.report.formats import text
     from shapecheck.report.formats.outcome import Outcome
 
-    outcome = Outcome(arguments.model, typed)
+    outcome = Outcome(arguments.model, typed, flags=settings.flags)
     if outcome.failure:
         raise ShapecheckError(f"{arguments.model}: {outcome.failure}")
     if must_run and not typed.runs:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from shapecheck.errors import UsageError
-from shapecheck.report.formats import INTERNAL
+from shapecheck.report.formats import INTERNAL, Flags
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report
@@ -54,6 +54,7 @@ class Settings(NamedTuple):
     strict: bool | None = None
     runtime: str | None = None
     origin: str | None = None  # the file that sizes or checks came from
+    flags: Flags = Flags()
     configuration_files: list[str] | None = None  # all that were read to find these settings
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from shapecheck.contract.echoes import as_one
 from shapecheck.errors import UsageError
 from shapecheck.graph import dtypes
 from shapecheck.solver.given_shapes import by_tensor, split_dims
@@ -18,7 +19,7 @@ from shapecheck.typed.facts import AnyFact, Fact, describe, dim_text
 if TYPE_CHECKING:
     from shapecheck.typed.model import Located, TypedModel
 
-_ADVICE = "if the change is intended, update the expectation; `shapecheck explain MODEL TENSOR` traces it"
+_ADVICE = "if the change is intended, update the expectation"
 
 
 def _read(typed: TypedModel, name: str, expected: object) -> Fact:
@@ -76,6 +77,7 @@ def check_expectations(typed: TypedModel, expect: Mapping[str, object]) -> Itera
             return bool(typed.find(name))
         return False
 
+    alike: dict[object, list[Diagnostic]] = {}
     for given, text in by_tensor(expect, is_known, typed.outputs, typed.inputs, typed.facts).items():
         tensors, expected = typed.find(given), _read(typed, given, text)
         for name, tensor in tensors.items() if typed.runs else ():
@@ -83,4 +85,7 @@ def check_expectations(typed: TypedModel, expect: Mapping[str, object]) -> Itera
                 inferred = Operand("inferred", tensor.name, str(tensor.graph.type_of(tensor.name)))
                 operands = Operand("expected", tensor.name, describe(expected)), inferred
                 message = f"{name!r} is not of the expected type: {'; '.join(differences)}"
-                yield Diagnostic(codes.UNEXPECTED_TYPE, message, tensor.place, operands, (_ADVICE,), name)
+                found = Diagnostic(codes.UNEXPECTED_TYPE, message, tensor.place, operands, (_ADVICE,), name)
+                alike.setdefault(name if given in expect else (expected, inferred.type), []).append(found)
+    for first, *others in alike.values():  # of a glob's tensors, those of one type fail as one
+        yield as_one(first, others, "likewise at")

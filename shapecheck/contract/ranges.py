@@ -9,7 +9,7 @@ from random import Random
 
 import attrs
 
-from shapecheck.contract.refusals import refusal, sizes_text
+from shapecheck.contract.refusals import all_text, refusal, sizes_text
 from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
@@ -62,7 +62,10 @@ def prove(typed: TypedModel, box: Box) -> list[Diagnostic]:
 
     Sizes without a range follow as they must, unless the caller's assumptions give them one.
     """
-    return _attempt(typed, box)[1]
+    by_node: dict[object, Diagnostic] = {}
+    for fault in _attempt(typed, box)[1]:
+        by_node.setdefault((fault.code, fault.place), fault)  # one size that fails there is enough
+    return list(by_node.values())
 
 
 def _attempt(typed: TypedModel, box: Box) -> tuple[_Proof, list[Diagnostic]]:
@@ -156,7 +159,7 @@ class _Proof:
                 ]
                 point = unmeetable_point(plain, box, given)
             if point is not True:
-                listed = " and ".join([str(condition) for condition, _ in group[:6]])
+                listed = all_text([condition for condition, _ in group[:6]])
                 source = group[0][1]
                 if point is False:
                     yield self._unproven(f"it requires {listed}", source.place)

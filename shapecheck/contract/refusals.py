@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from shapecheck.symbolic import Constraints, Symbol, symbols_of, to_text
+from shapecheck.symbolic import Condition, Constraints, Symbol, symbols_of, to_text
 from shapecheck.symbolic.boxes import at
+from shapecheck.symbolic.conditions import Or
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Requirement
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from shapecheck.typed.model import TypedModel
 
 MAX_TRIES = 200  # a refusal should come quickly, with or without a suggestion
+_IN_HEADLINE = 3  # requirements
 
 Sizes = Mapping[Symbol, Any]
 
@@ -26,21 +28,31 @@ def sizes_text(sizes: Sizes) -> str:
     return ", ".join(f"{s.name} = {to_text(sizes[s])}" for s in sorted(sizes, key=lambda symbol: symbol.serial))
 
 
+def all_text(conditions: Sequence[Condition]) -> str:
+    return " and ".join([f"({c})" if conditions[1:] and isinstance(c, Or) else to_text(c) for c in conditions])
+
+
 def unmet(requirements: Sequence[Requirement], sizes: Sizes) -> list[Requirement]:
     return [r for r in requirements if Constraints().refutes(at(r.formula, sizes), 0)]
 
 
 def refusal(broken: Requirement, requirements: Sequence[Requirement], sizes: Sizes) -> tuple[str, tuple[str, ...]]:
     """A message and its notes."""
-    involved = {symbol: sizes[symbol] for symbol in broken.formula.symbols if symbol in sizes}
-    notes = [broken.reason]
-    if alternatives := _nearest_sizes(broken, requirements, sizes):
-        notes.append(f"nearest sizes that work: {'; or '.join(map(sizes_text, alternatives))}")
-    return f"the model requires {broken.condition}, but {sizes_text(involved)}", tuple(notes)
+    return _headline([broken], sizes), (broken.reason, *_way_out(broken, requirements, sizes))
+
+
+def _headline(broken: Sequence[Requirement], sizes: Sizes) -> str:
+    involved = {symbol: sizes[symbol] for r in broken for symbol in r.formula.symbols if symbol in sizes}
+    return f"the model requires {all_text([r.formula for r in broken])}, but {sizes_text(involved)}"
+
+
+def _way_out(broken: Requirement, requirements: Sequence[Requirement], sizes: Sizes) -> list[str]:
+    alternatives = _nearest_sizes(broken, requirements, sizes)
+    return [f"nearest sizes that work: {'; or '.join(map(sizes_text, alternatives))}"] if alternatives else []
 
 
 def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], sizes: Sizes) -> list[Sizes]:
-    """Changes of one size that mend a requirement and break no other; failing that, a change of several."""
+    """Changes of one size that leave no requirement broken; failing that, a change of several."""
     concrete = {symbol: size for symbol, size in sizes.items() if isinstance(size, int)}
     found: list[Sizes] = []
     for symbol in sorted(broken.formula.symbols & concrete.keys(), key=lambda symbol: symbol.serial):
@@ -50,7 +62,7 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
         if all(known.learn(c) for c in [symbol >= 1, *conditions]):
             values = [x for x in known.prover.domain(symbol).around(concrete[symbol]) if x is not None]
             found += [{symbol: x} for x in values if all(at(c, {symbol: x}) is not False for c in conditions)]
-    if found:
+    if found := [change for change in found if not unmet(requirements, {**sizes, **change})]:
         return found[:4]
     nonzero = [symbol >= 1 for symbol, size in concrete.items() if size]
     several = (
@@ -60,16 +72,9 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
     return [changed] if changed else []
 
 
-def restate(typed: TypedModel, general: TypedModel) -> list[Diagnostic]:
-    """The diagnostics of a check at given sizes, in the light of the same check at any size."""
+def restate(typed: TypedModel, general: TypedModel) -> TypedModel:
+    """A check at given sizes, in the light of the same check at any size."""
     always = {(d.code, d.place, d.tensor) for d in general.errors}
-    pins = typed.pins
-    sizes = {
-        symbol: pins[symbol]
-        for r in general.conditions.requirements
-        for symbol in symbols_of(r.formula)
-        if symbol in pins
-    }
     found = [
         attrs.evolve(d, code=codes.NARROW_DECLARATION)
         if d.code == codes.FALSE_DECLARATION and not general.errors
@@ -79,13 +84,40 @@ def restate(typed: TypedModel, general: TypedModel) -> list[Diagnostic]:
     ] + [d for d in general.errors if d.code == codes.FALSE_DECLARATION]
     caused = [d for d in found if d.severity == "error" and (d.code, d.place, d.tensor) not in always]
     caused = [d for d in caused if d.place and d.code != codes.INTERNAL_ERROR]
-    broken = unmet(general.conditions.requirements, sizes) if caused else []
-    restated = []
-    for requirement in broken:
-        message, notes = refusal(requirement, general.conditions.requirements, sizes)
-        seen = next((d for d in caused if d.place == requirement.place), None)
-        if seen is None and len(broken) == 1:
-            notes += (f"the first node to fail is {caused[0].place}: {caused[0].message}",)
-        operands = seen.operands if seen else ()
-        restated.append(Diagnostic(codes.UNMET_REQUIREMENT, message, requirement.place, operands, notes))
-    return restated + [d for d in found if not (broken and d in caused)]
+    requirements = [r for r in general.conditions.requirements if r.on_inputs or not general.errors]
+    sizes = {symbol: typed.pins[symbol] for r in requirements for symbol in symbols_of(r.formula) & typed.pins.keys()}
+    broken = unmet(requirements, sizes) if caused else []
+    if not broken:
+        return attrs.evolve(typed, diagnostics=tuple(found))
+    # At sizes that the model refuses, a declaration that does not hold is no fault.
+    replaced = {id(d) for d in found if d.code.stage is codes.Stage.DECLARATION and d.severity == "warning"}
+    replaced.update(map(id, caused))
+    refused = _refused(caused, broken, requirements, sizes)
+    return attrs.evolve(
+        typed,
+        diagnostics=(refused, *[d for d in found if id(d) not in replaced]),
+        conditions=attrs.evolve(typed.conditions, requirements=_in_given_names(requirements, sizes)),
+    )
+
+
+def _refused(
+    errors: list[Diagnostic], broken: list[Requirement], requirements: Sequence[Requirement], sizes: Sizes
+) -> Diagnostic:
+    """One error, at the node that fails first and with the sizes that clash there."""
+    first, *later = errors
+    broken = sorted(broken, key=lambda requirement: requirement.place != first.place)
+    notes = [first.message, *_way_out(broken[0], requirements, sizes)]
+    if hidden := broken[_IN_HEADLINE:]:
+        notes.insert(1, f"these sizes also break {all_text([r.formula for r in hidden])}")
+    places = tuple([error.place for error in later if error.place])
+    message = _headline(broken[:_IN_HEADLINE], sizes)
+    return Diagnostic(codes.UNMET_REQUIREMENT, message, first.place, first.operands, tuple(notes), also_at=places)
+
+
+def _in_given_names(requirements: Sequence[Requirement], sizes: Sizes) -> tuple[Requirement, ...]:
+    """All that the model requires of its input sizes, also past the error, so that the next try can meet it."""
+    renamed = {symbol: size for symbol, size in sizes.items() if not isinstance(size, int)}
+    formulas = [(r, at(r.formula, renamed)) for r in requirements if r.on_inputs]
+    return tuple(
+        [Requirement(r.demand, formula if isinstance(formula, Condition) else r.formula) for r, formula in formulas]
+    )

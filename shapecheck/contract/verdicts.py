@@ -17,13 +17,19 @@ def check_model(model: Model, given: Given, name: str = "<model>", mode: Mode | 
     errors = typed.errors
     if not errors or any([error.code == codes.INTERNAL_ERROR for error in errors]):
         return typed
-    # Only a failure pays for this.
-    from shapecheck.contract import conflicts, refusals
+    return _in_users_terms(typed, mode or Mode())
 
-    if typed.conditions.required and not typed.runs:
-        typed = attrs.evolve(typed, diagnostics=tuple(conflicts.name_conflicts(typed, mode or Mode())))
-    if given.has_sizes:
-        typed = attrs.evolve(
-            typed, diagnostics=tuple(refusals.restate(typed, solve(model, Given(runtime=given.runtime))))
-        )
-    return typed
+
+def _in_users_terms(typed: TypedModel, mode: Mode) -> TypedModel:
+    """Only a failure pays for this, and for its imports."""
+    from shapecheck.contract import conflicts, echoes, refusals, shared_names, wrong_opset
+
+    if not typed.runs:
+        typed = echoes.without_aftermath(typed)
+        if typed.conditions.required:
+            typed = attrs.evolve(typed, diagnostics=tuple(conflicts.name_conflicts(typed, mode)))
+    if typed.given.has_sizes:
+        typed = refusals.restate(typed, solve(typed.source, Given(runtime=typed.given.runtime)))
+    typed = attrs.evolve(typed, diagnostics=tuple(wrong_opset.blame_opsets(typed)))
+    typed = attrs.evolve(typed, diagnostics=tuple(echoes.fold_repeats(typed.diagnostics)))
+    return attrs.evolve(typed, diagnostics=tuple(shared_names.blame_names(typed, mode)))

@@ -91,7 +91,6 @@ class Declarations:
         is_alike = all([finding.clash == first.clash for finding in group])
         how = f"later {are} declared likewise" if is_alike else f"more {are} declared wrongly, and as harmlessly"
         notes = [f"{others} {how}"] * bool(others)
-        notes.append("`shapecheck MODEL -o OUT` writes the model with the inferred types")
         index = host.graph.producers.get(name)
         place = host.place(index) if index is not None else Place(host.path) if host.path else None
         message = f"{name!r} is not what the model declares: {first.clash.reason}"

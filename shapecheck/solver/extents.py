@@ -11,7 +11,7 @@ import attrs
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.solver.signals import Mismatch, Pending
-from shapecheck.solver.tensors import Tensor
+from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import Condition, Expr, FormulaTooLarge, Symbol, Term, maximum, minimum, symbols_of
 from shapecheck.symbolic.expr import Operand
 from shapecheck.typed.symbols import Cause
@@ -221,9 +221,10 @@ def _carried(s: Solver, tensor: Tensor) -> Extent:
 
 def _applied(function: Callable[..., Extent | None], *args: object) -> Extent | None:
     try:
-        return function(*args)
+        found = function(*args)
     except (Pending, Mismatch, FormulaTooLarge, ArithmeticError):
         return None
+    return None if found and Unknown in map(type, found.ends) else found  # an end that is a size which we lack
 
 
 def _through(s: Solver, name: str) -> Extent:

@@ -241,7 +241,7 @@ class GraphSolver:
     def _why_unfinished(self, index: int) -> Phrase:
         operation, inputs, _ = self.graph.steps[index]
         if index in self.unruled and index not in self.bodies:
-            return Phrase("is a {}, which has no rule", (operation.qualified_name,))
+            return Phrase("uses the operator {}, which has no rule", (operation.qualified_name,))
         if name := next((name for name in inputs if not self.shared.resolved[self.ids[name]]), None):
             return Phrase("reads {}, whose shape is not known", (repr(name),))
         return Phrase("gives a rank or size that depends on what is not known")

@@ -24,6 +24,7 @@ from shapecheck.symbolic import (
 from shapecheck.symbolic.expr import walk
 from shapecheck.symbolic.printing import SUM, Printer
 from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Elements
 from shapecheck.typed.symbols import Cause
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class Bounds:
         if not extremes:
             room += [is_open(extent.low) or extent.low < self.size, is_open(extent.high) or extent.high >= self.least]
         for condition in room:
-            self._require_end(condition, self._name())
+            self._require_end(condition, self._elements())
         if extremes or not (s.simplify(fits) is True or self._holds_unless_empty(fits)):
             self._doubt(extent, fits, extremes)
 
@@ -118,17 +119,22 @@ class Bounds:
             masks = tuple(sorted({symbols.origins[symbol].tensor for symbol in extremes}))
             binary = {end: value for name in masks for value, end in enumerate(symbols.extremes[name])}
             safe = s.scope.eliminator.for_all(substitute(fits, binary))
-        name, least, size = self._name(), self.least, self.size
+        elements, least, size = self._elements(), self.least, self.size
+        name = elements.name
         if extent.attained == BOTH and (shifted := _shifted_input(s, extent)):
             name, least, size = identifier(shifted[0]), least - shifted[1], size - shifted[1]
-        text, demand = f"{_operand(least)} <= {name} < {_operand(size)}", s.demand(self.what, (self._name(), self.size))
+            elements = Elements("", name + f" {'+' if shifted[1] > 0 else '-'} {abs(shifted[1])}" * bool(shifted[1]))
+        text, demand = f"{_operand(least)} <= {name} < {_operand(size)}", s.demand(self.what, (elements, self.size))
         enough = any_of([self._is_empty(), fits])
         safe, masks = (None, ()) if safe is None else (s.simplify(safe), masks)
         s.record(Doubt(demand, cause, enough, safe, text, masks=masks, is_tight=extent.attained == BOTH))
 
-    def _name(self) -> str:
-        name = identifier(self.tensor.name).strip("_") or "indices"
-        return name if self.column is None else f"{name}[..., {self.column}]"
+    def _elements(self) -> Elements:
+        """A name that an exporter made from a node's path tells a user nothing."""
+        own, column = self.tensor.name, "" if self.column is None else f"[..., {self.column}]"
+        name = identifier(own).strip("_") or "indices"
+        is_familiar = own in self.s.host.shared.model.graph.inputs or own.replace("_", "").isalpha()
+        return Elements(name + column, name + column if is_familiar else "i")
 
 
 def _operand(size: Dim) -> str:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shapecheck.graph import Node
 from shapecheck.solver.api import Solver
+from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.signals import Mismatch
-from shapecheck.solver.signatures import find_signature
+from shapecheck.solver.signatures import find_added_signature, find_signature
 from shapecheck.solver.tensors import Shape, Tensor, resolve
-from shapecheck.symbolic import Expr
+from shapecheck.symbolic import Constraints, Expr
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic, Operand
+from shapecheck.typed.diagnostics import Diagnostic, Operand, Phrase, Place
 from shapecheck.typed.facts import Fact, describe, dim_text, map_terms
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class _Replay:
         s = Solver(scratch, index)
         s.inputs = [tensor and self._view(scratch, tensor.name) for tensor in s.inputs]
         self.inputs, self.outputs = [*s.inputs, *s.captures], s.outputs
+        self.demands = scratch.scope.requirements.values()
         self.mismatch: Mismatch | None = None
         if s.operation.graphs or host.shared.model.function_body(s.operation):
             return
@@ -138,29 +140,56 @@ def describe_trace(host: GraphSolver, found: Trace, run: Run) -> str:
 
 def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
     """The error for a node that cannot run, with its operands and the origin of each clashing size."""
-    host, operation = s.host, s.operation
-    message = f"{operation.op_type} {mismatch.phrase}"
-    notes: dict[str, list[str]] = {}
+    host, origins = s.host, dict[str, list[str]]()
     is_traced = host.shared.mode.traces_errors and len(host.diagnostics) < MAX_TRACED_ERRORS
     if is_traced and mismatch.code.stage is codes.Stage.RUN:
         replay = _Replay(host, s.index, run)
-        for size in _clashing_sizes(replay.mismatch.phrase.args if replay.mismatch else ()):
-            spots = list(replay.spots(size))
-            if spot := next((spot for spot in spots if spot.tensor not in notes), spots[0] if spots else None):
-                notes.setdefault(spot.tensor, []).append(describe_trace(host, trace(host, spot, run), run))
+        origins = _origins(host, replay, replay.mismatch.phrase.args if replay.mismatch else (), run)
+    operands = _operands(s, origins, shows_dtypes=mismatch.code == codes.DTYPE_MISMATCH)
+    return Diagnostic(mismatch.code, f"{s.operation.op_type} {mismatch.phrase}", s.place, operands)
+
+
+def operands_at(root: GraphSolver, place: Place, run: Run) -> tuple[Operand, ...]:
+    """Of a node that imposes a requirement, as they were before that was known, with the origins of its sizes."""
+    host = root if root.shared.mode.traces_errors else None
+    for holder, node in zip(place.nodes, place.nodes[1:]):
+        bodies = host.bodies.get(holder.index, {}).values() if host else ()
+        host = next((body for body in bodies if body.graph is node.graph), None)
+    if host is None or not all([name in host.ids for name in host.graph.steps[place.node.index][1]]):
+        return ()
+    host = host.scratch()
+    host.scope = ConditionScope(Constraints(), host.scope.symbols, host.scope.presumable, host.scope.mode)
+    replay = _Replay(host, place.node.index, run)
+    phrase = replay.mismatch.phrase if replay.mismatch else next((d.phrase for d in replay.demands), Phrase(""))
+    return _operands(Solver(host, place.node.index), _origins(host, replay, phrase.args, run))
+
+
+def _origins(host: GraphSolver, replay: _Replay, args: tuple[object, ...], run: Run) -> dict[str, list[str]]:
+    """By operand, where the sizes in a message come from."""
+    origins: dict[str, list[str]] = {}
+    for size in _clashing_sizes(args):
+        spots = list(replay.spots(size))
+        if spot := next((spot for spot in spots if spot.tensor not in origins), spots[0] if spots else None):
+            origins.setdefault(spot.tensor, []).append(describe_trace(host, trace(host, spot, run), run))
+    return origins
+
+
+def _operands(s: Solver, origins: dict[str, list[str]], *, shows_dtypes: bool = False) -> tuple[Operand, ...]:
+    host, operation = s.host, s.operation
     signature = find_signature(operation.domain, operation.op_type, s.version)
+    signature = signature or find_added_signature(operation.domain, operation.op_type)
     roles = [formal.name for formal in signature.inputs] if signature else []
     operands = [
         Operand(
             roles[min(position, len(roles) - 1)] if roles else f"input {position}",
             tensor.name,
             describe(fact := map_terms(host.current(tensor.name), host.scope.constraints.compact)) + _shown_value(fact),
-            "; ".join(notes.get(tensor.name, ())) or _dtype_origin(host, tensor.name, mismatch),
+            _dtype_origin(host, tensor.name) if shows_dtypes else "; ".join(origins.get(tensor.name, ())),
         )
         for position, tensor in enumerate(s.inputs)
-        if tensor and (position < 8 or tensor.name in notes)
+        if tensor and (position < 8 or tensor.name in origins)
     ]
-    return Diagnostic(mismatch.code, message, s.place, tuple(operands))
+    return tuple(operands)
 
 
 def _clashing_sizes(args: tuple[Any, ...]) -> list[Any]:
@@ -178,10 +207,10 @@ def _shown_value(fact: Any) -> str:
     return f" = [{', '.join(map(dim_text, value))}]"
 
 
-def _dtype_origin(host: GraphSolver, name: str, mismatch: Mismatch) -> str:
+def _dtype_origin(host: GraphSolver, name: str) -> str:
     """The first tensor, going back, from which the element type was handed down."""
     dtype = getattr(host.fact(name), "dtype", 0)
-    if mismatch.code != codes.DTYPE_MISMATCH or not dtype or host.graph.faults:
+    if not dtype or host.graph.faults:
         return ""
     while node := host.graph.producer(name):
         earlier = next((x for x in node.inputs if getattr(host.fact(x), "dtype", 0) == dtype), None)

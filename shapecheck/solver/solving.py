@@ -8,6 +8,7 @@ from shapecheck.errors import UsageError
 from shapecheck.graph import Model, dtypes
 from shapecheck.graph.format_rules import FIRST_IR_WITH_DEFAULTS
 from shapecheck.solver import constants
+from shapecheck.solver.application import run
 from shapecheck.solver.conclusions import runtime_value_count
 from shapecheck.solver.declarations import Declarations
 from shapecheck.solver.freezing import Freezer
@@ -17,6 +18,7 @@ from shapecheck.solver.inputs import Inputs
 from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.model_solver import ModelSolver
 from shapecheck.solver.named_formulas import assume_named_formulas
+from shapecheck.solver.origins import operands_at
 from shapecheck.solver.plans import namesakes
 from shapecheck.solver.registry import load_built_in
 from shapecheck.solver.scopes import ConditionScope, is_broken_at
@@ -186,6 +188,7 @@ class _Attempt:
         defaults = [name for name in host.graph.inputs if name not in inputs.facts] if self.has_defaults else []
         conditions = summarise(host.scope, inputs.conditions, freezer.visible_symbols, defaults)
         frozen = [] if inputs.wishes else frozen_axes(conditions.requirements, inputs.symbols.made)
+        frozen = [attrs.evolve(d, operands=operands_at(host, d.place, run)) if d.place else d for d in frozen]
         return TypedModel(
             source=self.model,
             given=self.given,

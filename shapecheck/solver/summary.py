@@ -30,6 +30,10 @@ from shapecheck.typed.symbols import Cause, Symbols
 
 _ORDINARY_SIZE = 2**12
 MAX_DATA_CONDITION = 24  # symbols and operations; nobody can act on a longer condition on the data
+_FROZEN_ADVICE = (
+    "if a size was traced as a constant, export again with it computed from the input, or declare the axis fixed",
+    "if these sizes should never meet, look for a wrong Transpose or Reshape on their way here",
+)
 
 
 def summarise(
@@ -191,6 +195,6 @@ def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols) -> list[D
             if isinstance(size, int) and symbol.kind <= Kind.ANONYMOUS:
                 tensor, axis = symbols.origins[symbol].tensor, symbols.origins[symbol].axis
                 message = f"{symbol.label!r} (axis {axis} of {tensor!r}) is declared dynamic, but only {size} works"
-                notes = requirement.reason, "export again with this size computed from the input, or declare it fixed"
+                notes = requirement.reason, *_FROZEN_ADVICE
                 found.append(Diagnostic(codes.FROZEN_AXIS, message, requirement.place, (), notes, tensor))
     return found

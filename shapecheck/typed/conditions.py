@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from shapecheck.symbolic import Condition, Truth, to_text
-from shapecheck.typed.diagnostics import Phrase, Place
+from shapecheck.typed.diagnostics import Elements, Phrase, Place
 from shapecheck.typed.symbols import Cause
 
 if TYPE_CHECKING:
@@ -84,6 +84,10 @@ class Proviso(_Demanded):
         return to_text(self.safe_formula) if isinstance(self.safe_formula, Condition) else None
 
     def __str__(self) -> str:
+        """The condition, without a tensor's name that an exporter made up."""
+        for arg in self.demand.phrase.args:
+            if isinstance(arg, Elements):
+                return self.condition.replace(f" <= {arg.name} < ", f" <= {arg.words} < ")
         return self.condition
 
 

@@ -49,6 +49,17 @@ class Phrase:
         return Phrase, (str(self),)
 
 
+@attrs.frozen
+class Elements:
+    """In a phrase, any element of a tensor. `name` is how a condition spells it, and `words` how people are told."""
+
+    name: str
+    words: str
+
+    def __str__(self) -> str:
+        return self.words
+
+
 def _word(x: object) -> str:
     return f"[{', '.join(map(_word, x))}]" if isinstance(x, (list, tuple)) else str(x)
 
@@ -71,6 +82,7 @@ class Diagnostic:
     operands: tuple[Operand, ...] = ()
     notes: tuple[str, ...] = ()
     tensor: str | None = None  # the one it is about, if any
+    also_at: tuple[Place, ...] = ()  # the other nodes that fail for the same cause
 
     @property
     def severity(self) -> Severity:

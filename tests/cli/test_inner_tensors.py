@@ -128,7 +128,7 @@ def test_explain_finds_a_loss_in_the_state_of_a_loop(command, model):
 
 def test_the_verdict_counts_what_only_a_body_has_lost(command, model):
     shown = lines(command(model(LOST.replace("Relu(u)", "Relu(x)"))))
-    assert "unknown u `shapecheck explain MODEL TENSOR` says why" in shown and "6 of 7 tensors resolved" in shown[-1]
+    assert "unknown u `shapecheck explain model.onnx u` says why" in shown and "6 of 7 tensors resolved" in shown[-1]
 
 
 def test_html_has_the_types_inside_bodies(command, model):

@@ -30,6 +30,13 @@ class View(NamedTuple):
     brief: bool = False  # diagnostics and verdict alone
 
 
+class Flags(NamedTuple):
+    """The words of the command line that a suggested command has to repeat."""
+
+    setup: tuple[str, ...] = ()
+    sizes: tuple[str, ...] = ()
+
+
 class Part(NamedTuple, Generic[Body]):
     """What remains of one model's check. `failure` says why it could not be done."""
 
@@ -47,6 +54,11 @@ class Format(Protocol[Body]):
 
     def document(self, parts: Iterable[Part[Body]], view: View) -> Iterator[str]:
         """The text of all parts."""
+
+
+def flag_words(flag: str, value: str) -> list[str]:
+    """A value that starts with a dash would be taken for another flag."""
+    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
 
 
 def load(name: str) -> Format[object]:

@@ -128,6 +128,7 @@ def _diagnostic(diagnostic: Diagnostic, repaired: bool) -> Object:
         "node": diagnostic.node,
         "message": diagnostic.message,
         "path": [node.name for node in place.nodes] if place else [],
+        "also_at": [[node.name for node in other.nodes] for other in diagnostic.also_at],
         "source": place.node.source if place else None,
         "tensor": diagnostic.tensor,
         "operands": [attrs.asdict(operand) for operand in diagnostic.operands],

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.report.formats import FAILED, INTERNAL, PASSED, UNCHECKED
+from shapecheck.report.formats import FAILED, INTERNAL, PASSED, UNCHECKED, Flags
 from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.hints import Commands, with_hints
 from shapecheck.report.formats.pages import counted
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
@@ -30,6 +31,11 @@ class Outcome:
     ignore: Collection[str] = ()
     strict: bool = False
     output: str | None = None
+    flags: Flags = Flags()  # noqa: RUF009 (a tuple)
+
+    @property
+    def commands(self) -> Commands:
+        return Commands(self.model, *self.flags)
 
     @property
     def written(self) -> str | None:
@@ -43,9 +49,11 @@ class Outcome:
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
-        """Those that are not ignored."""
-        found = self.typed.diagnostics if self.typed else []
-        return [d for d in found if d.code == INTERNAL or d.code not in self.ignore]
+        """Those that are not ignored, with their hints."""
+        if self.typed is None:
+            return []
+        kept = [d for d in self.typed.diagnostics if d.code == INTERNAL or d.code not in self.ignore]
+        return [with_hints(diagnostic, self.typed, self.commands) for diagnostic in kept]
 
     def level(self, diagnostic: Diagnostic) -> str:
         """Its severity, or "repaired"."""

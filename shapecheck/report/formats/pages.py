@@ -10,7 +10,7 @@ from shapecheck.report.formats import View
 from shapecheck.report.formats.escaping import printable
 
 _STYLES = {"bold": "1", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36", "note": "1;36"}
-_SHORT_BRACKETS = re.compile(r"\[[^][]{,40}\]")  # a shape reads best on one line
+_UNBROKEN = re.compile(r"`shapecheck [^`]*`|\[[^][]{,40}\]|\w+ = \d+")  # a command, a short shape, a size
 _GLUE = "\0"  # printable text has none
 _LABEL = 10  # columns before a section's rows
 _WIDEST_COLUMN = 60
@@ -23,11 +23,20 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-class Page:
-    """Lines break only at spaces, so that a name can always be copied whole."""
+def first_few(rows: Rows, count: int) -> Rows:
+    if len(rows) <= count + 1:
+        return rows
+    return [*rows[:count], (f"and {len(rows) - count:,} more (--all lists them)", "")]
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+
+class Page:
+    """Lines break only at spaces, so that a name can always be copied whole; a command is never broken.
+
+    Where the view has no width, prose is still kept within `widest`, but a section's formulas stay on one line.
+    """
+
+    def __init__(self, view: View, widest: int | None = None) -> None:
+        self.view, self._width = view, min(filter(None, [view.width, widest]), default=0)
         self.lines: list[str] = []
 
     def __str__(self) -> str:
@@ -49,15 +58,16 @@ class Page:
             name, description = printable(name), printable(description)
             lead = self._paint(label, "label") + " " * (_LABEL - len(label))
             start = _LABEL + max(column, len(name)) + 2
-            if len(name) > column and not self._fits(start + len(description)):
-                first, *rest = self._wrap(name, _LABEL, _LABEL + 2)
+            if (len(name) > column or not self.view.width) and not self._fits(start + len(description)):
+                first, *rest = self._wrap_cell(name, _LABEL, _LABEL + 2)
                 hang = _LABEL + column + 2
+                hang = hang if self.view.width or self._fits(hang + len(description)) else _LABEL + 2
                 self.lines += [lead + first, *rest]
                 if description:
-                    first, *rest = self._wrap(description, hang, hang + 2)
+                    first, *rest = self._wrap_cell(description, hang, hang + 2)
                     self.lines += [" " * hang + first, *rest]
             else:
-                first, *rest = self._wrap(description, start, start + 2)
+                first, *rest = self._wrap_cell(description, start, start + 2)
                 self.lines += [f"{lead}{name:{column}}  {first}".rstrip(), *rest]
             label = ""
 
@@ -76,7 +86,8 @@ class Page:
         for *front, last in cells:
             padded = [cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(front)]
             line = "  ".join([*padded, "" if stacked else last]).rstrip()
-            self.indented(line, 2, widths[0] + 4)
+            if line:
+                self.indented(line, 2, widths[0] + 4)
             if stacked and last:
                 self.indented(last, widths[0] + 4, widths[0] + 6)
 
@@ -85,15 +96,18 @@ class Page:
         self.lines += [" " * indent + first, *rest]
 
     def _fits(self, length: int) -> bool:
-        return not self.view.width or length <= self.view.width
+        return not self._width or length <= self._width
+
+    def _wrap_cell(self, text: str, start: int, hang: int) -> list[str]:
+        return self._wrap(text, start, hang) if self.view.width else [text]
 
     def _wrap(self, text: str, start: int, hang: int) -> list[str]:
         """The first line is without the `start` columns that the caller fills."""
         if not text.strip() or self._fits(start + len(text)):
             return [text]
         first, *rest = textwrap.wrap(
-            _GLUE * start + _SHORT_BRACKETS.sub(lambda match: match[0].replace(" ", _GLUE), text),
-            self.view.width or 0,
+            _GLUE * start + _UNBROKEN.sub(lambda match: match[0].replace(" ", _GLUE), text),
+            self._width,
             subsequent_indent=" " * hang,
             break_long_words=False,
             break_on_hyphens=False,

@@ -2,48 +2,75 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from shapecheck.analysis.meanings import meaning
+import attrs
+
 from shapecheck.graph import dtypes
 from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View, conditions
+from shapecheck.report.formats.abbreviations import LONG, Abbreviations
 from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.families import folded
+from shapecheck.report.formats.hints import Commands, symbols_named
 from shapecheck.report.formats.outcome import Outcome, matching
-from shapecheck.report.formats.pages import Page, Rows, counted
-from shapecheck.symbolic import to_text
+from shapecheck.report.formats.pages import Page, Rows, counted, first_few
+from shapecheck.report.formats.spelling import Spelling
+from shapecheck.symbolic import Expr, Symbol, to_text
 from shapecheck.typed.diagnostics import Diagnostic
-from shapecheck.typed.facts import NOTHING, AnyFact, Fact, describe, symbols_in
+from shapecheck.typed.facts import NOTHING, AnyFact, Fact, describe
 from shapecheck.typed.graphs import TypedGraph
 from shapecheck.typed.model import Located, TypedModel, path_text
 
 SMALL_GRAPH = 20  # nodes, up to which every computed tensor is listed unasked
-_ROWS_UNGROUPED = 16
-_NUMBERED = re.compile(r"(\D*)([0-9]{1,9})(.*)")
+WIDEST = 200  # columns
+_PATH_REPEATED = 24  # characters, past which a note says "it" for its node
+_ROWS_UNASKED = 28
+_MEANINGS_SHOWN = 6
+_OPERANDS_SHOWN = 4  # of more, only those whose sizes clash are
 _VALUES_SHOWN = 8
 
 
 def render(outcome: Outcome, view: View) -> str:
-    typed, page = outcome.typed, Page(view)
+    typed, page = outcome.typed, Page(view, WIDEST)
     if typed is None:
         return ""
     if view.several and (outcome.diagnostics or not view.brief):
         page.paragraph(outcome.model, "", "bold")
+    spelling = Spelling(typed)
     if not view.brief:
-        sections = sections_of(typed, view)
+        sections = _sections(typed, view, spelling, outcome.commands)
         column = page.column_for([name for rows in sections.values() for name, text in rows if text])
         for label, rows in sections.items():
             page.section(label, rows, column)
     for diagnostic in outcome.diagnostics:
         if not (view.brief and diagnostic is outcome.diagnostics[0]):
             page.gap()
-        add_diagnostic(page, diagnostic, outcome.level(diagnostic))
+        shown = diagnostic if view.all_tensors else _shortened(diagnostic, typed, spelling)
+        add_diagnostic(page, shown, outcome.level(diagnostic))
     if outcome.diagnostics and not view.brief:
         page.gap()
     add_verdict(page, outcome)
     return str(page)
+
+
+def _shortened(diagnostic: Diagnostic, typed: TypedModel, spelling: Spelling) -> Diagnostic:
+    operands = diagnostic.operands
+    if len(operands) > _OPERANDS_SHOWN:
+        operands = tuple([operand for operand in operands if operand.origin]) or operands
+    own = f"{diagnostic.place} "
+    is_long = len(own) > _PATH_REPEATED
+    notes = [f"it {note.removeprefix(own)}" if is_long and note.startswith(own) else note for note in diagnostic.notes]
+    texts = [diagnostic.message, *notes, *[text for o in operands for text in (o.type, o.origin)]]
+    shorten = Abbreviations([text for text in texts if len(text) > WIDEST - 40] and texts, typed.symbols.by_name)
+    definitions = [f"{letter} = {formula}" for letter, formula in shorten.definitions.items()]
+    operands = tuple(
+        [attrs.evolve(o, type=shorten(spelling.respelt(o.type)), origin=shorten(o.origin)) for o in operands]
+    )
+    return attrs.evolve(
+        diagnostic, message=shorten(diagnostic.message), operands=operands, notes=(*map(shorten, notes), *definitions)
+    )
 
 
 def add_verdict(page: Page, outcome: Outcome) -> None:
@@ -83,7 +110,11 @@ def headline(diagnostic: Diagnostic) -> str:
 
 
 def add_details(page: Page, diagnostic: Diagnostic, with_notes: bool = True) -> None:
-    page.table([(o.role, o.tensor, o.type, o.origin) for o in diagnostic.operands])
+    rows = []
+    for operand in diagnostic.operands:
+        first, *others = operand.origin.split("; ") if len(operand.origin) > LONG else [operand.origin]
+        rows += [(operand.role, operand.tensor, operand.type, first), *[("", "", "", origin) for origin in others]]
+    page.table(rows)
     if source := diagnostic.place and diagnostic.place.node.source:
         page.paragraph("  source:", f" {source}", "label")
     for note in diagnostic.notes * with_notes:
@@ -100,42 +131,69 @@ def whole_message(diagnostic: Diagnostic) -> str:
 
 def sections_of(typed: TypedModel, view: View, *, as_summary: bool = False) -> dict[str, Rows]:
     """The interface, the tensors that `view` asks for, and the conditions. A summary has every condition."""
-    interface, main = {*typed.inputs, *typed.outputs}, typed.graph
-    shown: list[str] = []
-    if view.filters:
-        shown = matching(typed, view.filters)
-    elif view.all_tensors:
-        shown = list(typed.facts)
-    elif not as_summary and typed.count(lambda graph: len(graph.nodes)) <= SMALL_GRAPH:
-        shown = typed.computed
-    texts = TypeTexts(typed)
-    inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (typed.inputs, typed.outputs))
-    if not view.all_tensors and not view.filters:
-        inputs, outputs = _grouped(inputs), _grouped(outputs)
+    return _sections(typed, view, Spelling(typed), Commands(typed.name), as_summary=as_summary)
+
+
+def _sections(
+    typed: TypedModel, view: View, spelling: Spelling, commands: Commands, *, as_summary: bool = False
+) -> dict[str, Rows]:
+    whole, main = view.all_tensors or as_summary, typed.graph
+    shown = _asked_for(typed, view) if view.all_tensors or view.filters else [] if as_summary else _unasked(typed)
+    interface = dict.fromkeys([*typed.inputs, *typed.outputs])
     outer = [name for name in shown if name in main.facts and name not in interface]
     inner = [typed.inner[name] for name in shown if name not in main.facts]
-    whole = view.all_tensors or as_summary
-    return {
+    listing = conditions.Listing(typed, spelling, whole=whole)
+    facts = {*map(main.facts.get, [*interface, *outer]), *[tensor.fact for tensor in inner]}
+    spelling.in_formulas |= {*symbols_named(typed, " ".join(listing.formulas)), *_in_formulas(tuple(facts))}
+    texts = TypeTexts(typed, None if as_summary else spelling)
+    inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (typed.inputs, typed.outputs))
+    if not view.all_tensors and not view.filters:
+        inputs, outputs = folded(inputs), folded(outputs)
+    tensors = {
         "inputs": inputs,
         "weights": [(name, texts.with_value(name)) for name in outer if name in main.constants],
         "tensors": [(name, texts.with_value(name)) for name in outer if name not in main.constants],
         "outputs": outputs,
         "inside": _inside(inner, texts),
-        "where": _data_sizes(typed, [*outer, *typed.outputs], inner),
-        "unknown": _unresolved(typed),
-        "requires": [(requirement.condition, requirement.reason) for requirement in typed.conditions.requirements],
-        "provided": conditions.provisos(typed, whole=whole),
-        "unchecked": conditions.unchecked(typed, whole=whole),
-        "supports": conditions.supports(typed),
-        "assumes": conditions.assumptions(typed, whole=whole),
     }
+    types = list(dict.fromkeys([text for rows in tensors.values() for _, text in rows]))
+    shorten = Abbreviations([] if whole else [*types, *listing.formulas], typed.symbols.by_name)
+    needs = listing.sections(shorten)
+    # Those in reasons are the engine's own business, unless the reader has met them already.
+    meanings = spelling.meanings(symbols_named(typed, " ".join([*types, *listing.formulas])))
+    definitions = [(letter, f"= {formula}") for letter, formula in shorten.definitions.items()]
+    return {
+        **{label: [(name, shorten(text)) for name, text in rows] for label, rows in tensors.items()},
+        "where": definitions + (meanings if whole else first_few(meanings, _MEANINGS_SHOWN)),
+        "unknown": _unresolved(typed, commands),
+        **needs,
+    }
+
+
+def _asked_for(typed: TypedModel, view: View) -> list[str]:
+    return matching(typed, view.filters) if view.filters else list(typed.facts)
+
+
+def _unasked(typed: TypedModel) -> list[str]:
+    """A small graph's tensors, if they fit on the screen."""
+    is_small = typed.count(lambda graph: len(graph.nodes)) <= SMALL_GRAPH
+    return typed.computed if is_small and len(typed.computed) + len(typed.inputs) <= _ROWS_UNASKED else []
+
+
+def _in_formulas(fact: object) -> Iterator[Symbol]:
+    if isinstance(fact, tuple):
+        for part in fact.shape or () if isinstance(fact, Fact) else fact:
+            yield from _in_formulas(part)
+    elif isinstance(fact, Expr) and not isinstance(fact, Symbol):
+        yield from fact.symbols
 
 
 def _inside(tensors: list[Located], texts: TypeTexts) -> Rows:
     """Each body's path, and under it its tensors by their own names."""
     rows: Rows = []
     for (path, graph), group in groupby(tensors, lambda tensor: (tensor.path, tensor.graph)):
-        entered = "" if isinstance(graph.guard, bool) else f", where {conditions.clipped(to_text(graph.guard))}"
+        entered = "" if isinstance(graph.guard, bool) else f", where {to_text(graph.guard)}"
+        entered = entered if len(entered) <= LONG else ", at some sizes"
         rows.append((path_text(path) + entered, ""))
         for tensor in group:
             role = "  (weight)" if tensor.name in graph.constants else "  (input)" * (tensor.name in graph.inputs)
@@ -143,53 +201,21 @@ def _inside(tensors: list[Located], texts: TypeTexts) -> Rows:
     return rows
 
 
-def _grouped(rows: Rows) -> Rows:
-    """A long run of names that differ only in a number, like a cache's layers, becomes `past.{0..31}.key`."""
-    if len(rows) <= _ROWS_UNGROUPED:
-        return rows
-    families: dict[tuple[str, ...], list[str]] = {}
-    for name, description in rows:
-        stem, number, tail = match.groups() if (match := _NUMBERED.fullmatch(printable(name))) else (name, "", "")
-        families.setdefault((stem, tail, description), []).append(number)
-    grouped = []
-    for (stem, tail, description), numbers in families.items():
-        grouped += [(f"{stem}{number}{tail}", description) for number in _as_range(numbers)]
-    return grouped
-
-
-def _as_range(numbers: list[str]) -> list[str]:
-    """As a shell would expand it, if the numbers are evenly spaced."""
-    if len(numbers) < 3 or not all(numbers):
-        return numbers
-    first, step = int(numbers[0]), int(numbers[1]) - int(numbers[0])
-    if step <= 0 or numbers != [str(first + step * index) for index in range(len(numbers))]:
-        return numbers
-    return [f"{{{first}..{numbers[-1]}{f'..{step}' * (step > 1)}}}"]
-
-
-def _data_sizes(typed: TypedModel, outer: list[str], inner: list[Located]) -> Rows:
-    """The symbols in these tensors' shapes, and in the values that bodies are given, that no input's shape fixes."""
-    facts = {*map(typed.graph.facts.get, outer), *[tensor.fact for tensor in inner]}
-    given = [tensor.fact for tensor in inner if tensor.name in tensor.graph.inputs]
-    symbols = symbols_in((*[fact.shape if isinstance(fact, Fact) else fact for fact in facts], *given))
-    ordered = sorted([symbol for symbol in symbols if not symbol.is_input], key=lambda symbol: symbol.serial)
-    return [(symbol.name, meaning(typed, symbol)) for symbol in ordered]
-
-
-def _unresolved(typed: TypedModel) -> Rows:
+def _unresolved(typed: TypedModel, commands: Commands) -> Rows:
     """After an error, it goes without saying."""
     count = typed.count(lambda graph: len(graph.unresolved)) if typed.runs else 0
     if not count:
         return []
+    name = (typed.graph.unresolved or typed.unresolved)[0]
     others = f"and {count - 1:,} more; " * (count > 1)
-    return [((typed.graph.unresolved or typed.unresolved)[0], f"{others}`shapecheck explain MODEL TENSOR` says why")]
+    return [(name, f"{others}{commands.explain(printable(name))} says why")]
 
 
 class TypeTexts:
     """Types as text, each worded once: thousands of tensors share a few."""
 
-    def __init__(self, typed: TypedModel) -> None:
-        self._typed = typed
+    def __init__(self, typed: TypedModel, spell: Spelling | None = None) -> None:
+        self._typed, self._spell = typed, spell or typed.graph.spell
         self._known: dict[AnyFact, tuple[str, str]] = {}
 
     def plain(self, name: str) -> str:
@@ -203,7 +229,7 @@ class TypeTexts:
         """The type, and any value."""
         fact = graph.facts.get(name, NOTHING)
         if (parts := self._known.get(fact)) is None:
-            parts = self._known[fact] = describe(fact, graph.spell), self._value(fact)
+            parts = self._known[fact] = describe(fact, self._spell), self._value(fact)
         return (f"{parts[0]}  (declared)", parts[1]) if name in graph.declared else parts
 
     def _value(self, fact: AnyFact) -> str:
@@ -212,5 +238,5 @@ class TypeTexts:
             return ""
         if not fact.value or len(fact.value) > _VALUES_SHOWN:
             return ""
-        values = ", ".join(map(self._typed.graph.spell, fact.value))
+        values = ", ".join(map(self._spell, fact.value))
         return f" = [{values}]" if fact.shape else f" = {values}"
