@@ -60,6 +60,9 @@ def _skip(s: Solver) -> None:
 def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
     """The ids of a node's output facts. The sweep gives a `key`, under which they are remembered if they can be."""
     scope = host.scope
+    if host.failed and not host.shared.mode.explains_errors and not host.path and host.first_error:
+        host.failed.add(index)
+        return (UNKNOWN,) * len(host.graph.steps[index][2])
     if scope.calls and (called := scope.calls.get(key)):
         host.bodies[index] = {CALLED: called[1]}
         return called[0]

@@ -27,7 +27,7 @@ class Mode:
     learns: bool = True  # if not, requirements are collected but not used, so that each can be seen as it arises
     shares_names: bool = True  # if not, a given shape replaces the declared one, whatever its dims are called
     runs_weights: bool = False  # computes from the given values even what passes through large weights
-    traces_errors: bool = True  # if not, an error does not say where each size came from
+    explains_errors: bool = True  # if not, no rule runs after the first error, and its sizes are not traced
 
 
 # For verdicts. Sizes outside an assumption can be solved again one by one; data cannot.

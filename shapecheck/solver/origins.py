@@ -141,7 +141,7 @@ def describe_trace(host: GraphSolver, found: Trace, run: Run) -> str:
 def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
     """The error for a node that cannot run, with its operands and the origin of each clashing size."""
     host, origins = s.host, dict[str, list[str]]()
-    is_traced = host.shared.mode.traces_errors and len(host.diagnostics) < MAX_TRACED_ERRORS
+    is_traced = host.shared.mode.explains_errors and len(host.diagnostics) < MAX_TRACED_ERRORS
     if is_traced and mismatch.code.stage is codes.Stage.RUN:
         replay = _Replay(host, s.index, run)
         origins = _origins(host, replay, replay.mismatch.phrase.args if replay.mismatch else (), run)
@@ -151,7 +151,7 @@ def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
 
 def operands_at(root: GraphSolver, place: Place, run: Run) -> tuple[Operand, ...]:
     """Of a node that imposes a requirement, as they were before that was known, with the origins of its sizes."""
-    host = root if root.shared.mode.traces_errors else None
+    host = root if root.shared.mode.explains_errors else None
     for holder, node in zip(place.nodes, place.nodes[1:]):
         bodies = host.bodies.get(holder.index, {}).values() if host else ()
         host = next((body for body in bodies if body.graph is node.graph), None)

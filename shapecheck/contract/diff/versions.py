@@ -93,7 +93,7 @@ class ModelVersion(Version):
         if given == Given() and assuming == USUAL and "plain" in vars(self):
             return self.plain
         typed = solve(
-            self.model, attrs.evolve(given, runtime=self.runtime), Mode(assuming, traces_errors=False), self.name
+            self.model, attrs.evolve(given, runtime=self.runtime), Mode(assuming, explains_errors=False), self.name
         )
         self.cost = _WORK_PER_SOLVE + sum([len(graph.nodes) for _, graph in typed.graph.walk()])
         self.work += self.cost
