@@ -50,6 +50,8 @@ def stack(s: Solver, output: Tensor, item: AnyFact, count: Any, axis: int, decla
     shape = item.shape
     is_declared = declared is None or shape == () or (stated == shape and None not in (shape or ()))
     if not is_declared and not isinstance(count, Unknown) and not _assume_runs(s, count):
+        if count == 0:
+            s.warn("a Loop of no turns stacks nothing; ONNX Runtime gives that the shape it inferred at load, or [0]")
         shape = stated if count == 0 or (stated and shape and len(stated) == len(shape)) else None
         if shape and item.shape and count != 0:
             shape = tuple([a if a == b else None for a, b in zip(shape, item.shape)])

@@ -324,3 +324,29 @@ def test_a_number_that_has_wrapped_around_is_not_assumed_to_fit():
     assert shape_at(report, mask=np.ones(8, bool)) == ()
     with pytest.raises(ShapeError):
         report.preflight({"mask": np.ones(10, bool)})
+
+
+def test_what_a_branch_on_a_flag_assumes_refutes_no_range():
+    model = parse(f"""(float[n] x, bool flag) => (y) <{LISTS}, int64[1] rest = {{-1}}> {{
+      y = If (flag) <then_branch = t () => (a) {{ a = Unsqueeze (x, first) }}, else_branch = e () => (b) {{
+        count = Shape (x)  rows = Sub (count, second)  target = Concat <axis = 0> (rows, rest)  b = Reshape (x, target)
+      }}>
+    }}""")
+    assert is_proved(model, n=(1, 2)) and is_refuted(model, n=(1, 3))
+
+
+def test_what_a_loop_of_no_turns_stacks_is_up_to_the_runtime():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}> {{
+      y = Loop (zero, go) <body = b (int64 i, bool c) => (on, item) {{ on = Identity (c)  item = Neg (x) }}>
+    }}""")
+    assert codes(check(model)) == ["runtime-differs"]
+
+
+def test_a_requirement_with_many_residues_stays_a_formula():
+    model = parse(f"""(float[n] x) => (y) <{zeros("table", 3)}, int64 factor = {{12000}}> {{
+      count = Size (x)  scaled = Mul (count, factor)  narrow = Cast <to = 4> (scaled)  wide = Cast <to = 7> (narrow)
+      i = Div (wide, factor)  y = Gather (table, i)
+    }}""")
+    report = check(model)
+    assert 0 < len(" and ".join(conditions(report))) < 200
+    assert is_proved(model, n=(0, 2)) and is_refuted(model, n=(0, 3))

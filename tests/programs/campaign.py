@@ -30,6 +30,7 @@ ENDED = "ended their worker"
 KINDS = (
     verdict_oracle.FALSE_PROOF,
     verdict_oracle.FALSE_ACCEPTANCE,
+    verdict_oracle.UNMEETABLE,
     verdict_oracle.FALSE_REFUSAL,
     verdict_oracle.WRONG_TYPE,
     INTERNAL_ERROR,

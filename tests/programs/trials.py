@@ -84,6 +84,7 @@ class Trials:
         names = sorted({dim for dims in self.dims.values() for dim in dims if isinstance(dim, str)})
         self.box = dict.fromkeys(names, (0, GREATEST_SIZE[len(names)]))
         self.data_inputs = [name for name in DATA_INPUTS if name in self.dims]
+        self.has_data = bool(set(self.data_inputs) - {"preset"})
         self._names = [name for node in model.graph.node for name in node.output]
         self._session = self._exposed(departures.FATAL)
 

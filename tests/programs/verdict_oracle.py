@@ -11,6 +11,7 @@ from formulas import assumptions_hold, dims_of, symbols_of, value_of
 import shapecheck
 
 FALSE_PROOF, FALSE_ACCEPTANCE, FALSE_REFUSAL = "false proofs", "false acceptances", "false refusals"
+UNMEETABLE = "sizes accepted or proved at which all data was tried and none runs"
 WRONG_TYPE, INTERNAL_ERROR = "wrong types", "internal errors"
 
 
@@ -135,7 +136,7 @@ class VerdictOracle:
             for trial in running[:1]:
                 self._fault(FALSE_REFUSAL, question, trial, refusal)
         elif not running and self._no_data_runs(group[0].sizes):
-            self._fault(FALSE_ACCEPTANCE, question + " on data" * bool(self.trials.data_inputs), group[0])
+            self._fault(UNMEETABLE if self.trials.has_data else FALSE_ACCEPTANCE, question, group[0])
 
     def _no_data_runs(self, sizes):
         """False if that cannot be told."""
@@ -219,7 +220,7 @@ class VerdictOracle:
             for group in groups:
                 if not _some_runs(group) and self._no_data_runs(group[0].sizes):
                     self._fault(
-                        FALSE_PROOF, "supports" + " on data" * bool(self.trials.data_inputs), group[0], ranges, ranges
+                        UNMEETABLE if self.trials.has_data else FALSE_PROOF, "supports", group[0], ranges, ranges
                     )
             for trial in [trial for trial in failing if not self._is_provided_for(report, trial)]:
                 self._fault(FALSE_PROOF, "supports", trial, ranges, ranges)
