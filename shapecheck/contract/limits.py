@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 
 import attrs
 
 from shapecheck.symbolic import Condition, Constraints, Symbol
+from shapecheck.symbolic.conditions import NonNegative, Zero
 from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
 from shapecheck.typed.facts import symbols_in, type_only
 from shapecheck.typed.model import TypedModel
+
+_BITS = 40  # of the greatest limit that is looked for
 
 
 @attrs.frozen
@@ -39,8 +44,23 @@ def size_limits(typed: TypedModel) -> dict[Symbol, Limits]:
     return {size: _limits(size, own, known, not typed.conditions.unchecked) for size, own in by_size.items()}
 
 
+def _through_others(size: Symbol, low: int, high: float, known: Constraints) -> tuple[int, float]:
+    """Narrower bounds, as `past + seq <= 128` puts one on each of the two."""
+
+    def first(is_reached: Callable[[int], bool]) -> int:
+        """The least number from `low` on at which it is true, sought in doubling steps."""
+        end = next((low + 2**power for power in range(_BITS) if is_reached(low + 2**power - 1)), low + 2**_BITS)
+        return low + bisect_left(range(low, end), True, key=is_reached)
+
+    if known.refutes(size >= int(min(high, 2**_BITS)), 0):
+        high = min(high, first(lambda x: known.refutes(size >= x, 0)) - 1)
+    return first(lambda x: x >= high or not known.refutes(size <= x, 0)), high
+
+
 def _limits(size: Symbol, needs: list[Condition], known: Constraints, is_all_checked: bool) -> Limits:
     low, high = known.bounds(size)
+    if any([len(need.symbols) > 1 and isinstance(need, (NonNegative, Zero)) for need in needs]):
+        low, high = _through_others(size, int(max(low, 0)), high, known)
     allowed, solved = IntegerSet.between(max(low, 0), high), 0
     for need in needs:
         with suppress(Unsolvable):

@@ -62,10 +62,7 @@ def prove(typed: TypedModel, box: Box) -> list[Diagnostic]:
 
     Sizes without a range follow as they must, unless the caller's assumptions give them one.
     """
-    by_node: dict[object, Diagnostic] = {}
-    for fault in _attempt(typed, box)[1]:
-        by_node.setdefault((fault.code, fault.place), fault)  # one size that fails there is enough
-    return list(by_node.values())
+    return _attempt(typed, box)[1]
 
 
 def _attempt(typed: TypedModel, box: Box) -> tuple[_Proof, list[Diagnostic]]:
@@ -136,10 +133,11 @@ class _Proof:
             (r.formula, r) for r in conditions.requirements if r.on_inputs
         ]
         needs += [(p.safe_formula, p) for p in conditions.provisos if isinstance(p.safe_formula, Condition)]
-        found = False
+        found = set()  # one failure of these sizes at this node is enough
         for condition, source in [need for need in needs if need[0].symbols <= box.keys()]:
-            if (point := counterexample(condition, box, given)) is not True:
-                found = True
+            cause = source.place, condition.symbols
+            if cause not in found and (point := counterexample(condition, box, given)) is not True:
+                found.add(cause)
                 yield self._failure(typed, condition, source, point and point | pins)
         if found:
             return

@@ -77,13 +77,17 @@ def _blame(typed: TypedModel, diagnostics: list[Diagnostic], opsets: _Opsets, im
         return diagnostics
     first, *others = [found for found, _ in misfits]
     folded = {id(found) for found in others}
-    blamed = _one_error(first, others, f"opset {imported}{f' of {opsets.domain}' * bool(opsets.domain)}", versions)
+    blamed = _one_error(first, others, opsets.domain, imported, versions)
     return [blamed if found is first else found for found in diagnostics if id(found) not in folded]
 
 
-def _one_error(first: Diagnostic, others: list[Diagnostic], imported: str, versions: Iterable[int]) -> Diagnostic:
+def _one_error(
+    first: Diagnostic, others: list[Diagnostic], domain: str, version: int, versions: Iterable[int]
+) -> Diagnostic:
     low, high = min(versions), max(versions)
     fitting = f"opset {low}" if low == high else f"opsets {low} to {high}"
+    fitting = f"opset {low} or later" if low < high == LATEST_OPSETS[domain] else fitting
+    imported = f"opset {version}" + f" of {domain}" * bool(domain)
     advice = "if the opset's number was edited, restore it, and convert the model with onnx.version_converter"
     if not others:
         return attrs.evolve(first, notes=(*first.notes, f"the model imports {imported}, but fits {fitting}", advice))

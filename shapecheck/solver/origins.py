@@ -14,7 +14,7 @@ from shapecheck.solver.signatures import find_added_signature, find_signature
 from shapecheck.solver.tensors import Shape, Tensor, resolve
 from shapecheck.symbolic import Constraints, Expr
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic, Operand, Phrase, Place
+from shapecheck.typed.diagnostics import Diagnostic, Operand, Place
 from shapecheck.typed.facts import Fact, describe, dim_text, map_terms
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class _Replay:
         s = Solver(scratch, index)
         s.inputs = [tensor and self._view(scratch, tensor.name) for tensor in s.inputs]
         self.inputs, self.outputs = [*s.inputs, *s.captures], s.outputs
-        self.demands = scratch.scope.requirements.values()
+        self.requirements = scratch.scope.requirements
         self.mismatch: Mismatch | None = None
         if s.operation.graphs or host.shared.model.function_body(s.operation):
             return
@@ -150,7 +150,7 @@ def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
 
 
 def operands_at(root: GraphSolver, place: Place, run: Run) -> tuple[Operand, ...]:
-    """Of a node that imposes a requirement, as they were before that was known, with the origins of its sizes."""
+    """Of a node that leaves a size one value, as they were before that was known, with the origins of the sizes."""
     host = root if root.shared.mode.explains_errors else None
     for holder, node in zip(place.nodes, place.nodes[1:]):
         bodies = host.bodies.get(holder.index, {}).values() if host else ()
@@ -160,8 +160,10 @@ def operands_at(root: GraphSolver, place: Place, run: Run) -> tuple[Operand, ...
     host = host.scratch()
     host.scope = ConditionScope(Constraints(), host.scope.symbols, host.scope.presumable, host.scope.mode)
     replay = _Replay(host, place.node.index, run)
-    phrase = replay.mismatch.phrase if replay.mismatch else next((d.phrase for d in replay.demands), Phrase(""))
-    return _operands(Solver(host, place.node.index), _origins(host, replay, phrase.args, run))
+    frozen = root.scope.constraints.pins()
+    demands = [demand for condition, demand in replay.requirements.items() if condition.symbols & frozen.keys()]
+    origins = _origins(host, replay, demands[0].phrase.args if demands else (), run)
+    return _operands(Solver(host, place.node.index), origins)
 
 
 def _origins(host: GraphSolver, replay: _Replay, args: tuple[object, ...], run: Run) -> dict[str, list[str]]:

@@ -104,13 +104,14 @@ def test_json_gives_the_limits_of_each_size(command, model):
     assert "width" not in narrowed["sizes"]
 
 
-def test_limits_hold_through_an_equal_size(command, model):
-    path = model(
-        """g (float[a] x, float[b] z) => (y) <int64[2] s = {-1, 3}> {
-        both = Einsum<equation = "i,i->i">(x, z)  y = Reshape(both, s) }"""
-    )
-    sizes = command(path, "--format=json").json[0]["sizes"]
-    assert sizes["a"]["min"] >= 1 and not sizes["a"]["exact"] and not sizes["b"]["exact"]
+def test_limits_hold_through_other_sizes(command, model):
+    path = model("""g (float[past] cache, float[seq] x, float[total] mask) => (y, z)
+        <float[8] table = {0, 0, 0, 0, 0, 0, 0, 0}, int64 zero = {0}, int64 one = {1}> {
+        all = Concat<axis = 0>(cache, x)  n = Size(all)  places = Range(zero, n, one)
+        y = Gather(table, places)  z = Gather(mask, places) }""")
+    sizes = command(path, "--format=json", "--assume=seq >= 3").json[0]["sizes"]
+    limits = {name: (size["min"], size["max"], size["exact"]) for name, size in sizes.items()}
+    assert limits == {"past": (0, 5, False), "seq": (3, 8, False), "total": (3, None, False)}
 
 
 def test_sarif_fingerprints_are_our_own_and_all_differ(command, model):

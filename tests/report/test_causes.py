@@ -1,7 +1,7 @@
 """One cause gives one message, which names it."""
 
 import pytest
-from text_models import POSITIONS, SKIPS, codes, conditions, parse, zeros
+from text_models import SKIPS, codes, conditions, parse, zeros
 
 from shapecheck import check
 
@@ -32,7 +32,7 @@ def modern(opset, extra=""):
 def test_a_lowered_opset():
     (error,) = modern(11).diagnostics
     assert error.code == "missing-opset"
-    assert error.message.startswith("the model imports opset 11, but 36 nodes are written for opsets 14 to ")
+    assert error.message == "the model imports opset 11, but 36 nodes are written for opset 14 or later"
     assert modern(14).ok
 
 
@@ -72,8 +72,21 @@ def test_nothing_is_said_of_sizes_that_an_error_has_lost():
     assert codes(report) == ["broadcast-mismatch"] and conditions(report) == []
 
 
-def test_a_range_fails_once_at_a_node():
-    assert codes(check(parse(POSITIONS), supports={"seq": "1..64"})) == ["unsupported-range"]
+def test_an_index_that_passes_an_error_adds_no_fault_of_our_own():
+    report = check(
+        parse("""(float[n,4] x, float[5] w, float[9] table) => (float[] y) <int64[1] k = {2}, int64 one = {1}> {
+          sum = Add (x, w)  best, at = TopK (sum, k)  next = Add (at, one)  y = Gather (table, next) }""")
+    )
+    assert codes(report) == ["broadcast-mismatch"]
+
+
+def test_a_range_fails_once_for_a_size_at_a_node():
+    model = parse("""(float[n] x, float[n] z) => (float[] y)
+        <int64[1] four = {4}, int64[1] zero = {0}, int64[1] most = {16}> {
+          size = Shape (x)  rows = Div (size, four)  kept = Mul (rows, four)  end = Min (kept, most)
+          whole = Slice (x, zero, end)  [dot] y = MatMul (whole, z) }""")
+    assert sorted(conditions(check(model))) == ["n % 4 == 0", "n <= 16"]
+    assert codes(check(model, supports={"n": "1..64"})) == ["unsupported-range"]
 
 
 def test_a_frozen_axis_shows_where_both_sizes_come_from():

@@ -48,6 +48,8 @@ class Spelling:
 
     def respelt(self, type_text: str) -> str:
         """A type that was worded with the model's own dim names."""
+        for symbol in self.replacements:
+            type_text = re.sub(rf"(\[|, )\(({re.escape(symbol.label)})\)(?=[],])", r"\1\2", type_text)
         for symbol in [x for x in self.in_formulas if x.label != x.name and x not in self.replacements]:
             type_text = re.sub(rf"(\[|, ){re.escape(symbol.label)}(?=[],])", rf"\g<1>{symbol.name}", type_text)
         return type_text

@@ -25,6 +25,7 @@ from shapecheck.typed.model import Located, TypedModel, path_text
 
 SMALL_GRAPH = 20  # nodes, up to which every computed tensor is listed unasked
 WIDEST = 200  # columns
+_WIDEST_MESSAGE = 170  # beside its code
 _PATH_REPEATED = 24  # characters, past which a note says "it" for its node
 _ROWS_UNASKED = 28
 _MEANINGS_SHOWN = 6
@@ -63,7 +64,8 @@ def _shortened(diagnostic: Diagnostic, typed: TypedModel, spelling: Spelling) ->
     is_long = len(own) > _PATH_REPEATED
     notes = [f"it {note.removeprefix(own)}" if is_long and note.startswith(own) else note for note in diagnostic.notes]
     texts = [diagnostic.message, *notes, *[text for o in operands for text in (o.type, o.origin)]]
-    shorten = Abbreviations([text for text in texts if len(text) > WIDEST - 40] and texts, typed.symbols.by_name)
+    is_wide = len(headline(diagnostic)) > _WIDEST_MESSAGE or max(map(len, texts)) > _WIDEST_MESSAGE
+    shorten = Abbreviations(texts if is_wide else [], typed.symbols.by_name)
     definitions = [f"{letter} = {formula}" for letter, formula in shorten.definitions.items()]
     operands = tuple(
         [attrs.evolve(o, type=shorten(spelling.respelt(o.type)), origin=shorten(o.origin)) for o in operands]
