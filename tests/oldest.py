@@ -24,9 +24,7 @@ _LEFT_OUT = {
     r"test_a_refused_text_form_copies_no_weights": "onnx 1.17 cannot make its tensor",
     r"test_nothing_that_fails_to_load": "its judges are the current onnx and ONNX Runtime",
     r"test_limits_hold_under_a_cap": "it parses text in a process of its own",
-    r"TreeEnsemble\d|test_a_tree_ensemble_numbers|test_columns_of_a_table|test_a_reflection_needs": (
-        "it needs a newer ONNX Runtime"
-    ),
+    r"TreeEnsemble\d|test_a_tree_ensemble_numbers": "it needs a newer ONNX Runtime",
     r"(TreeEnsembleClassifier2[34]|LinearClassifier5|SVMClassifier8)]": "ONNX Runtime 1.23 gives other scores",
     r"test_verify.*branch in a call": "ONNX Runtime 1.23 aborts at a call with fewer outputs than its function",
 }
