@@ -25,6 +25,7 @@ COMMANDS = {
     "check": "check models (the default)",
     "explain": "trace a tensor's sizes to their origins, or explain a code",
     "diff": "check that a new model serves the callers of an old one",
+    "simplify": "write the same function in fewer nodes",
     "run": "execute a model on NumPy or torch",
     "emit": "write a model as a Python package",
     "verify": "hold the inferred types against real runs in ONNX Runtime",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import prod
+from weakref import WeakKeyDictionary
 
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
@@ -13,12 +14,19 @@ from shapecheck.typed.model import TypedModel
 
 HUGE = 2**31  # elements; that a size fits a type is still relied on where only so large a tensor can break it
 _STEPS = Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW, Assuming.NO_OVERFLOW
+_solved: WeakKeyDictionary[TypedModel, TypedModel] = WeakKeyDictionary()
 
 
 def without_assumptions(typed: TypedModel) -> TypedModel:
     """What the caller has stated is still relied on."""
     if not typed.conditions.assumptions and not typed.conditions.assumed:
         return typed
+    if typed not in _solved:
+        _solved[typed] = _solved_again(typed)
+    return _solved[typed]
+
+
+def _solved_again(typed: TypedModel) -> TypedModel:
     for assuming in _STEPS:
         general = solve(typed.source, typed.given, Mode(assuming), typed.name)
         limits = [a.formula for a in general.conditions.assumptions if a.formula is not None]

@@ -65,7 +65,9 @@ class ModelFile:
         return self.original.open() if self.original else io.BytesIO(self.data or b"")
 
 
-def read_model(source: ModelSource) -> ModelFile:
+def read_model(source: ModelSource | ModelFile) -> ModelFile:
+    if isinstance(source, ModelFile):
+        return source
     if isinstance(source, onnx.ModelProto):
         return ModelFile(_with_graph(source))
     if isinstance(source, (bytes, bytearray, memoryview)):

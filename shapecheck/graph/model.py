@@ -13,7 +13,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTen
 
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import format_rules, weights
-from shapecheck.graph.files import ModelSource, read_model
+from shapecheck.graph.files import ModelFile, ModelSource, read_model
 from shapecheck.graph.graphs import Graph
 from shapecheck.graph.held import HeldWeights
 from shapecheck.graph.operations import Operation, canonical_domain, text
@@ -46,7 +46,7 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 
 
 class Model:
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource | ModelFile) -> None:
         self.file = read_model(source)
         proto = self.file.proto
         self.opsets = _opsets(proto.opset_import) or {"": 1}

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import attrs
 import onnx
 from google.protobuf.message import EncodeError
 
@@ -34,6 +35,13 @@ def with_weights(source: ModelFile, proto: onnx.ModelProto) -> onnx.ModelProto:
             for _, stretch in splicing.take_note(source, original, tensor):
                 tensor.MergeFromString(wire.read(original, stretch.start, stretch.stop))
     return whole
+
+
+def edited(source: ModelFile, proto: onnx.ModelProto) -> ModelFile:
+    """An edited copy of `source.proto` as a model of its own. Writing it spares all that the source is made of."""
+    file = attrs.evolve(source, proto=proto, companions=[*source.companions, *map(str, _weight_paths(source))])
+    object.__setattr__(file, "data_files", source.data_files)  # which remember what the files were when checked
+    return file
 
 
 def output_of(source: ModelFile) -> Output:

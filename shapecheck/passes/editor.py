@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TypeAlias
 
 import attrs
+import numpy as np
 
 from shapecheck.graph import Graph, Model, Operation, dtypes
 from shapecheck.graph.weights import Array, Weight
 from shapecheck.passes.forgetting import element_types_only, untyped, weight_type
 from shapecheck.passes.scope import Scope
+from shapecheck.symbolic import Constraints, Dim
 from shapecheck.typed.facts import NOTHING, AnyFact, Fact, fill
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
@@ -24,6 +27,18 @@ Rule: TypeAlias = Callable[["Editor", TypedNode], Outcome]
 def rewrite(typed: TypedModel, rule: Rule) -> TypedModel:
     """Show the rule each node in order, those in branches and loop bodies too. A function's body is left as it is."""
     return attrs.evolve(typed, graph=Editor(typed.source, typed.graph, rule).finish({}))
+
+
+def first_of(rules: Mapping[str, Sequence[Rule]]) -> Rule:
+    """The first outcome among the rules for a node's operator."""
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        for candidate in rules.get(node.op, ()):
+            if (outcome := candidate(edit, node)) is not None:
+                return outcome
+        return None
+
+    return rule
 
 
 class Editor(Scope):
@@ -42,14 +57,48 @@ class Editor(Scope):
         self._taken = set() if outer else {*graph.facts}
         self._taken_inside: set[str] = set()
         self._suffixes: Counter[str] = Counter()
+        self._stands_for: dict[str, list[str]] = {}  # from new to old, where that is more than its own name
 
     # For rules
 
+    @cached_property
+    def known(self) -> Constraints:
+        return self.old.known()
+
+    def is_at_least(self, size: Dim | None, least: int) -> bool:
+        return size is not None and self.known.decide(size >= least) is True
+
+    def is_read_once(self, name: str) -> bool:
+        """Whether a tensor of this graph is needed no more when its reader stops reading it. It may err toward no."""
+        is_own = name in self.producers or name in self.constants
+        return is_own and sum([self.old.readers.get(old, 0) for old in self._stands_for.get(name, [name])]) <= 1
+
+    def sole_producer(self, name: str, *ops: str) -> TypedNode | None:
+        """The node, if it is one of these and goes when the tensor's reader bypasses it."""
+        node = self.producers.get(name)
+        is_wanted = node and node.op in ops and not node.must_run and not any(node.outputs[1:])
+        return node if is_wanted and self.is_read_once(name) else None
+
+    @property
+    def opset(self) -> int:
+        return self.source.opsets.get("", 0)
+
+    def standard(self, op_type: str, /, **attributes: object) -> Operation:
+        """An operator as the model's own opset has it."""
+        return Operation.of("", op_type, self.opset, attributes)
+
     def add(self, operation: Operation, inputs: Iterable[str], fact: AnyFact) -> str:
         """A new node, and the name of its one output."""
-        name = self._define(f"{next(filter(None, self.old_node.outputs), '')}_{operation.op_type}", fact)
-        self._append(TypedNode(operation, tuple(inputs), (name,), self.old_node.source))
-        return name
+        return self.add_with_outputs(operation, inputs, [fact])[0]
+
+    def add_with_outputs(self, operation: Operation, inputs: Iterable[str], facts: Iterable[AnyFact]) -> list[str]:
+        hint = f"{next(filter(None, self.old_node.outputs), '')}_{operation.op_type}"
+        names = [self._define(hint, fact) for fact in facts]
+        self._append(TypedNode(operation, tuple(inputs), tuple(names), self.old_node.source))
+        return names
+
+    def add_integers(self, numbers: Iterable[int], hint: str) -> str:
+        return self.add_constant(np.array(list(numbers), np.int64), hint)
 
     def add_constant(self, array: Array, hint: str) -> str:
         name = self._define(hint, Fact(dtypes.from_numpy(array.dtype), array.shape))
@@ -142,6 +191,8 @@ class Editor(Scope):
                 if name:
                     self._stand_in(result, name)
                     names[was] = result
+                    if result != name:
+                        self._stands_for.setdefault(result, [result]).append(was)
         return [names.get(name, name) for name in graph.outputs]
 
     def _append(self, node: TypedNode) -> None:
@@ -182,6 +233,8 @@ class Editor(Scope):
             self.facts[name] = fact
             return name
         self._names[name] = new = self._define(name, fact)
+        if new != name:
+            self._stands_for[new] = [name]
         return new
 
     def _define(self, hint: str, fact: AnyFact) -> str:

@@ -5,15 +5,12 @@ That is a batch normalization, a bias, a residual and an activation.
 
 from __future__ import annotations
 
-from collections import Counter
-from functools import cache
-
 import numpy as np
 
 from shapecheck.passes.dispatch import for_programs, is_own, is_training, outputs_of
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.scope import Scope
-from shapecheck.typed.graphs import TypedGraph, TypedNode
+from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
 _WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3  # positions among the inputs of both `dense` and `conv`
@@ -21,14 +18,10 @@ _EPILOGUES = frozenset({"Add", "BatchNormalization", "Gelu", "Relu"})
 
 
 def absorb_epilogues(typed: TypedModel) -> TypedModel:
-    @cache
-    def readers(graph: TypedGraph) -> Counter[str]:
-        return Counter([*[name for node in graph.nodes for name in node.reads], *graph.outputs])
-
     def rule(edit: Editor, node: TypedNode) -> Outcome:
         for position in range((node.op in _EPILOGUES) + (node.op == "Add")):
             product = edit.producers.get(node.inputs[position])
-            if not product or not _is_open(product) or readers(edit.old)[edit.old_node.inputs[position]] > 1:
+            if not product or not _is_open(product) or edit.old.readers[edit.old_node.inputs[position]] > 1:
                 continue
             if fused := _absorbed(edit, product, node, position):
                 edit.remove(product)  # it moves down to this node's place, where a residual has been computed

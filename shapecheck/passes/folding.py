@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 
+import attrs
 import numpy as np
 
 from shapecheck.graph import dtypes
@@ -23,7 +25,7 @@ _GENERATORS = frozenset({"ConstantOfShape", "Expand", "Tile", "Range"})
 _MAX_GENERATED_ELEMENTS = 1 << 20
 
 
-def fold(typed: TypedModel, may_compute: Callable[[Scope, TypedNode], bool] = lambda scope, node: True) -> TypedModel:
+def fold(typed: TypedModel, may_compute: Callable[[Editor, TypedNode], bool] = lambda edit, node: True) -> TypedModel:
     """`may_compute` is asked of each node whose inputs are all constants, before any weight is read for it."""
 
     def rule(edit: Editor, node: TypedNode) -> Outcome:
@@ -42,6 +44,21 @@ def fold(typed: TypedModel, may_compute: Callable[[Scope, TypedNode], bool] = la
         return node.outputs
 
     return rewrite(typed, rule)
+
+
+def with_given_values(typed: TypedModel) -> TypedModel:
+    """Nodes read constants in place of the inputs whose elements the caller gave. The inputs stay."""
+
+    @cache
+    def constant(edit: Editor, name: str) -> str:
+        return edit.add_constant(typed.values[name], name) if name in typed.values else name
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        if typed.values.keys().isdisjoint(node.inputs):
+            return None
+        return attrs.evolve(node, inputs=tuple([constant(edit, name) for name in node.inputs]))
+
+    return rewrite(typed, rule) if typed.values else typed
 
 
 def has_elements(fact: AnyFact) -> bool:

@@ -6,7 +6,6 @@ something else reads them.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -14,10 +13,11 @@ import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.kernels.microsoft.quantized import nbits_weight
+from shapecheck.passes import spellings
 from shapecheck.passes.dispatch import for_programs, inputs_of, kernel_of, outputs_of, refusal
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.epilogues import is_bias
-from shapecheck.passes.patterns import Either, Op, Pattern, matches, reduced_axes, scalar, unscaled
+from shapecheck.passes.patterns import Either, Op, matches, unscaled
 from shapecheck.passes.shortcuts import transposed_once
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedNode
@@ -39,51 +39,6 @@ def _first_fusion(edit: Editor, node: TypedNode) -> Outcome:
     return None
 
 
-def _half_of_x_times(gate: Pattern) -> Pattern:
-    return Either(
-        Op("Mul", Op("Mul", "x", gate), 0.5), Op("Mul", Op("Mul", "x", 0.5), gate), Op("Mul", "x", Op("Mul", gate, 0.5))
-    )
-
-
-def _square(x: Pattern) -> Pattern:
-    return Either(Op("Pow", x, 2), Op("Mul", x, x))
-
-
-_X_CUBED = Either(Op("Pow", "x", 3), Op("Mul", "x", _square("x")))
-_CUBIC = Op("Mul", Op("Add", "x", Op("Mul", _X_CUBED, 0.044715)), math.sqrt(2 / math.pi))
-_GELUS = {
-    "none": _half_of_x_times(Op("Add", Op("Erf", Either(Op("Div", "x", 2**0.5), Op("Mul", "x", 0.5**0.5))), 1)),
-    "tanh": _half_of_x_times(Op("Add", Op("Tanh", _CUBIC), 1)),
-}
-
-
-def _gelu(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
-    for approximate, pattern in _GELUS.items():
-        for found in matches(edit, pattern, node.outputs[0]):
-            yield replaced(node, for_programs("Gelu", approximate=approximate), [found["x"]])
-
-
-def _swish(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
-    for found in matches(edit, Op("Mul", "x", Op("Sigmoid", "x")), node.outputs[0]):
-        yield replaced(node, for_programs("Swish"), [found["x"]])
-
-
-_ROOT = Op("Sqrt", Op("Add", Op("ReduceMean", _square("x"), name="power"), "epsilon"))
-_UNIT_POWER = Either(Op("Div", "x", _ROOT), Op("Mul", "x", Either(Op("Reciprocal", _ROOT), Op("Div", 1, _ROOT))))
-_CENTERED = Op("Sub", "x", Op("ReduceMean", "x", name="mean"))
-
-
-def _normalization(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
-    for found in matches(edit, _UNIT_POWER, node.outputs[0]):
-        axes, epsilon = reduced_axes(edit, found["power"]), scalar(edit, found["epsilon"])
-        if axes and axes == tuple(range(-len(axes), 0)) and epsilon is not None:
-            attributes = {"axis": axes[0], "epsilon": epsilon}
-            for centered in matches(edit, _CENTERED, found["x"]):
-                if reduced_axes(edit, centered["mean"]) == axes:
-                    yield replaced(node, for_programs("LayerNormalization", **attributes), [centered["x"]])
-            yield replaced(node, for_programs("RMSNormalization", **attributes), [found["x"]])
-
-
 def _scale_or_shift(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
     """The weights that follow a normalization over the last axis."""
     arity = {"Mul": 1, "Add": 2}[node.op]
@@ -94,19 +49,6 @@ def _scale_or_shift(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
             over_last = norm.attributes.get("axis", -1) == -1 and len(outputs_of(norm)) == 1
             if len(inputs_of(norm)) == arity and over_last and shape and edit.dims(weight) == shape[-1:]:
                 yield replaced(node, for_programs(kind, **norm.attributes), [*inputs_of(norm), weight])
-
-
-_SHIFTED = Op("Sub", "x", Op("ReduceMax", "x", name="peak"), name="shifted")
-_TOTAL = Op("ReduceSum", Op("Exp", "shifted"), name="total")
-_SOFTMAXES = {"Softmax": Op("Div", Op("Exp", _SHIFTED), _TOTAL), "LogSoftmax": Op("Sub", _SHIFTED, Op("Log", _TOTAL))}
-
-
-def _softmax(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
-    for op, pattern in _SOFTMAXES.items():
-        for found in matches(edit, pattern, node.outputs[0]):
-            axes = reduced_axes(edit, found["peak"])
-            if axes and len(axes) == 1 and axes == reduced_axes(edit, found["total"]):
-                yield replaced(node, for_programs(op, axis=axes[0]), [found["x"]])
 
 
 _WEIGHTS = Op("Softmax", Either(Op("Add", "scores", "bias"), "scores"), name="weights")
@@ -185,10 +127,10 @@ def _expanded_weight(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
 
 _FUSIONS: dict[str, list[Fusion]] = {
     "Add": [_scale_or_shift],
-    "Div": [_normalization, _softmax],
+    "Div": [spellings.normalization, spellings.softmax],
     "Gemm": [_dense],
     "MatMul": [_attention, _dense],
-    "Mul": [_gelu, _swish, _normalization, _scale_or_shift],
-    "Sub": [_softmax],
+    "Mul": [spellings.gelu, spellings.swish, spellings.normalization, _scale_or_shift],
+    "Sub": [spellings.softmax],
     "com.microsoft.MatMulNBits": [_expanded_weight],
 }

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import attrs
 
@@ -16,12 +17,18 @@ from shapecheck.passes.epilogues import absorb_epilogues
 from shapecheck.passes.folding import fold
 from shapecheck.passes.fusion import fuse
 from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
+from shapecheck.passes.merging import merge_neighbours
 from shapecheck.passes.pruning import drop_output_copies, prune
+from shapecheck.passes.reshapes import merge_reshapes
 from shapecheck.passes.sharing import share
 from shapecheck.passes.shortcuts import take_shortcuts
 from shapecheck.passes.size_formulas import state_formulas
+from shapecheck.passes.sizes import compute_sizes_once
+from shapecheck.passes.thrift import SMALL_WEIGHT, fold_thriftily
 from shapecheck.passes.weight_layout import align_operands, join_projections
 from shapecheck.typed.model import TypedModel
+
+_MAX_ROUNDS = 5
 
 
 class Target(enum.Flag):
@@ -59,12 +66,20 @@ PIPELINE = (
     Pass(inline_portable_calls, Target.ONNX, ensures=State.INLINED, spoils=State.PRUNED),
     Pass(inline_calls, Target.PROGRAMS, ensures=State.INLINED, spoils=State.PRUNED | State.STANDARD),
     Pass(inline_branches, Target.ALL, requires=State.INLINED, spoils=State.PRUNED),
+    Pass(fold_thriftily, Target.ONNX, requires=State.INLINED, ensures=State.FOLDED, spoils=State.PRUNED),
     Pass(take_shortcuts, Target.ALL, requires=State.INLINED, spoils=State.PRUNED),
-    Pass(fold, Target.ALL, requires=State.INLINED, ensures=State.FOLDED, spoils=State.PRUNED),
+    Pass(fold, Target.PROGRAMS, requires=State.INLINED, ensures=State.FOLDED, spoils=State.PRUNED),
     Pass(state_formulas, Target.PROGRAMS, requires=State.FOLDED, spoils=State.PRUNED | State.STANDARD),
-    Pass(share, Target.ALL, requires=State.FOLDED, ensures=State.SHARED, spoils=State.PRUNED),
+    Pass(prune, Target.ONNX, ensures=State.PRUNED),
+    Pass(merge_reshapes, Target.ONNX, requires=State.FOLDED | State.PRUNED, spoils=State.PRUNED),
+    Pass(prune, Target.ONNX, ensures=State.PRUNED),
+    Pass(compute_sizes_once, Target.ONNX, requires=State.FOLDED | State.PRUNED, spoils=State.PRUNED),
+    Pass(partial(share, most=SMALL_WEIGHT), Target.ONNX, State.FOLDED, State.SHARED, spoils=State.PRUNED),
+    Pass(share, Target.PROGRAMS, requires=State.FOLDED, ensures=State.SHARED, spoils=State.PRUNED),
     Pass(fuse, Target.PROGRAMS, State.FOLDED | State.SHARED, State.FUSED, spoils=State.PRUNED | State.STANDARD),
     Pass(prune, Target.ALL, ensures=State.PRUNED),
+    Pass(merge_neighbours, Target.ONNX, requires=State.SHARED | State.PRUNED, spoils=State.PRUNED),
+    Pass(prune, Target.ONNX, ensures=State.PRUNED),
     Pass(drop_output_copies, Target.ONNX, requires=State.PRUNED),
     Pass(absorb_epilogues, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(join_projections, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
@@ -86,9 +101,18 @@ def state_after(passes: Iterable[Pass]) -> State:
     return state
 
 
-def optimized(typed: TypedModel, target: Target) -> TypedModel:
-    """The model must run."""
+def optimized(typed: TypedModel, target: Target, on_step: Callable[[], object] = lambda: None) -> TypedModel:
+    """The model must run. For ONNX, where one pass makes work for another, they are repeated while that pays."""
     state_after(passes := passes_for(target))
-    for listed in passes:
-        typed = listed.run(typed)
+    for _ in range(_MAX_ROUNDS if target is Target.ONNX else 1):
+        before = typed
+        for listed in passes:
+            typed = listed.run(typed)
+            on_step()
+        if target is Target.ONNX and _node_count(typed) >= _node_count(before):
+            break
     return typed
+
+
+def _node_count(typed: TypedModel) -> int:
+    return sum([len(graph.nodes) for graph in typed.graph.with_all_inside()])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import attrs
-import networkx as nx
 
 from shapecheck.passes.editor import Editor, Outcome, captures_of, rewrite
 from shapecheck.typed.graphs import TypedGraph, TypedNode
@@ -18,11 +17,12 @@ def prune(typed: TypedModel) -> TypedModel:
 def _pruned(graph: TypedGraph) -> TypedGraph:
     if not graph.is_flat:  # first, so that they capture less
         graph = attrs.evolve(graph, nodes=tuple(map(_with_pruned_bodies, graph.nodes)))
-    network = graph.network
-    roots = [*map(graph.vertex, graph.outputs), *[i for i, node in enumerate(graph.nodes) if node.must_run]]
-    layers = nx.bfs_layers(nx.reverse_view(network), {root for root in roots if root in network})
-    needed = {vertex for layer in layers for vertex in layer}.union(graph.inputs)
-    nodes = tuple([node for index, node in enumerate(graph.nodes) if index in needed])
+    needed, kept = {*graph.inputs, *graph.outputs}, []
+    for node in reversed(graph.nodes):
+        if node.must_run or not needed.isdisjoint(node.outputs):
+            kept.append(node)
+            needed.update(node.reads)
+    nodes = tuple(reversed(kept))
     constants = {name: weight for name, weight in graph.constants.items() if name in needed}
     captures = captures_of(nodes, graph.outputs, {*graph.inputs, *constants}) if graph.captures else ()
     names = [*graph.inputs, *constants, *captures, *[name for node in nodes for name in node.outputs]]

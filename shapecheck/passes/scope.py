@@ -10,7 +10,7 @@ import numpy as np
 from shapecheck.graph import Model
 from shapecheck.graph.weights import Array, Weight
 from shapecheck.symbolic import Dim
-from shapecheck.typed.facts import NOTHING, AnyFact, Fact, innermost
+from shapecheck.typed.facts import MAX_VALUES, NOTHING, AnyFact, Fact, innermost
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 
 
@@ -57,6 +57,11 @@ class Scope:
         if name not in holder._arrays:
             holder._arrays[name] = self.source.array(stored)
         return holder._arrays[name]
+
+    def integers(self, name: str) -> list[int] | None:
+        """The elements of a small constant, such as axes."""
+        array = self.constant(name, most=MAX_VALUES)
+        return None if array is None or array.dtype.kind != "i" else array.ravel().tolist()
 
     def hold(self, name: str, array: Array) -> None:
         """Keep one of this scope's constants as this array, and let go of the one that was read."""

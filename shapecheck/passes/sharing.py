@@ -19,16 +19,16 @@ from shapecheck.typed.model import TypedModel
 _SMALL = 16  # elements of a constant that is compared with others
 
 
-def share(typed: TypedModel) -> TypedModel:
-    """Nodes that are random, or of which we cannot tell, are left alone."""
+def share(typed: TypedModel, most: int = _SMALL) -> TypedModel:
+    """Nodes that are random, or of which we cannot tell, are left alone, as are constants of over `most` elements."""
     results: dict[Editor, dict[Hashable, tuple[str, ...]]] = defaultdict(dict)
     constants: dict[Editor, dict[Hashable, str]] = defaultdict(dict)
     key_of = cache(_operation_key)
 
     @cache
     def first_like(edit: Editor, name: str) -> str:
-        array = edit.constant(name, most=_SMALL)
-        key = None if array is None else content_key(array)
+        array = edit.constant(name, most)
+        key = None if array is None else content_key(array, most)
         return name if key is None else constants[edit].setdefault(key, name)
 
     def rule(edit: Editor, node: TypedNode) -> Outcome:
@@ -43,9 +43,9 @@ def share(typed: TypedModel) -> TypedModel:
     return rewrite(typed, rule)
 
 
-def content_key(array: Array) -> Hashable | None:
+def content_key(array: Array, most: int = _SMALL) -> Hashable | None:
     """What small arrays of numbers have in common if they are equal bit for bit."""
-    return (array.dtype, array.shape, array.tobytes()) if array.size <= _SMALL and array.dtype != object else None
+    return (array.dtype, array.shape, array.tobytes()) if array.size <= most and array.dtype != object else None
 
 
 def _operation_key(operation: Operation) -> Hashable:

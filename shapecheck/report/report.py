@@ -118,6 +118,12 @@ class Report:
 
         save(self.typed.source.file, annotated(self.typed), Path(path))
 
+    def simplify(self) -> Report:
+        """The report on a model that computes the same in fewer nodes, to `save` or to take with `to_onnx`."""
+        from shapecheck.passes.simplification import simplified
+
+        return Report(simplified(self.typed))
+
     @cached_property
     def preflight(self) -> Check:
         """`preflight(feeds)` gives the concrete output types, or raises ShapeError."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -156,6 +157,11 @@ class TypedGraph:
     def producers(self) -> Mapping[str, int]:
         """The index of the node that makes each computed tensor."""
         return {name: index for index, node in enumerate(self.nodes) for name in node.outputs if name}
+
+    @cached_property
+    def readers(self) -> Mapping[str, int]:
+        """How often each tensor is read by a node, or is an output."""
+        return Counter([*[name for node in self.nodes for name in node.reads], *self.outputs])
 
     def vertex(self, tensor: str) -> int | str:
         """Where in `network` a tensor comes from."""

@@ -1,4 +1,4 @@
-"""A session of ONNX Runtime that shows every node output of the main graph."""
+"""Sessions of ONNX Runtime: a plain one, and one that shows every node output of the main graph."""
 
 from __future__ import annotations
 
@@ -33,33 +33,18 @@ class Refusal(ShapecheckError):
     """ONNX Runtime does not load the model, or does not run it on these inputs."""
 
 
-class Runtime:
-    """Float tensors are seen through Shape nodes: keeping them all would take many times a plain run's memory."""
+class _Loader:
+    """What is needed to load and run `model.file.proto`, or an edited copy of it."""
 
-    def __init__(self, model: Model, hints: Mapping[str, int], probed: onnx.ModelProto | None = None) -> None:
-        """`hints` are element types to declare, where ONNX Runtime may not work them out itself.
-
-        A `probed` copy of the model is run in its place, and shows its LOG too.
-        """
+    def __init__(self, model: Model, proto: onnx.ModelProto) -> None:
         try:
             import onnxruntime
         except ImportError:
             raise ShapecheckError("this needs ONNX Runtime: pip install 'shapecheck-onnx[verify]'") from None
         self._ort = onnxruntime
         self._data_files = model.file.data_files
-        proto = with_weights(model.file, probed or model.file.proto)
-        self._folder = _locate_external_data(model, proto)
-        if probed is None:
-            proto.graph.ClearField("value_info")  # a false declaration would stop the run
-        _set_outputs(proto, [*(model.graph.producers or model.graph.outputs), *[LOG] * bool(probed)], hints)
-        kinds = {output.name: output.type for output in self._load(proto).get_outputs()}
-        self._probed = {name: _BULKY[kind] for name, kind in kinds.items() if kind in _BULKY and "" in model.opsets}
-        self._names = list(kinds)
-        for name in self._probed:
-            proto.graph.node.add(op_type="Shape", input=[name], output=[_PROBE + name])
-        proto.graph.value_info.extend([value for value in proto.graph.output if value.name in hints])
-        _set_outputs(proto, [_PROBE + name if name in self._probed else name for name in kinds], hints)
-        self._session = self._load(proto)
+        self._proto = with_weights(model.file, proto)
+        self._folder = _locate_external_data(model, self._proto)
 
     def _load(self, proto: onnx.ModelProto) -> InferenceSession:
         options = self._ort.SessionOptions()
@@ -79,9 +64,7 @@ class Runtime:
         except Exception as error:  # its errors share no class
             raise Refusal(f"ONNX Runtime cannot load the model: {_one_line(error)}") from None
 
-    def run(self, feeds: Mapping[str, Feed]) -> dict[str, Seen]:
-        """Each node output as an Observed, a list, a dict or None."""
-        session = self._session
+    def _results(self, session: InferenceSession, feeds: Mapping[str, Feed]) -> list[object]:
         self._data_files.require_unchanged()  # ONNX Runtime maps them
         # OrtValues cover the types that NumPy lacks; plain Python values cover strings and containers.
         kinds = [value.type for value in (*session.get_inputs(), *session.get_outputs())]
@@ -97,6 +80,62 @@ class Runtime:
             raise Refusal(_one_line(error)) from None
         finally:
             self._data_files.require_unchanged()
+        return list(results)
+
+    def _wrap(self, array: Array) -> OrtValue:
+        if array.dtype.isbuiltin == 1:
+            return self._ort.OrtValue.ortvalue_from_numpy(array)
+        bits = array.view(f"u{array.itemsize}")
+        return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtypes.from_numpy(array.dtype))
+
+
+class Session(_Loader):
+    """A model with the outputs that it has."""
+
+    def __init__(self, model: Model, proto: onnx.ModelProto) -> None:
+        super().__init__(model, proto)
+        self._session = self._load(self._proto)
+        del self._proto
+
+    def run(self, feeds: Mapping[str, Feed]) -> list[object]:
+        """Each output as an array, a list, a dict or None."""
+        return list(map(self._plain, self._results(self._session, feeds)))
+
+    def _plain(self, value: object) -> object:
+        if not isinstance(value, self._ort.OrtValue):
+            return value
+        try:
+            return value.numpy().copy()
+        except RuntimeError as error:  # an element type that NumPy lacks
+            raise Refusal(_one_line(error)) from None
+
+
+class Runtime(_Loader):
+    """Float tensors are seen through Shape nodes: keeping them all would take many times a plain run's memory."""
+
+    def __init__(self, model: Model, hints: Mapping[str, int], probed: onnx.ModelProto | None = None) -> None:
+        """`hints` are element types to declare, where ONNX Runtime may not work them out itself.
+
+        A `probed` copy of the model is run in its place, and shows its LOG too.
+        """
+        super().__init__(model, probed or model.file.proto)
+        proto = self._proto
+        if probed is None:
+            proto.graph.ClearField("value_info")  # a false declaration would stop the run
+        _set_outputs(proto, [*(model.graph.producers or model.graph.outputs), *[LOG] * bool(probed)], hints)
+        kinds = {output.name: output.type for output in self._load(proto).get_outputs()}
+        self._probed = {name: _BULKY[kind] for name, kind in kinds.items() if kind in _BULKY and "" in model.opsets}
+        self._names = list(kinds)
+        for name in self._probed:
+            proto.graph.node.add(op_type="Shape", input=[name], output=[_PROBE + name])
+        proto.graph.value_info.extend([value for value in proto.graph.output if value.name in hints])
+        _set_outputs(proto, [_PROBE + name if name in self._probed else name for name in kinds], hints)
+        self._session = self._load(proto)
+        del self._proto
+
+    def run(self, feeds: Mapping[str, Feed]) -> dict[str, Seen]:
+        """Each node output as an Observed, a list, a dict or None."""
+        results = self._results(self._session, feeds)
         return {name: self._seen(name, result) for name, result in zip(self._names, results)}
 
     def _seen(self, name: str, result: object) -> Seen:
@@ -104,12 +143,6 @@ class Runtime:
         if name in self._probed and isinstance(seen, Observed) and seen.data is not None:
             return Observed(self._probed[name], tuple(seen.data.tolist()))
         return seen
-
-    def _wrap(self, array: Array) -> OrtValue:
-        if array.dtype.isbuiltin == 1:
-            return self._ort.OrtValue.ortvalue_from_numpy(array)
-        bits = array.view(f"u{array.itemsize}")
-        return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, dtypes.from_numpy(array.dtype))
 
     def _observe(self, value: object) -> Seen:
         if isinstance(value, list):

@@ -1,0 +1,75 @@
+"""What the subcommands that rewrite a model share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from shapecheck.cli import options, terminal
+from shapecheck.report.formats import FAILED, PASSED
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from tqdm import tqdm
+
+    from shapecheck.analysis.equivalence import Trial
+    from shapecheck.typed.model import TypedModel
+
+_PATIENCE = 1  # seconds before a progress bar appears
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="FILE", help="where to write the result")
+    add("--verify", action="store_true", help="first compare the result with the original in ONNX Runtime")
+
+
+def progress(label: str, unit: str, total: int | None = None) -> tqdm[NoReturn]:
+    """A bar on standard error, if that is a terminal and the work is long."""
+    from tqdm import tqdm
+
+    return tqdm(desc=label, unit=f" {unit}", total=total, leave=False, file=sys.stderr, delay=_PATIENCE, disable=None)
+
+
+def finish(original: TypedModel, result: TypedModel, output: str, trials: Iterable[Trial] | None) -> int:
+    """Write the result, unless the trials speak against it, and say what has changed. Gives the exit status."""
+    from shapecheck.passes.simplification import operator_counts
+    from shapecheck.report.formats.pages import Page, counted
+    from shapecheck.report.report import Report
+
+    page = Page(terminal.view())
+    before, after = operator_counts(original.source), operator_counts(result.source)
+    changed = sorted(
+        [op for op in before | after if before[op] != after[op]], key=lambda op: (after[op] - before[op], op)
+    )
+    if changed:
+        rows = [[op, f"{before[op]:,}", f"{after[op]:,}", ""] for op in changed]
+        page.table([["operator", "before", "after", ""], *rows], right=(1, 2))
+    if trials is not None:
+        from shapecheck.analysis.equivalence import are_equivalent
+
+        done = []
+        with progress("verifying", "runs") as bar:
+            for trial in trials:
+                done.append(trial)
+                bar.update()
+        for trial in done:
+            sizes = ", ".join(f"{name} = {size}" for name, size in trial.sizes.items()) or "the model's fixed sizes"
+            if not trial.problem:
+                page.paragraph("same", f" at {sizes}", "label")
+            elif trial.is_compared:
+                page.paragraph("differs", f" at {sizes}: {trial.problem}", "error")
+            else:
+                page.paragraph("skipped", f" at {sizes}: {trial.problem}", "warning")
+        if not are_equivalent(done):
+            page.paragraph("failed:", " the result was not verified, and nothing was written", "error")
+            terminal.write(str(page))
+            return FAILED
+    Report(result).save(Path(output))
+    page.paragraph("ok:", f" wrote {output} with {counted(after.total(), 'node')}, from {before.total():,}", "ok")
+    terminal.write(str(page))
+    return PASSED

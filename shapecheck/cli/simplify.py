@@ -1,0 +1,30 @@
+"""Write a model that computes the same function in fewer nodes. Sizes stay dynamic unless they are given."""
+
+from __future__ import annotations
+
+import argparse
+
+from shapecheck.cli import mending, options
+from shapecheck.errors import ShapecheckError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    mending.configure(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    typed = options.checked(arguments)
+
+    from shapecheck.passes.simplification import simplified
+
+    try:
+        with mending.progress("simplifying", "passes") as bar:
+            result = simplified(typed, bar.update)
+        trials = None
+        if arguments.verify:
+            from shapecheck.analysis.equivalence import compare, original_outputs
+
+            trials = compare(result, original_outputs(typed))
+        return mending.finish(typed, result, arguments.output, trials)
+    except ShapecheckError as error:
+        raise ShapecheckError(f"{arguments.model}: {error}") from None

@@ -1,0 +1,115 @@
+"""For ONNX: one node in place of a node and its neighbours, or none."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from shapecheck.graph import dtypes
+from shapecheck.passes import absorption, slices
+from shapecheck.passes.editor import Editor, Outcome, Rule, first_of, replaced, rewrite
+from shapecheck.passes.reshapes import FIRST_OPSET
+from shapecheck.passes.standard_fusion import fuse_hard_swish, fuse_spelling
+from shapecheck.passes.thrift import SMALL_WEIGHT
+from shapecheck.typed.graphs import TypedNode
+from shapecheck.typed.model import TypedModel
+
+_ORDINARY = dtypes.INTEGERS | {dtypes.BOOL, dtypes.FLOAT16, dtypes.FLOAT, dtypes.DOUBLE}
+# The operand that changes nothing, and the positions at which it may stand.
+_NEUTRAL = {"Add": (0, [0, 1]), "Sub": (0, [1]), "Mul": (1, [0, 1]), "Div": (1, [1]), "Pow": (1, [1])}
+_NEUTRAL |= {"And": (1, [0, 1]), "Or": (0, [0, 1])}
+_BROADCASTING = *_NEUTRAL, "Where", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Xor"
+
+
+def merge_neighbours(typed: TypedModel) -> TypedModel:
+    rules: dict[str, list[Rule]] = {
+        "Add": [absorption.absorb_affine, absorption.as_gemm],
+        "BatchNormalization": [absorption.absorb_affine],
+        "Cast": [_merge_casts],
+        "Concat": [_merge_concats],
+        "Conv": [absorption.absorb_padding],
+        "Div": [fuse_spelling, fuse_hard_swish, absorption.absorb_affine],
+        "Mul": [fuse_spelling, fuse_hard_swish, absorption.absorb_affine],
+        "Not": [_drop_double_negation],
+        "Pad": [_drop_empty_padding],
+        "Reshape": [absorption.as_batched_product],
+        "Slice": [slices.drop_whole_slice, slices.slices_as_split(), slices.merge_slices],
+        "Sub": [fuse_spelling, absorption.absorb_affine],
+        "Where": [_decide_where],
+    }
+    for op in _BROADCASTING:
+        rules[op] = [*[_drop_neutral] * (op in _NEUTRAL), *rules.get(op, ()), _broadcast_in_place_of_expand]
+    return rewrite(typed, first_of(rules)) if typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
+
+
+def _is_all(edit: Editor, name: str, number: int) -> bool:
+    array = edit.constant(name, most=SMALL_WEIGHT)
+    return array is not None and edit.dtype(name) in _ORDINARY and bool((array == number).all())
+
+
+def _drop_neutral(edit: Editor, node: TypedNode) -> Outcome:
+    neutral, positions = _NEUTRAL[node.op]
+    for position in positions:
+        other = node.inputs[1 - position]
+        if _is_all(edit, node.inputs[position], neutral) and edit.have_one_shape(other, node.outputs[0]):
+            return [other]
+    return None
+
+
+def _drop_double_negation(edit: Editor, node: TypedNode) -> Outcome:
+    before = edit.producer(node.inputs[0])
+    return before.inputs if before and before.op == "Not" else None
+
+
+def _drop_empty_padding(edit: Editor, node: TypedNode) -> Outcome:
+    pads = absorption.padding_of(edit, node)
+    return node.inputs[:1] if pads and not any(pads) else None
+
+
+def _decide_where(edit: Editor, node: TypedNode) -> Outcome:
+    condition, then, otherwise = node.inputs
+    for truth, taken in (1, then), (0, otherwise):
+        if _is_all(edit, condition, truth) and edit.have_one_shape(taken, node.outputs[0]):
+            return [taken]
+    negation = edit.sole_producer(condition, "Not")
+    return negation and replaced(node, node.operation, [negation.inputs[0], otherwise, then])
+
+
+def _merge_casts(edit: Editor, node: TypedNode) -> Outcome:
+    """Where the first of two loses nothing."""
+    before = edit.producer(node.inputs[0])
+    if not before or before.op != "Cast":
+        return None
+    types = [edit.dtype(name) for name in (before.inputs[0], node.inputs[0], node.outputs[0])]
+    if not _ORDINARY.issuperset(types):
+        return None
+    first, middle, last = map(dtypes.to_numpy, types)
+    if not (np.can_cast(first, middle) and (first.kind == "b" or (first.kind == "f") == (middle.kind == "f"))):
+        return None
+    return before.inputs if first == last else replaced(node, node.operation, before.inputs)
+
+
+def _merge_concats(edit: Editor, node: TypedNode) -> Outcome:
+    if not (rank := edit.rank(node.outputs[0])):
+        return None
+    axis, parts = node.attributes["axis"] % rank, list[str]()
+    for name in node.inputs:
+        inner = edit.sole_producer(name, "Concat")
+        if inner and inner.attributes["axis"] % rank == axis:
+            parts += inner.inputs
+        elif (edit.shape(name) or ())[axis : axis + 1] != (0,):
+            parts.append(name)
+    if not parts or tuple(parts) == node.inputs:
+        return None
+    return parts if len(parts) == 1 else replaced(node, node.operation, parts)
+
+
+def _broadcast_in_place_of_expand(edit: Editor, node: TypedNode) -> Outcome:
+    """Where the other operands give the result its shape anyway."""
+    inputs, dims = list(node.inputs), edit.dims(node.outputs[0])
+    for position, name in enumerate(node.inputs) if dims else ():
+        if dims and (expand := edit.producer(name)) and expand.op == "Expand":
+            trial = [*inputs[:position], expand.inputs[0], *inputs[position + 1 :]]
+            shapes = [(edit.shape(x) or ())[::-1] for x in trial]
+            if all([any([size in shape[i : i + 1] for shape in shapes]) for i, size in enumerate(dims[::-1])]):
+                inputs = trial
+    return None if tuple(inputs) == node.inputs else replaced(node, node.operation, inputs)

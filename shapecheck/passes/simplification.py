@@ -1,0 +1,83 @@
+"""The same function in fewer nodes: the passes for ONNX, with what makes their result safe to write."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+import attrs
+from onnx import ModelProto
+
+from shapecheck.contract.generality import without_assumptions
+from shapecheck.errors import ShapecheckError
+from shapecheck.graph import Model, writing
+from shapecheck.graph.model import all_nodes
+from shapecheck.graph.operations import canonical_domain, text
+from shapecheck.passes.enforcement import always_kept, keeping_more, unenforced, with_kept_nodes
+from shapecheck.passes.export import exported
+from shapecheck.passes.folding import with_given_values
+from shapecheck.passes.inlining import inline_portable_calls
+from shapecheck.passes.pipeline import Target, optimized
+from shapecheck.solver.solving import solve
+from shapecheck.typed.model import TypedModel
+
+
+def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) -> TypedModel:
+    """The result as a checked model of its own, which shares the weights that no pass has touched.
+
+    Raises ShapecheckError if the model has errors, other than in its declarations.
+    """
+    if not typed.runs:
+        raise ShapecheckError(f"cannot simplify a model with errors: {typed.errors[0].message}")
+    general = without_assumptions(_without_declared_shapes(typed))
+    if not general.runs:
+        raise ShapecheckError(f"cannot simplify a model that fails without assumptions: {general.errors[0].message}")
+    kept, start = always_kept(general), with_given_values(inline_portable_calls(general))
+    while True:
+        result = _checked(typed, exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step)))
+        lost = unenforced(general, without_assumptions(_without_declared_shapes(result)))
+        if (more := keeping_more(kept, lost)) == kept:
+            return result
+        kept = more
+
+
+def operator_counts(model: Model) -> Counter[str]:
+    """Through subgraphs and functions. A Constant is a weight, and not counted."""
+    proto = model.file.proto
+    nodes = all_nodes([node for graph in (proto.graph, *proto.functions) for node in graph.node])
+    counts = Counter([f"{canonical_domain(node.domain)}.{text(node.op_type)}".removeprefix(".") for node in nodes])
+    del counts["Constant"]
+    return counts
+
+
+def _without_declared_shapes(typed: TypedModel) -> TypedModel:
+    """What follows an operator without a rule rests on declarations, which may be stale."""
+    if not typed.graph.declared:
+        return typed
+    proto = ModelProto()
+    proto.CopyFrom(typed.source.file.proto)
+    for value in (*proto.graph.value_info, *proto.graph.output):
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    return _solved(typed, proto)
+
+
+def _checked(typed: TypedModel, proto: ModelProto) -> TypedModel:
+    if typed.graph.declared:  # they are all that a runtime has to go by
+        original = typed.source.file.proto.graph
+        declared = {value.name: value for value in (*original.value_info, *original.output)}
+        for value in (*proto.graph.value_info, *proto.graph.output):
+            value.CopyFrom(declared[value.name])
+    result = _solved(typed, proto)
+    if not result.runs:
+        cause = result.errors[0].message
+        raise ShapecheckError(f"a fault in shapecheck, please report it: the simplified model has an error: {cause}")
+    return result
+
+
+def _solved(typed: TypedModel, proto: ModelProto) -> TypedModel:
+    """An edited copy of the model, given what the caller gave of the tensors that it still has."""
+    model = Model(writing.edited(typed.source.file, proto))
+    names = {*model.graph.inputs, *model.graph.producers} if typed.given.shapes else set()
+    shapes = {name: shape for name, shape in typed.given.shapes.items() if name in names}
+    return solve(model, attrs.evolve(typed.given, shapes=shapes), name=typed.name)

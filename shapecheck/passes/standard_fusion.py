@@ -1,0 +1,77 @@
+"""For ONNX: a spelt-out operator as one node, where the model's opset has it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from shapecheck.graph import dtypes
+from shapecheck.passes import spellings
+from shapecheck.passes.editor import Editor, Outcome, replaced
+from shapecheck.passes.patterns import Either, Op, matches, scalar
+from shapecheck.typed.facts import type_only
+from shapecheck.typed.graphs import TypedNode
+
+# Runtimes compute these operators in float32 at most, or have them for no wider type.
+_TYPES = frozenset({dtypes.FLOAT, dtypes.FLOAT16})
+_SINCE = {"HardSwish": 14, "LayerNormalization": 17, "Gelu": 20, "RMSNormalization": 23, "Swish": 24}
+_FIRST_WITH_SOFTMAX_ON_ONE_AXIS = 13
+_SPELLINGS = {
+    "Div": [spellings.normalization, spellings.softmax],
+    "Mul": [spellings.gelu, spellings.swish, spellings.normalization],
+    "Sub": [spellings.softmax],
+}
+
+
+def fuse_spelling(edit: Editor, node: TypedNode) -> Outcome:
+    for spelling in _SPELLINGS[node.op] if edit.dtype(node.outputs[0]) in _TYPES else ():
+        for fused in spelling(edit, node):
+            if standard := _in_opset(edit, fused):
+                return standard
+    return None
+
+
+def _in_opset(edit: Editor, fused: TypedNode) -> TypedNode | None:
+    op, inputs, attributes = fused.op, [*fused.inputs], dict(fused.attributes)
+    if edit.opset < _SINCE.get(op, 1):
+        return None
+    if op.endswith("Softmax") and edit.opset < _FIRST_WITH_SOFTMAX_ON_ONE_AXIS:
+        if attributes["axis"] != -1 or not (rank := edit.rank(inputs[0])):
+            return None
+        attributes["axis"] = rank - 1
+    if op.endswith("Normalization"):
+        sizes = (edit.shape(inputs[0]) or ())[attributes["axis"] :]
+        static = [size for size in sizes if isinstance(size, int) and size]
+        if len(static) != 1 or attributes["axis"] != -1:  # its scale has to be stored
+            return None
+        inputs.append(edit.add_constant(np.ones(static, dtypes.to_numpy(edit.dtype(inputs[0]))), "scale"))
+    return replaced(fused, edit.standard(op, **attributes), inputs)
+
+
+_RAMP = Op("Clip", Op("Add", "x", 3), name="ramp")
+_RAMPED = Either(Op("Div", Op("Mul", "x", _RAMP), 6), Op("Mul", Op("Mul", "x", _RAMP), 1 / 6))
+_HARD_SWISH = Either(_RAMPED, Op("Mul", "x", Either(Op("Div", _RAMP, 6), Op("Mul", _RAMP, 1 / 6))))
+
+
+def fuse_hard_swish(edit: Editor, node: TypedNode) -> Outcome:
+    if edit.dtype(result := node.outputs[0]) not in _TYPES:
+        return None
+    has_it = edit.opset >= _SINCE["HardSwish"]
+    for found in matches(edit, Op("Mul", "x", Op("HardSigmoid", "x", name="gate")), result) if has_it else ():
+        gate = edit.producer(found["gate"])
+        assert gate
+        if (
+            math.isclose(gate.attributes.get("alpha", 0), 1 / 6, rel_tol=1e-6)
+            and gate.attributes.get("beta", 0.5) == 0.5
+        ):
+            return replaced(node, edit.standard("HardSwish"), [found["x"]])
+    for found in matches(edit, _HARD_SWISH, result):
+        clip, x = edit.producer(found["ramp"]), found["x"]
+        assert clip
+        if ([scalar(edit, name) for name in clip.inputs[1:]] or [*map(clip.attributes.get, ("min", "max"))]) == [0, 6]:
+            if has_it:
+                return replaced(node, edit.standard("HardSwish"), [x])
+            sigmoid = edit.add(edit.standard("HardSigmoid", alpha=1 / 6), [x], type_only(edit.fact(x)))
+            return replaced(node, edit.standard("Mul"), [x, sigmoid])
+    return None

@@ -1,0 +1,86 @@
+"""For ONNX: which weights may be computed anew, so that neither the file nor the memory in use grows much."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from math import inf, prod
+from weakref import WeakKeyDictionary
+
+from onnx import SparseTensorProto, TensorProto
+
+from shapecheck.graph import Model, dtypes
+from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.weights import Array
+from shapecheck.passes.editor import Editor
+from shapecheck.passes.folding import fold
+from shapecheck.passes.scope import Scope
+from shapecheck.typed.graphs import TypedNode
+from shapecheck.typed.model import TypedModel
+
+SMALL_WEIGHT = 1024  # elements, which are cheap to read and to store twice
+_EXTERNAL_BYTES = 32 << 20  # of external data that is read in all: what is made of it is held, and stored in the model
+_GROWTH_BYTES, _GROWTH_BYTES_A_NODE = 256 << 10, 64 << 10
+# Runtimes find a quantized operator by these around it.
+_QUANTIZERS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"})
+
+_limits: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
+
+
+def fold_thriftily(typed: TypedModel) -> TypedModel:
+    room = _GROWTH_BYTES
+
+    def may_compute(edit: Editor, node: TypedNode) -> bool:
+        nonlocal room
+        inputs = set(filter(None, node.inputs))
+        if node.op == "Constant":
+            return "sparse_value" not in node.attributes
+        if is_quantizer(node) or not all([_is_affordable(edit, name) for name in inputs]):
+            return False
+        made = sum([_bytes(edit, name) for name in node.outputs if name])
+        growth = made - sum([_bytes(edit, name) for name in inputs if edit.is_read_once(name)])
+        if growth > SMALL_WEIGHT:
+            if growth > min(room, _GROWTH_BYTES_A_NODE):
+                return False
+            room -= int(growth)
+        return True
+
+    return fold(typed, may_compute)
+
+
+def is_quantizer(node: TypedNode) -> bool:
+    return node.operation.op_type in _QUANTIZERS
+
+
+def replaceable(edit: Editor, name: str) -> Array | None:
+    """A constant's elements, if another like it can be stored for one reader."""
+    if edit.is_constant(name) and _is_affordable(edit, name):
+        return edit.constant(name, None if edit.is_read_once(name) else SMALL_WEIGHT)
+    return None
+
+
+def _bytes(scope: Scope, name: str) -> float:
+    dims = scope.dims(name)
+    is_static = dims is not None and all([isinstance(size, int) for size in dims])
+    return dtypes.byte_size(scope.dtype(name), prod(dims or ())) if is_static and scope.dtype(name) else inf
+
+
+def _is_affordable(scope: Scope, name: str) -> bool:
+    holder = scope.holder(name)
+    stored = holder and holder.constants[name]
+    if isinstance(stored, TensorProto) and stored.data_location == TensorProto.EXTERNAL:
+        return _stored_bytes(stored) < _external_limit(scope.source)
+    return not isinstance(stored, SparseTensorProto)
+
+
+def _stored_bytes(tensor: TensorProto) -> int:
+    return int(dtypes.byte_size(tensor.data_type, prod(tensor.dims)))
+
+
+def _external_limit(model: Model) -> float:
+    """The external tensors that are smaller than this may all be read."""
+    if model not in _limits:
+        external = [x for x in all_tensors(model.file.proto) if x.data_location == TensorProto.EXTERNAL]
+        sizes = sorted(map(_stored_bytes, external))
+        too_large = [size for size, total in zip(sizes, accumulate(sizes)) if total > _EXTERNAL_BYTES]
+        _limits[model] = min(too_large, default=inf)
+    return _limits[model]
