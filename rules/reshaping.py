@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from shapecheck.solver import Pending, Solver, Tensor, Unknown, codes, rule
-from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, select
+from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, implies, maximum, negate, select
 from shapecheck.symbolic.element_counts import same_count, without_shared
 from shapecheck_rules import spans
 
@@ -48,6 +48,8 @@ def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None
         )
         fits = same is True or any_of([same, *[eq(dim, 0) for dim in shared]])
         s.require(fits, "as many elements in {} as in its target {}", data.shape, dims, code=CODE)
+    elif allowzero and s.is_lenient and [dims[axis] for axis in free] == [-1]:
+        _infer_size_beside_zeros(s, data, target, fixed, free[0])
     elif len(free) == 1 and (dims[free[0]] == -1 or all([s.simplify(dim >= 1) is True for dim in fixed])):
         _infer_size(s, data, target, dims, free[0], allowzero)
     else:
@@ -87,6 +89,17 @@ def _infer_size(s: Solver, data: Tensor, target: list[Any], dims: list[Any], fre
             target,
             code=CODE,
         )
+
+
+def _infer_size_beside_zeros(s: Solver, data: Tensor, target: list[Any], fixed: list[Any], free: int) -> None:
+    """Where a 0 stands beside the -1, ONNX Runtime infers it from the sizes that are not 0."""
+    source, rest, _ = without_shared(data.shape[:], fixed)
+    has_zero, is_empty = (s.simplify(any_of([eq(dim, 0) for dim in dims])) for dims in (fixed, data.shape))
+    have, want = (prod([maximum(dim, 1) for dim in dims]) for dims in (source, rest))
+    is_zero = all_of([negate(has_zero), any_of([eq(dim, 0) for dim in source])])
+    fits = all_of([implies(has_zero, is_empty), any_of([is_zero, eq(have % want, 0)])])
+    s.require(fits, "the elements of {} to divide evenly into its target {}", data.shape, target, code=CODE)
+    s.equal(s.output.shape[free], select(s.simplify(is_zero), 0, have // want))
 
 
 def _target_size(s: Solver, data: Tensor, axis: int, size: Any, allowzero: int) -> Any:

@@ -18,8 +18,10 @@ _solved: WeakKeyDictionary[TypedModel, TypedModel] = WeakKeyDictionary()
 
 
 def without_assumptions(typed: TypedModel) -> TypedModel:
-    """What the caller has stated is still relied on."""
-    if not typed.conditions.assumptions and not typed.conditions.assumed:
+    """What the caller has stated is still relied on. ONNX Runtime may run a Reshape with a -1 beside a 0."""
+    listed = typed.conditions
+    is_strict = any([r.place.node.operation.attributes.get("allowzero") for r in listed.required if r.place])
+    if not listed.assumptions and not listed.assumed and not is_strict:
         return typed
     if typed not in _solved:
         _solved[typed] = _solved_again(typed)
@@ -28,11 +30,11 @@ def without_assumptions(typed: TypedModel) -> TypedModel:
 
 def _solved_again(typed: TypedModel) -> TypedModel:
     for assuming in _STEPS:
-        general = solve(typed.source, typed.given, Mode(assuming), typed.name)
+        general = solve(typed.source, typed.given, Mode(assuming, is_lenient=True), typed.name)
         limits = [a.formula for a in general.conditions.assumptions if a.formula is not None]
         if all(is_out_of_reach(general, limit) for limit in limits):
             return general
-    return solve(typed.source, typed.given, Mode(Assuming.NOTHING), typed.name)
+    return solve(typed.source, typed.given, Mode(Assuming.NOTHING, is_lenient=True), typed.name)
 
 
 def for_all_data(typed: TypedModel) -> TypedModel:

@@ -68,11 +68,13 @@ def _affine(edit: Editor, node: TypedNode, position: int) -> _Affine | None:
 
 def _absorbed(edit: Editor, x: str, affine: _Affine, detour: int) -> TypedNode | None:
     """A node that gives what the map makes of x. Nothing is added to the graph unless there is one."""
-    if layer := edit.sole_producer(x, *_CHANNELS_FIRST, *_CHANNELS_LAST):
+    layer = edit.sole_producer(x, *_CHANNELS_FIRST, *_CHANNELS_LAST)
+    if layer and edit.is_constant(layer.inputs[1]):
         return _layer_with(edit, layer, affine)
     if not detour or affine.gain is None:
         return None
-    if affine.axis is None and affine.shift is None and (move := edit.sole_producer(x, "Transpose", *RESHAPES)):
+    move = edit.sole_producer(x, "MatMul", "Transpose", *RESHAPES)  # a factor of its first input is one of its result
+    if move and affine.axis is None and affine.shift is None:
         inner = _absorbed(edit, move.inputs[0], affine, detour - 1)
         return inner and attrs.evolve(move, inputs=(_added(edit, inner), *move.inputs[1:]))
     add = edit.sole_producer(x, "Add")

@@ -6,13 +6,13 @@ Types hold only in runs that succeed. By them a Reshape may change nothing, thou
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import attrs
 
 from shapecheck.graph import Node
-from shapecheck.symbolic import Symbol
-from shapecheck.typed.conditions import Requirement
+from shapecheck.symbolic import Symbol, negate
+from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import Fact, symbols_in
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
@@ -23,7 +23,7 @@ class Keep(enum.IntEnum):
 
     NOTHING = 0
     NODE = 1
-    SIZES = 2  # with the arithmetic that gives it its sizes
+    SIZES = 2  # and what is known of the arithmetic that gives it its sizes is not used
     EVERYTHING = 3  # with all that leads up to it, so that it is sure to fail wherever it did
 
 
@@ -34,21 +34,20 @@ def always_kept(typed: TypedModel) -> dict[Node, Keep]:
     return kept | {r.place.node: Keep.SIZES for r in listed.required if r.place and r.formula.symbols - comparable}
 
 
-def unenforced(typed: TypedModel, result: TypedModel) -> list[Requirement]:
-    """What the model requires of its inputs, and the result is not known to."""
+def keeping_more(typed: TypedModel, kept: Mapping[Node, Keep], result: TypedModel) -> dict[Node, Keep]:
+    """What to keep in another attempt, for the result to require all that the model does. The same if it does."""
     comparable, known = _input_symbols(typed), result.graph.known()
-    held = {requirement.formula for requirement in result.conditions.required}
-    listed = [r for r in typed.conditions.required if r.formula.symbols <= comparable and r.formula not in held]
-    return [requirement for requirement in listed if not known.entails(requirement.formula)]
-
-
-def keeping_more(kept: Mapping[Node, Keep], lost: Iterable[Requirement]) -> dict[Node, Keep]:
-    """The same, if these are enforced for sure, though the solver does not find them again."""
+    held = [requirement.formula for requirement in result.conditions.required]
+    on_inputs = [condition for condition in (*held, *result.conditions.stated) if condition.symbols <= comparable]
     more = dict(kept)
-    for place in filter(None, [requirement.place for requirement in lost]):
-        if kept.get(place.node, Keep.NOTHING) < Keep.SIZES:
-            more[place.node] = max(more.get(place.node, Keep.NOTHING), Keep.SIZES)
-        else:
+    for requirement in typed.conditions.required:
+        condition, place = requirement.formula, requirement.place
+        if not place or condition.symbols - comparable or condition in held or known.entails(condition):
+            continue
+        level = kept.get(place.node, Keep.NOTHING)
+        if level < Keep.SIZES:
+            more[place.node] = max(more.get(place.node, level), Keep.SIZES)
+        elif level is Keep.SIZES and find_sizes([*on_inputs, negate(condition)], {}, default=1) is not None:
             more |= dict.fromkeys(place.nodes, Keep.EVERYTHING)
     return more
 
@@ -80,9 +79,9 @@ def _marked(graph: TypedGraph, kept: Mapping[Node, Keep], least: Keep, outer: di
         if level >= Keep.SIZES:
             for name in filter(None, node.inputs):
                 wanted[name] = max(level, wanted.get(name, level))
-            if node.op == "If" and (own or level is Keep.EVERYTHING) and node.inputs[0] not in fixed:
-                facts[node.inputs[0]] = _without_values(graph, node.inputs[0])  # or its branch would be taken
-        nodes.append(attrs.evolve(node, must_run=True) if level else node)
+                if name not in fixed and _has_values(graph, name):
+                    facts[name] = _without_values(graph, name)
+        nodes.append(attrs.evolve(node, must_run=True) if own or level is Keep.EVERYTHING else node)
     outer |= {name: max(wanted[name], outer.get(name, Keep.NOTHING)) for name in graph.captures if name in wanted}
     return attrs.evolve(graph, nodes=tuple(reversed(nodes)), facts=facts)
 

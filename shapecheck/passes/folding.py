@@ -20,7 +20,7 @@ from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
 _EXACT = frozenset({dtypes.INT64, dtypes.INT32, dtypes.BOOL})  # the solver's elements of these types are the run's
-_GENERATORS = frozenset({"ConstantOfShape", "Expand", "Tile", "Range"})
+GENERATORS = frozenset({"ConstantOfShape", "Expand", "Tile", "Range"})
 # A larger tensor that a few numbers generate is made in each run, and not stored.
 _MAX_GENERATED_ELEMENTS = 1 << 20
 
@@ -85,7 +85,7 @@ def _computed(scope: Scope, node: TypedNode) -> list[Array] | None:
     inputs = list(map(scope.constant, inputs_of(node)))
     try:
         given = [array for array in inputs if array is not None]
-        if node.op in _GENERATORS and _generated_size(node.op, given) > _MAX_GENERATED_ELEMENTS:
+        if node.op in GENERATORS and _generated_size(node.op, given) > _MAX_GENERATED_ELEMENTS:
             return None
         with np.errstate(all="ignore"):
             results = kernel.call(inputs, attributes_of(scope, node, kernel), len(outputs_of(node)))

@@ -6,13 +6,18 @@ import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.passes import absorption, slices
+from shapecheck.passes.dispatch import inputs_of
 from shapecheck.passes.editor import Editor, Outcome, Rule, first_of, replaced, rewrite
+from shapecheck.passes.patterns import Either, Op, matches
 from shapecheck.passes.reshapes import FIRST_OPSET
+from shapecheck.passes.shortcuts import RESHAPES
 from shapecheck.passes.standard_fusion import fuse_hard_swish, fuse_spelling
 from shapecheck.passes.thrift import SMALL_WEIGHT
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
+_INITIAL_STATES = 5, 6  # among the inputs of a recurrent layer
+_MOVING = RESHAPES | {"Expand", "Slice", "Split", "Tile", "Transpose"}
 _ORDINARY = dtypes.INTEGERS | {dtypes.BOOL, dtypes.FLOAT16, dtypes.FLOAT, dtypes.DOUBLE}
 # The operand that changes nothing, and the positions at which it may stand.
 _NEUTRAL = {"Add": (0, [0, 1]), "Sub": (0, [1]), "Mul": (1, [0, 1]), "Div": (1, [1]), "Pow": (1, [1])}
@@ -28,14 +33,15 @@ def merge_neighbours(typed: TypedModel) -> TypedModel:
         "Concat": [_merge_concats],
         "Conv": [absorption.absorb_padding],
         "Div": [fuse_spelling, fuse_hard_swish, absorption.absorb_affine],
-        "Mul": [fuse_spelling, fuse_hard_swish, absorption.absorb_affine],
+        "Mul": [fuse_spelling, fuse_hard_swish, absorption.absorb_affine, _divide_once],
         "Not": [_drop_double_negation],
         "Pad": [_drop_empty_padding],
-        "Reshape": [absorption.as_batched_product],
+        "Reshape": [absorption.as_batched_product, _repeat_by_gather],
         "Slice": [slices.drop_whole_slice, slices.slices_as_split(), slices.merge_slices],
         "Sub": [fuse_spelling, absorption.absorb_affine],
         "Where": [_decide_where],
     }
+    rules |= {op: [_drop_zero_states] for op in ("GRU", "LSTM", "RNN")}
     for op in _BROADCASTING:
         rules[op] = [*[_drop_neutral] * (op in _NEUTRAL), *rules.get(op, ()), _broadcast_in_place_of_expand]
     return rewrite(typed, first_of(rules)) if typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
@@ -113,3 +119,47 @@ def _broadcast_in_place_of_expand(edit: Editor, node: TypedNode) -> Outcome:
             if all([any([size in shape[i : i + 1] for shape in shapes]) for i, size in enumerate(dims[::-1])]):
                 inputs = trial
     return None if tuple(inputs) == node.inputs else replaced(node, node.operation, inputs)
+
+
+_TIMES_RECIPROCAL = Op("Mul", "x", Either(Op("Reciprocal", "y", name="inverse"), Op("Div", 1, "y", name="inverse")))
+
+
+def _divide_once(edit: Editor, node: TypedNode) -> Outcome:
+    """By a root, whose reciprocal cannot overflow."""
+    for found in matches(edit, _TIMES_RECIPROCAL, node.outputs[0]):
+        root = edit.producer(found["y"])
+        if root and root.op == "Sqrt" and edit.is_read_once(found["inverse"]):
+            return replaced(node, edit.standard("Div"), [found["x"], found["y"]])
+    return None
+
+
+def _repeat_by_gather(edit: Editor, reshape: TypedNode) -> Outcome:
+    """A new axis that is expanded, and merged into the one before it: so grouped attention repeats its heads."""
+    expand = edit.sole_producer(reshape.inputs[0], "Expand")
+    unsqueeze = expand and edit.sole_producer(expand.inputs[0], *RESHAPES)
+    if not expand or not unsqueeze:
+        return None
+    seen = [edit.dims(node.outputs[0]) for node in (unsqueeze, expand, reshape)]
+    dims, repeated = edit.dims(unsqueeze.inputs[0]) or (), seen[1] or ()
+    for axis, (size, times) in enumerate(zip(dims[:-1], repeated[1:])):  # along the last, a Gather is slow
+        if isinstance(size, int) and isinstance(times, int) and 0 < size * times <= SMALL_WEIGHT:
+            before, after = dims[:axis], dims[axis + 1 :]
+            if seen == [(*before, *middle, *after) for middle in ((size, 1), (size, times), (size * times,))]:
+                places = edit.add_integers(np.repeat(np.arange(size), times), "repeats")
+                return replaced(reshape, edit.standard("Gather", axis=axis), [unsqueeze.inputs[0], places])
+    return None
+
+
+def _drop_zero_states(edit: Editor, node: TypedNode) -> Outcome:
+    inputs = ["" if i in _INITIAL_STATES and _is_zeros(edit, name) else name for i, name in enumerate(node.inputs)]
+    if tuple(inputs) == node.inputs:
+        return None
+    return replaced(node, node.operation, inputs_of(replaced(node, node.operation, inputs)))
+
+
+def _is_zeros(edit: Editor, name: str) -> bool:
+    while (node := edit.producer(name)) and node.op in _MOVING:
+        name = node.inputs[0]
+    if node and node.op == "ConstantOfShape":
+        return "value" not in node.attributes or not edit.source.array(node.attributes["value"]).any()
+    return _is_all(edit, name, 0)

@@ -13,7 +13,7 @@ from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, writing
 from shapecheck.graph.model import all_nodes
 from shapecheck.graph.operations import canonical_domain, text
-from shapecheck.passes.enforcement import always_kept, keeping_more, unenforced, with_kept_nodes
+from shapecheck.passes.enforcement import always_kept, keeping_more, with_kept_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import with_given_values
 from shapecheck.passes.inlining import inline_portable_calls
@@ -35,8 +35,8 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     kept, start = always_kept(general), with_given_values(inline_portable_calls(general))
     while True:
         result = _checked(typed, exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step)))
-        lost = unenforced(general, without_assumptions(_without_declared_shapes(result)))
-        if (more := keeping_more(kept, lost)) == kept:
+        more = keeping_more(general, kept, without_assumptions(_without_declared_shapes(result)))
+        if more == kept:
             return result
         kept = more
 

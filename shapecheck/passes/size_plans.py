@@ -233,10 +233,10 @@ class Planner:
                 yield "Max" if size.sign > 0 else "Min", size.args
         elif not isinstance(size, Atom):
             number, factors = common_factor(size)
-            for factor in dict.fromkeys([number, *factors]):
+            for factor in dict.fromkeys(list[Dim]([number, *factors])):
                 if factor != 1 and (rest := exact_quotient(size, factor)) is not None:
                     yield "Mul", (rest, factor)
-            last: Dim = size.constant or polynomial(dict([*size.terms.items()][-1:]))
+            last = size.constant or polynomial(dict([*size.terms.items()][-1:]))
             if last is not size:
                 is_negative = isinstance(last, Expr) and min(last.terms.values()) < 0
                 yield ("Sub", (size - last, -last)) if is_negative else ("Add", (size - last, last))

@@ -88,6 +88,8 @@ def _other_targets(edit: Editor, node: TypedNode, target: Sequence[Dim]) -> Iter
         0 if size in source[axis : axis + 1] and not isinstance(size, int) else size for axis, size in enumerate(target)
     ]
     stated = [size for axis, size in enumerate(target) if size != -1 and size not in source[axis : axis + 1]]
+    if -1 in target:  # beside it, a runtime may take a 0 that is stated but not one that is copied
+        stated = [size for size in target if size != -1]
     if node.attributes.get("allowzero") and not all([edit.is_at_least(size, 1) for size in stated]):
         return
     yield copying

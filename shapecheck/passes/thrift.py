@@ -12,14 +12,17 @@ from shapecheck.graph import Model, dtypes
 from shapecheck.graph.tensors import all_tensors
 from shapecheck.graph.weights import Array
 from shapecheck.passes.editor import Editor
-from shapecheck.passes.folding import fold
+from shapecheck.passes.folding import GENERATORS, fold
 from shapecheck.passes.scope import Scope
+from shapecheck.passes.shortcuts import RESHAPES
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
 SMALL_WEIGHT = 1024  # elements, which are cheap to read and to store twice
 _EXTERNAL_BYTES = 32 << 20  # of external data that is read in all: what is made of it is held, and stored in the model
-_GROWTH_BYTES, _GROWTH_BYTES_A_NODE = 256 << 10, 64 << 10
+_GROWTH_BYTES = 2 << 20  # in a pass
+_GROWTH_BY_COMPUTING, _GROWTH_BY_COPYING = 512 << 10, 32 << 10  # at a node; copies are quick to make in each run
+_COPYING = GENERATORS | {"Cast", "CastLike", "Concat", "Gather", "Pad", "Slice", "Transpose", *RESHAPES}
 # Runtimes find a quantized operator by these around it.
 _QUANTIZERS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"})
 
@@ -39,7 +42,7 @@ def fold_thriftily(typed: TypedModel) -> TypedModel:
         made = sum([_bytes(edit, name) for name in node.outputs if name])
         growth = made - sum([_bytes(edit, name) for name in inputs if edit.is_read_once(name)])
         if growth > SMALL_WEIGHT:
-            if growth > min(room, _GROWTH_BYTES_A_NODE):
+            if growth > min(room, _GROWTH_BY_COPYING if node.op in _COPYING else _GROWTH_BY_COMPUTING):
                 return False
             room -= int(growth)
         return True

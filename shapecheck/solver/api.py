@@ -425,6 +425,11 @@ class Solver:
         """A body's results may have no rank because of a condition that this graph's later nodes decide."""
         self.split_on(cases.open_question(inner))
 
+    @property
+    def is_lenient(self) -> bool:
+        """Whether the types have to hold too where ONNX Runtime runs what the specification forbids."""
+        return self.host.shared.mode.is_lenient
+
     def assume_nonzero(self, size: Dim, *, is_moot: bool = False) -> bool:
         """List the assumption that a size is not 0. False if it is, or if that may not be assumed.
 
