@@ -24,6 +24,7 @@ from shapecheck.solver import (
     rule,
 )
 from shapecheck.symbolic import Expr, all_of, ceil_divide, eq, minimum
+from shapecheck.typed.facts import is_resolved
 
 MAX_ITEMS = 256  # of a sequence whose elements are followed one by one
 
@@ -73,8 +74,11 @@ def sequence_insert(s: Solver, x: Tensor, item: Tensor, position: Tensor | None 
     sequence, new = _sequence(s, x), item.fact
     s.same_type(sequence.element, new)
     index = _position(s, position, _length(sequence), _length(sequence), room=1)
-    if sequence.items is not None and isinstance(index, int):
-        s.assign(s.output, _of_items([*sequence.items[:index], new, *sequence.items[index:]], new))
+    items, length = sequence.items, sequence.length
+    if items is None and isinstance(length, int) and length < MAX_ITEMS and is_resolved(sequence.element):
+        items = (sequence.element,) * length  # so that a new one of another shape is not merged with them
+    if items is not None and isinstance(index, int):
+        s.assign(s.output, _of_items([*items[:index], new, *items[index:]], new))
     else:
         element = new if sequence.length == 0 else join(sequence.element, new)
         s.assign(s.output, SequenceFact(element, _known(_length(sequence) + 1)))

@@ -350,3 +350,14 @@ def test_a_requirement_with_many_residues_stays_a_formula():
     report = check(model)
     assert 0 < len(" and ".join(conditions(report))) < 200
     assert is_proved(model, n=(0, 2)) and is_refuted(model, n=(0, 3))
+
+
+def test_an_element_that_is_added_after_a_loop_is_held_to_the_others():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {zeros("last", 3)}> {{
+      count = Size (x)  nothing = SequenceEmpty ()
+      copies = Loop (count, go, nothing) <body = b (int64 i, bool c, seq(float[]) old) => (on, new) {{
+        on = Identity (c)  new = SequenceInsert (old, x)
+      }}>
+      every = SequenceInsert (copies, last)  y = ConcatFromSequence <axis = 0, new_axis = 1> (every)
+    }}""")
+    assert [n for n in range(1, 5) if check(model, dims={"n": n}).ok] == [3]
