@@ -68,7 +68,11 @@ class Secrets:
         # They also know the outer constants inside a subgraph, and fold others, so a failure is not left to it.
         if reticence is Reticence.NOTHING and any([_holds_a_failure(node) for _, _, node in self._delicate]):
             return False
-        return not self._delicate or reticence is Reticence.SHAPES or self._original in (None, _loop_items(model))
+        if not self._delicate or reticence is Reticence.SHAPES:
+            return True
+        # Where it finds no rank, a runtime may yet find one from what is written.
+        has_ranks = all([getattr(item, "shape", ()) is not None for item in self._original or ()])
+        return has_ranks and self._original in (None, _loop_items(model))
 
     @cached_property
     def _original(self) -> list[AnyFact] | None:

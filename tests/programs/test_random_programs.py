@@ -17,6 +17,6 @@ def test_types_and_verdicts_agree_with_onnxruntime():
 
 @pytest.mark.parametrize("change", ["writing", "order"])
 def test_neither_writing_the_types_nor_the_order_of_nodes_changes_anything(change):
-    tally = tally_of(range(60), [change])
+    tally = tally_of([*range(60), 30194], [change])
     assert not faults_in(tally)
     assert tally.counts["programs"] >= 50
