@@ -23,10 +23,24 @@ MAX_ROUNDS = 12  # each one widens some part of the state for good
 MAX_LISTED_TURNS = 64  # up to which a condition is stated for each turn
 
 
-def body_inputs(body: Graph, turn: Dim, state: list[AnyFact]) -> list[AnyFact]:
-    # ONNX Runtime gives the body the first two as scalars, unless the body declares them as vectors.
-    shapes = [(1,) * min(len(value.type.tensor_type.shape.dim), 1) for value in body.proto.input[:2]]
-    return [*map(Fact, (dtypes.INT64, dtypes.BOOL), [*shapes, (), ()], [(turn,), (True,)]), *state]
+def _first_shape(body: Graph, position: int) -> tuple[int, ...]:
+    """ONNX Runtime makes the counter and the first condition scalars, unless the body declares them as vectors."""
+    declared = body.proto.input[position : position + 1]
+    return (1,) if declared and declared[0].type.tensor_type.shape.dim else ()
+
+
+def counter_at(body: Graph, turn: Dim) -> Fact:
+    return Fact(dtypes.INT64, _first_shape(body, 0), (turn,))
+
+
+def first_condition(body: Graph) -> Fact:
+    return Fact(dtypes.BOOL, _first_shape(body, 1), (True,))
+
+
+def later_condition(previous: Trial) -> Fact:
+    """From the second turn on, it is the very tensor that the turn before gave, in whatever rank."""
+    given = previous.output(0)
+    return Fact(dtypes.BOOL, (1,) * given.rank, (True,)) if given.shape.known else Fact(dtypes.BOOL)
 
 
 class LoopState:
@@ -36,7 +50,7 @@ class LoopState:
         """The loop takes at `most` so many turns."""
         self.s, self.body, self.entered, self.initial = s, body, entered, initial
         self.facts = [x.fact for x in initial]
-        self.counter = s.counter("iteration")
+        self.counter, self.condition = s.counter("iteration"), first_condition(body)
         self.first: dict[Symbol, Dim] = {self.counter: 0}  # each variable's value in the first turn
         self.following: dict[Symbol, Dim] = {}  # and in the one after the current
         self.limit(most)
@@ -46,7 +60,8 @@ class LoopState:
         self.s.scope.symbols.ends[self.counter] = 0, None if most is None else most - 1
 
     def solve_body(self, state: list[AnyFact]) -> Trial:
-        inputs, carried = body_inputs(self.body, self.counter, state), {2 + i: 1 + i for i in range(len(state))}
+        inputs = [counter_at(self.body, self.counter), self.condition, *state]
+        carried = {2 + i: 1 + i for i in range(len(state))}
         sources = [None, None, *self.initial]
         return self.s.subgraph(self.body, inputs, self._running, sources=sources, carried=carried, repeats=True)
 
@@ -56,10 +71,11 @@ class LoopState:
             if trial.fails:
                 return trial
             wider = [self._merge(old, new, trial) for old, new in zip(self.facts, trial.outputs[1:])]
-            if wider == self.facts:
+            condition = self.condition if later_condition(trial) == self.condition else Fact(dtypes.BOOL)
+            if (wider, condition) == (self.facts, self.condition):
                 return trial
-            self.facts = wider
-        self.facts, self.following = [Fact() for _ in self.facts], {}
+            self.facts, self.condition = wider, condition
+        self.facts, self.condition, self.following = [Fact() for _ in self.facts], Fact(dtypes.BOOL), {}
         return self.solve_body(self.facts)
 
     def solve_body_in_closed_form(self) -> Trial:

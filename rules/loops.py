@@ -22,7 +22,7 @@ from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, max
 from shapecheck.symbolic.conditions import NonNegative, conjuncts
 from shapecheck.typed.facts import fill, symbols_in
 from shapecheck_rules.branches import truth_of
-from shapecheck_rules.loop_state import LoopState, body_inputs
+from shapecheck_rules.loop_state import LoopState, counter_at, first_condition, later_condition
 from shapecheck_rules.stacking import common_item, stack, steady_item
 
 UNLIMITED = 2**31 - 1  # exporters write the greatest int32 or int64 as the trip count of a while loop
@@ -115,7 +115,8 @@ def _turn_by_turn(
     while more := s.decide(all_of([going_on, limit is None or len(turns) < limit])):
         if not isinstance(trips, int) and (len(turns) == most or not s.afford_turns(body, 1)):
             return None
-        inputs = body_inputs(body, len(turns), [x.fact for x in state])
+        condition = later_condition(turns[-1]) if turns else first_condition(body)
+        inputs = [counter_at(body, len(turns)), condition, *[x.fact for x in state]]
         turns.append(turn := s.subgraph(body, inputs, sources=[None, None, *state], turn=True))
         if turn.fails:
             return turns

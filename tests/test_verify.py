@@ -98,7 +98,7 @@ INSIDE = {
     "flag": f"(float[n,m] x, bool c) => (y) {{ y = If (c) {BRANCHES} }}",
     "rate": f"(float[n,m] x, int64 sr) => (y) <int64 k = {{16000}}> {{ c = Equal (sr, k)  y = If (c) {BRANCHES} }}",
     "calls": "(float[n,m] x) => (y) { y = local.Twice (x) }" + FUNCTIONS,
-    "branch in a call": "(float[n,m] x, bool k) => (y) { y = local.Pick (k, x) }" + FUNCTIONS,
+    "branch in a call": "(float[n,m] x, bool k) => (y) { y, other = local.Pick (k, x) }" + FUNCTIONS,
     "growing": """(float[n,m] x, int64 k) => (y) { y = Loop (k, , x) <body = b (int64 i, bool c, float[] s)
         => (bool d, float[] u) { d = Identity (c)  t = Relu (s)  u = Concat <axis = 0> (t, x)  size = Shape (u) }> }""",
     "doubling": """(float[n,m] x, int64 k) => (y) { y = Loop (k, , x) <body = b (int64 i, bool c, float[] s)
@@ -228,3 +228,17 @@ def test_external_weights_stay_in_their_file_even_behind_links(tmp_path):
     (blobs / "b2").unlink()
     with pytest.raises(ShapecheckError, match="is missing"):
         verify(check(snapshot / "model.onnx").typed)
+
+
+@pytest.mark.parametrize("turns", ["3", "1000000"])
+def test_the_condition_of_a_loop_takes_the_rank_that_its_body_gives(turns):
+    text = f"""(float[n] x) => (y) <int64 most = {{{turns}}}, bool go = {{1}}, int64[1] limit = {{2}}> {{
+        y = Loop (most, go, x) <body = b (int64 i, bool c, s) => (c2, s2) {{
+            before = Not (c)
+            c2 = Less (i, limit)
+            s2 = Neg (s)
+        }}>
+    }}"""
+    result = verify(check(parse(text)).typed)
+    assert not result.wrong
+    assert list(result.unresolved) == ["before"]

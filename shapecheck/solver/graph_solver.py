@@ -197,10 +197,10 @@ class GraphSolver:
         """Visit the neighbours of changed tensors, and nodes whose symbols have narrowed, until nothing changes."""
         queue, visits = list[int](), Counter[int]()
         queued = set[int]()
-        while True:
+        while not self.failed:  # a graph with an error never runs, so there is nothing more to learn
             woken = [] if queue or self.changed else self._woken()
             for index in [*woken, *[i for name in self.changed for i in self.graph.neighbours(name)]]:
-                if index not in queued and index not in self.failed:
+                if index not in queued:
                     queued.add(index)
                     heapq.heappush(queue, index)
             self.changed.clear()
