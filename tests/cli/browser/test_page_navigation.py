@@ -55,6 +55,13 @@ def test_a_filter_limits_the_table_and_not_what_can_be_followed(visit, model):
     follow(page, "producer", "x")
 
 
+def test_an_undefined_tensor_is_named_and_leads_nowhere(visit, model):
+    page = visit(model('g (float[n] x) => (y) { y = Sum(x, length, "0") }'))
+    page.click(".outputs .link")
+    assert page.locator("dialog .producer .link").all_inner_texts() == ["x"]
+    assert page.inner_text("dialog .producer").count("undefined") == 2
+
+
 def test_back_keeps_the_search_the_sizes_and_the_table_in_step(visit, model):
     page = visit(model("unet"))
 
@@ -122,7 +129,7 @@ def test_keys_open_follow_and_close_a_tensor(visit, model):
     assert not page.is_visible("dialog") and page.evaluate("document.activeElement.innerText") == "joined"
 
 
-@pytest.mark.parametrize("address", ["tensor=1.999", "tensor=7.0", "tensor=x", "model=9", "page1=-3&sizes1=(a_b)"])
+@pytest.mark.parametrize("address", ["tensor=1.999", "tensor=7.0", "tensor=x", "model=9", "page1=-3&sizes1=a_b"])
 def test_a_stale_address_still_gives_the_page(visit, model, address):
     page = visit(model("unet"))
     page.goto(f"{page.url}#{address}")

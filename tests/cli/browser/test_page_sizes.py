@@ -83,7 +83,7 @@ def test_what_is_no_size_gives_no_numbers(visit, model):
 def test_a_proviso_is_safe_only_up_to_its_limit(visit, model):
     page = visit(model(LOOKUP))
     assert verdict(page).startswith("Accepted") and texts(page, ".provided .state") == ["safe"]
-    assert verdict(page, seq=5).startswith("Only for some data") and texts(page, ".provided .state") == ["not safe"]
+    assert verdict(page, seq=5).startswith("Some data may fail") and texts(page, ".provided .state") == ["not safe"]
 
 
 def test_a_flag_chooses_the_branch(visit, model):
@@ -115,3 +115,17 @@ def test_a_size_that_the_data_decides_stays_a_name_and_is_supposed_for_the_cost(
     )
     verdict(page, nonzero=9)
     assert marked(page) == ["nonzero"] and not page.is_visible(".peak")
+
+
+def test_two_sizes_at_fault_are_mended_one_at_a_time(visit, model):
+    page = visit(model("unet"))
+    verdict(page, height=30, width=41)
+    assert texts(page, ".offers button") == ["height = 28", "height = 32", "width = 40", "width = 44"]
+    page.click("text=width = 40")
+    assert marked(page) == ["height"]
+
+
+def test_sizes_that_must_be_equal_follow_the_first(visit, model):
+    joins = "ab = Concat<axis = 1>(a, b)  cd = Concat<axis = 1>(c, d)  y = Concat<axis = 1>(ab, cd)"
+    page = visit(model(f"g (float[p, 1] a, float[q, 1] b, float[r, 1] c, float[s, 1] d) => (y) {{ {joins} }}"))
+    assert verdict(page, p=5).startswith("Accepted") and texts(page, ".inputs .now") == ["float32[5, 1]"] * 4

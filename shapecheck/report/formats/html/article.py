@@ -76,8 +76,9 @@ def _card(diagnostic: Diagnostic, level: str, drawing: Element | None) -> Elemen
         for o in diagnostic.operands
     ]
     source = place and place.node.source
-    if drawing is not None and level != "error":
-        drawing = tag("details", tag("summary", "The nodes around it"), drawing)
+    explanation = tag("p.muted", *_prose(code.explanation)) if code else None
+    if level != "error" and (code or drawing is not None):  # a warning should not push the sizes out of sight
+        drawing, explanation = None, tag("details", tag("summary", "More about it"), explanation, drawing)
     return tag(
         f"div.diagnostic.{level}",
         tag("h3", tag(f"span.badge.{level}", level), tag("code", diagnostic.code), tag("span.muted", str(place or ""))),
@@ -86,7 +87,7 @@ def _card(diagnostic: Diagnostic, level: str, drawing: Element | None) -> Elemen
         tag("table.facts", *operands) if operands else None,
         tag("p", tag("b", "Source: "), tag("code", source)) if source else None,
         *[tag("p", tag("b", "Note: "), *_prose(note)) for note in diagnostic.notes],
-        tag("p.muted", *_prose(code.explanation)) if code else None,
+        explanation,
     )
 
 

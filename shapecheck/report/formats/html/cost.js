@@ -47,7 +47,9 @@ class Cost {
     markFields(this.fields, (field) => trial.hasShapes && isFaulty(field));
     this.figure.hidden = true;
     if (!trial.hasShapes) return fill(this.totals, sizesCaption(trial));
-    if (this.fields.some(isFaulty)) return fill(this.totals, "No data gives the sizes that are marked.");
+    if (this.fields.some(isFaulty)) {
+      return fill(this.totals, "Change the sizes that are marked: these inputs or the assumptions rule them out.");
+    }
     if (!valueOf(nonempty)) return fill(this.totals, "Cannot tell the cost of an empty input.");
     this.profile = live.map(valueOf);
     const [most, count] = [valueOf(peak), valueOf(work)];

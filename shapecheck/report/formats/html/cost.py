@@ -13,14 +13,9 @@ from shapecheck.symbolic import all_of
 
 
 def contents(cost: Cost, fields: Fields) -> list[Element]:
-    groups: list[tuple[str, list[str]]] = []
-    for label, amount in costs.totals(cost, with_example=False):
-        if label:
-            groups.append((label, []))
-        groups[-1][1].append(amount)
     rows = [
-        tag("tr", tag("th", label), tag("td", foldable("span", "; ".join(amounts), "The whole formula")))
-        for label, amounts in groups
+        tag("tr", tag("th", label), tag("td", foldable("span", amount, "A long formula")))
+        for label, amount in costs.totals(cost, with_example=False)
     ]
     guesses = fields.of_guesses({symbol: node.name for symbol, node in cost.turns.items()})
     lead = tag("p", "The cost also rests on sizes that the inputs' shapes do not give. Suppose that they are:")

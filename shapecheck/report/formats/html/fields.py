@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from xml.etree.ElementTree import Element
 
 from shapecheck.analysis.meanings import meaning
@@ -11,7 +12,7 @@ from shapecheck.contract.samples import input_conditions, input_symbols
 from shapecheck.graph import dtypes
 from shapecheck.report.formats.html.formulas import Formulas
 from shapecheck.report.formats.html.markup import tag
-from shapecheck.symbolic import Condition, Dim, Evaluator, Kind, Symbol, symbols_of
+from shapecheck.symbolic import Condition, Dim, Evaluator, Expr, Kind, Symbol, substitute, symbols_of
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.symbolic.expr import terms_of
 from shapecheck.symbolic.search import find_sizes
@@ -99,16 +100,22 @@ class Fields:
 
 
 def _followers(conditions: Iterable[Condition]) -> dict[Symbol, Dim]:
-    """The sizes that an equation makes a sum of others. Each comes after those that it is made of."""
+    """The sizes that equations make sums of the others."""
     found: dict[Symbol, Dim] = {}
-    taken: set[Symbol] = set()
-    for gap in [condition.args[0] for condition in conditions if isinstance(condition, Zero)]:
-        for symbol in sorted(gap.symbols - taken, key=lambda symbol: -symbol.serial):
-            sign = gap.terms.get((symbol,), 0)
-            formula = symbol - sign * gap
-            is_sum = symbol not in symbols_of(formula) and min(terms_of(formula).values(), default=0) >= 0
-            if symbol.is_input and abs(sign) == 1 and is_sum:
-                found[symbol] = formula
-                taken |= gap.symbols
-                break
+    for condition in conditions:
+        with suppress(ZeroDivisionError):
+            equation = substitute(condition, found)
+            if isinstance(equation, Zero) and (follower := _as_sum(equation.args[0])):
+                found = {symbol: substitute(formula, follower) for symbol, formula in found.items()} | follower
     return found
+
+
+def _as_sum(gap: Expr) -> dict[Symbol, Dim] | None:
+    """`gap == 0`, solved for the latest size that this makes a sum."""
+    for symbol in sorted(gap.symbols, key=lambda symbol: -symbol.serial):
+        sign = gap.terms.get((symbol,), 0)
+        formula = symbol - sign * gap
+        is_sum = symbol not in symbols_of(formula) and min(terms_of(formula).values(), default=0) >= 0
+        if symbol.is_input and abs(sign) == 1 and is_sum:
+            return {symbol: formula}
+    return None

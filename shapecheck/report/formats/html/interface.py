@@ -41,7 +41,7 @@ def tables(catalogue: Catalogue, formulas: Formulas) -> Iterator[Element]:
         ("Provided", "the data has to meet these", list(map(rows.proviso, provisos))),
         (
             "Unchecked",
-            "the sizes decide these, but no formula says how",
+            "the model may need more than the formulas say",
             [rows.condition("unchecked", u.enough, "", *rows.reason(u.demand)) for u in listed.unchecked if typed.runs],
         ),
         ("Supports", "", [tag("tr", tag("td", tag("code", a)), tag("td", b)) for a, b in conditions.supports(typed)]),
@@ -89,9 +89,10 @@ def _stated(typed: TypedModel) -> list[Condition]:
 
 
 def _meanings(typed: TypedModel) -> list[Element]:
+    origins = typed.symbols.origins
     facts = [type_only(typed.graph.facts.get(name, NOTHING)) for name in typed.outputs]
     symbols = symbols_in((*facts, *[requirement.formula for requirement in typed.conditions.requirements]))
-    computed = sorted([x for x in symbols if typed.symbols.origins[x].place], key=lambda symbol: symbol.serial)
+    computed = sorted([x for x in symbols if not x.is_input and origins[x].place], key=lambda symbol: symbol.serial)
     return [tag("tr", tag("td", tag("code", x.name)), tag("td", meaning(typed, x))) for x in computed]
 
 

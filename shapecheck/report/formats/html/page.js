@@ -9,7 +9,7 @@ let state = readAddress();
 
 function change(changes, { isStep = false } = {}) {
   for (const [key, value] of Object.entries(changes)) {
-    if (value === "") state.delete(key);
+    if (value === null) state.delete(key);
     else state.set(key, value);
   }
   if (isStep) history.pushState(null, "", `#${state}`); // first, so that Back finds the old place
@@ -28,10 +28,10 @@ class Model {
     this.start = this.typed();
     const { search, previous, next } = this.tensors;
     article.addEventListener("input", ({ target }) => {
-      if (target === search) change({ [`search${number}`]: search.value, [`page${number}`]: "" });
+      if (target === search) change({ [`search${number}`]: search.value || null, [`page${number}`]: null });
       if (!target.dataset.symbol) return;
       this.drawn = null; // an empty field and one with no number in it read alike
-      change({ [`sizes${number}`]: this.typed() === this.start ? "" : `(${this.typed()})` });
+      change({ [`sizes${number}`]: this.typed() === this.start ? null : this.typed() });
     });
     previous.addEventListener("click", () => change({ [`page${number}`]: this.tensors.pageAfter(-1) }));
     next.addEventListener("click", () => change({ [`page${number}`]: this.tensors.pageAfter(1) }));
@@ -42,7 +42,7 @@ class Model {
   }
 
   draw() {
-    const sizes = state.get(`sizes${this.number}`)?.slice(1, -1) ?? this.start;
+    const sizes = state.get(`sizes${this.number}`) ?? this.start;
     if (sizes !== this.drawn) {
       if (sizes !== this.typed()) this.fields.forEach((field, index) => (field.value = sizes.split("_")[index] ?? ""));
       const trial = this.sizes.update();
@@ -80,7 +80,7 @@ function draw() {
   title.focus();
 }
 
-const closeTensor = () => change({ tensor: "" }, { isStep: true });
+const closeTensor = () => change({ tensor: null }, { isStep: true });
 
 function reveal(number, { scroll }) {
   const details = articleOf(number)?.firstChild;

@@ -150,7 +150,7 @@ class Sizes {
   accepted(trial, failing) {
     if (failing.some((row) => row.dataset.kind === "provided")) {
       const lead = "These sizes meet the requirements, but are past those at which all data is safe.";
-      return { tone: "warning", words: tag("p", tag("b", "Only for some data. "), lead) };
+      return { tone: "warning", words: tag("p", tag("b", "Some data may fail. "), lead) };
     }
     const hasOpen = this.rows.some((row) => row.querySelector(".chip.muted"));
     const lead = `These sizes meet the requirements${hasOpen ? ". The data has to meet those marked below" : ""}.`;
@@ -169,8 +169,14 @@ class Sizes {
     const symbol = symbolOf(field);
     const now = trial.valueOf(symbol);
     const [low, high] = field.min ? [BigInt(field.min), BigInt(field.max)] : [0n, 1n];
-    const works = (size) =>
-      low <= size && size <= high && new Trial(this, new Map(trial.typed).set(symbol, size)).hasShapes;
+    const own = this.data.sizes.required.filter(({ formula }) => this.fieldsIn([formula]).includes(field));
+    const isAtFault = ({ holds }) => own.some(({ formula }) => holds(formula) === false);
+    const works = (size) => {
+      const other = low <= size && size <= high && new Trial(this, new Map(trial.typed).set(symbol, size));
+      // Another field may still be at fault, and gets offers of its own.
+      const isProgress = other.outcome === "refused" && isAtFault(trial) && !isAtFault(other);
+      return other.hasShapes || isProgress;
+    };
     if (trial.typed.get(symbol) === undefined) return [];
     const found = [-1n, 1n].flatMap((sign) => {
       for (let step = 1n; step <= NEIGHBOURS; step++) if (works(now + sign * step)) return [now + sign * step];

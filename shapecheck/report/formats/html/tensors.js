@@ -11,7 +11,7 @@ function connect(data) {
   });
   data.nodes = data.nodes.map(([op, name, home, reads, makes]) => {
     const node = { op, name, graph: data.graphs[home], reads, makes };
-    for (const number of new Set(reads)) data.tensors[number]?.readers.push(node);
+    for (const number of new Set(reads)) if (typeof number === "number") data.tensors[number].readers.push(node);
     for (const number of makes) data.tensors[number].maker = node;
     return node;
   });
