@@ -68,7 +68,10 @@ def test_the_measure_finds_text_that_is_cut(visit, wordy):
     assert any(fault.startswith("cut: float32[") for fault in page.evaluate(FAULTS))
 
 
-@pytest.mark.parametrize(("height", "node", "shapes"), [(31, "skip_1", ["1, 4, 31, 32", "1, 4, 32, 32"])])
+@pytest.mark.parametrize(
+    ("height", "node", "shapes"),
+    [(31, "skip_1", ["1, 4, 31, 32", "1, 4, 32, 32"]), (30, "skip_2", ["1, 8, 15, 16", "1, 8, 16, 16"])],
+)
 def test_the_drawing_of_a_refused_size_shows_the_clash(visit, model, height, node, shapes):
     page = visit(model("unet"), "--shape", f"image=1,3,{height},32")
     assert page.inner_text(".drawing .focus") == f"Concat {node}"

@@ -55,11 +55,11 @@ def test_a_filter_limits_the_table_and_not_what_can_be_followed(visit, model):
     follow(page, "producer", "x")
 
 
-def test_an_undefined_tensor_is_named_and_leads_nowhere(visit, model):
+def test_an_undefined_tensor_is_not_taken_for_an_input(visit, model):
     page = visit(model('g (float[n] x) => (y) { y = Sum(x, length, "0") }'))
     page.click(".outputs .link")
-    assert page.locator("dialog .producer .link").all_inner_texts() == ["x"]
-    assert page.inner_text("dialog .producer").count("undefined") == 2
+    follow(page, "producer", "0")
+    assert page.inner_text("dialog .producer") == "Nothing defines it."
 
 
 def test_back_keeps_the_search_the_sizes_and_the_table_in_step(visit, model):

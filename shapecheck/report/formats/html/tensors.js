@@ -28,7 +28,8 @@ function sizesCaption(trial) {
   return captions[trial.outcome];
 }
 
-const kindOf = (tensor) => tensor.maker?.op ?? (tensor.isWeight ? "weight" : "input");
+const kindOf = ({ maker, isWeight, graph, number }) =>
+  maker?.op ?? (isWeight ? "weight" : graph.inputs.includes(number) ? "input" : "undefined");
 const placeOf = (node) => (node.graph.path ? `${node.graph.path} > ${node.name}` : node.name);
 
 class Tensors {
@@ -130,11 +131,11 @@ class Tensors {
       type.filter((part) => typeof part === "number"),
     );
     const meanings = symbols.sort((a, b) => a - b).map((symbol) => this.data.meanings[symbol]);
-    const origin = tensor.isWeight
-      ? "It is a weight."
-      : holder
-        ? "It is an input of the body of:"
-        : "It is an input of the model.";
+    const origin = {
+      weight: "It is a weight.",
+      input: holder ? "It is an input of the body of:" : "It is an input of the model.",
+      undefined: "Nothing defines it.",
+    }[kindOf(tensor)];
     const isOutput = graph.outputs.includes(number);
     return [
       tag("p.whole", this.typeOf(tensor, { whole: true })),
@@ -154,7 +155,7 @@ class Tensors {
       tag(
         "div.producer",
         maker ? this.nodeView(maker, { reads: true }) : tag("p", origin),
-        holder && !maker && !tensor.isWeight && this.nodeView(holder, { reads: true }),
+        holder && !maker && kindOf(tensor) === "input" && this.nodeView(holder, { reads: true }),
       ),
       tag("h3", "Read by"),
       tag(

@@ -82,6 +82,7 @@ class Catalogue:
                     "holder": holders[path[:-1], path[-1][0]] if path else None,
                     "guard": self._formulas.add(graph.guard),
                     "guardText": "" if graph.guard is True else to_text(graph.guard),
+                    "inputs": [visible[name] for name in graph.inputs if name in visible],
                     "outputs": [visible[name] for name in graph.outputs if name in visible],
                 }
             )
