@@ -116,11 +116,13 @@ def _visit(s: Solver, *, is_first: bool) -> tuple[int, ...]:
         moving.carry(s, moved)
     result: tuple[int, ...] = ()
     is_resolved = True
+    # Past an error, symbols for what is unknown would only keep like layers from being looked up.
+    is_aftermath = bool(host.failed) and not host.path
     for tensor in s.outputs:
-        fact = conclude(s, tensor, final)
+        fact = conclude(s, tensor, final and not is_aftermath)
         result += (number := shared.intern(fact),)
         is_resolved = is_resolved and (shared.resolved[number] or not tensor.name)
-    if not (final and is_resolved):
+    if not (final and is_resolved) and not is_aftermath:
         host.unfinished.add(s.index)
         s.is_pure, s.has_lost = False, True
     if s.has_lost and (still_open := [c for c in s.undecided if s.scope.constraints.decide(c) is None]):
