@@ -1,6 +1,7 @@
 """The page's markup. What it does in a browser is in browser/."""
 
 import re
+import shlex
 from html.parser import HTMLParser
 
 import pytest
@@ -60,3 +61,9 @@ def test_drawing_inside_a_branch_and_with_many_inputs(command, model):
 def test_a_model_that_cannot_run_has_no_fields(command, model):
     assert 'type="number"' not in command(model("broken"), "--format", "html").out
     assert command(model("unet"), "--dim", "batch=2", "--format", "html").out.count('type="number"') == 2
+
+
+def test_the_hint_for_an_unknown_type_works_when_pasted(command, model):
+    page = command(model("unknown"), "--format", "html").out
+    explained = command(*shlex.split(re.search("<code>shapecheck (explain .*?)</code>", page)[1]))
+    assert explained.status == 0 and "acme.Odd" in explained.out

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
@@ -15,7 +14,7 @@ from shapecheck.report.formats.html import cost, interface, tensors
 from shapecheck.report.formats.html.drawing import Drawings
 from shapecheck.report.formats.html.fields import Fields
 from shapecheck.report.formats.html.formulas import Formulas
-from shapecheck.report.formats.html.markup import data_block, tag
+from shapecheck.report.formats.html.markup import data_block, prose, tag
 from shapecheck.report.formats.outcome import Outcome
 from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
@@ -40,7 +39,12 @@ def sections(outcome: Outcome, typed: TypedModel, view: View) -> Iterator[Elemen
         if counted:
             data["cost"] = cost.data(counted, fields, formulas)
             cost_section = tag("section.cost", tag("h2", "Cost and live memory"), *cost.contents(counted, fields))
-    sizes = tag("section.sizes", tag("h2", "Sizes and conditions"), *form, *interface.tables(catalogue, formulas))
+    sizes = tag(
+        "section.sizes",
+        tag("h2", "Sizes and conditions"),
+        *form,
+        *interface.tables(catalogue, formulas, outcome.commands),
+    )
     diagnostics = _diagnostics(outcome, Drawings(catalogue))
     yield from [section for section in (diagnostics, sizes, cost_section, tensors.section()) if section is not None]
     described = {x: index for x, index in formulas.symbols.items() if x in typed.symbols.origins}
@@ -76,7 +80,7 @@ def _card(diagnostic: Diagnostic, level: str, drawing: Element | None) -> Elemen
         for o in diagnostic.operands
     ]
     source = place and place.node.source
-    explanation = tag("p.muted", *_prose(code.explanation)) if code else None
+    explanation = tag("p.muted", *prose(code.explanation)) if code else None
     if level != "error" and (code or drawing is not None):  # a warning should not push the sizes out of sight
         drawing, explanation = None, tag("details", tag("summary", "More about it"), explanation, drawing)
     return tag(
@@ -86,11 +90,6 @@ def _card(diagnostic: Diagnostic, level: str, drawing: Element | None) -> Elemen
         drawing,
         tag("table.facts", *operands) if operands else None,
         tag("p", tag("b", "Source: "), tag("code", source)) if source else None,
-        *[tag("p", tag("b", "Note: "), *_prose(note)) for note in diagnostic.notes],
+        *[tag("p", tag("b", "Note: "), *prose(note)) for note in diagnostic.notes],
         explanation,
     )
-
-
-def _prose(words: str) -> list[Element | str]:
-    """What stands between backticks is code."""
-    return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", words))]

@@ -9,8 +9,9 @@ from shapecheck.analysis.meanings import meaning
 from shapecheck.contract.binding import Bindings
 from shapecheck.report.formats import conditions
 from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.hints import Commands
 from shapecheck.report.formats.html.formulas import Formulas
-from shapecheck.report.formats.html.markup import Child, foldable, link, tag
+from shapecheck.report.formats.html.markup import Child, foldable, link, prose, tag
 from shapecheck.report.formats.html.tensors import Catalogue
 from shapecheck.symbolic import Condition, Truth, to_text
 from shapecheck.typed.conditions import Demand, Proviso
@@ -22,7 +23,7 @@ _NAMES_UNFOLDED = 8
 _UNRESOLVED_SHOWN = 5
 
 
-def tables(catalogue: Catalogue, formulas: Formulas) -> Iterator[Element]:
+def tables(catalogue: Catalogue, formulas: Formulas, commands: Commands) -> Iterator[Element]:
     typed, rows = catalogue.typed, _Rows(catalogue, formulas)
     listed = typed.conditions
     required = {requirement.condition for requirement in listed.requirements}
@@ -32,7 +33,7 @@ def tables(catalogue: Catalogue, formulas: Formulas) -> Iterator[Element]:
         ("Inputs", "", rows.tensors(typed.inputs)),
         ("Outputs", "", rows.tensors(typed.outputs)),
         ("Where", "", _meanings(typed)),
-        ("Unknown", "tensors whose type is not fully known", rows.unresolved()),
+        ("Unknown", "tensors whose type is not fully known", rows.unresolved(commands)),
         (
             "Requires",
             "the model fails without these",
@@ -122,7 +123,7 @@ class _Rows:
             links[2:] = [tag("details", tag("summary", f"and {len(links) - 2:,} more"), *links[2:])]
         return tag("tr", tag("td.names", *links), tag("td", tag("code.type", text), now))
 
-    def unresolved(self) -> list[Element]:
+    def unresolved(self, commands: Commands) -> list[Element]:
         """After an error, it goes without saying."""
         names = self._typed.unresolved if self._typed.runs else []
         if not names:
@@ -130,7 +131,7 @@ class _Rows:
         tensors = {name: self._typed.locate(name) for name in names[:_UNRESOLVED_SHOWN]}
         links = [link(name, self._catalogue.visible(x.path)[x.name]) for name, x in tensors.items()]
         others = f"and {len(names) - len(links):,} more" * (len(names) > len(links))
-        hint = tag("td", tag("code", "shapecheck explain MODEL TENSOR"), " says why")
+        hint = tag("td", *prose(commands.explain(printable(names[0]))), " says why")
         return [tag("tr", tag("td.names", *links, others), hint)]
 
     def reason(self, demand: Demand) -> Iterable[Child]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from xml.etree.ElementTree import Element, tostring
 
 from shapecheck.report.formats.escaping import printable
@@ -37,6 +38,11 @@ def foldable(selector: str, text: str, summary: str) -> Element:
     """A text that would push the rest out of sight opens on demand."""
     element = tag(selector, text)
     return element if len(text) <= _LONG else tag("details", tag("summary", summary), element)
+
+
+def prose(words: str) -> list[Element | str]:
+    """What stands between backticks is code."""
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", words))]
 
 
 def headings(*labels: str) -> Element:
