@@ -73,7 +73,8 @@ def conv_transpose(
 
 def _spread(s: Solver, size: Size, window: Window, extra: int, wanted: int | None) -> Size:
     """A transposed convolution's output size on one axis."""
-    s.require(size >= 1, "an input that is not empty")
+    if wanted is not None or extra:  # otherwise an empty input gives the bias alone
+        s.require(size >= 1, "an input that is not empty")
     full = (size - 1) * window.stride + window.reach + extra
     if wanted is not None:
         result: Size = wanted

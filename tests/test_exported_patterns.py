@@ -1,5 +1,6 @@
 """Small graphs in the shape that exporters and their mutants take."""
 
+import numpy as np
 import pytest
 from text_models import conditions, parse, zeros
 
@@ -77,3 +78,25 @@ def test_an_end_that_is_nearly_the_greatest_integer_is_open(end):
     assert f"n <= {end}" in map(str, report.assumptions)
     assert report.preflight({"x": (end + 1,)})["y"].shape == (end,)
     assert_verified(report)
+
+
+def test_a_position_table_has_its_limit_through_the_wrapping_of_negative_indices():
+    text = """(float[n] x) => (y) <float[4] table = {0, 0, 0, 0}, int64 zero = {0}, int64 one = {1}, int64 four = {4},
+                                   float nought = {0}> {
+        count = Size (x)  i = Range (zero, count, one)  f = Cast <to = 1> (i)
+        negative = Less (f, nought)  other = Not (negative)
+        a = Cast <to = 7> (negative)  b = Cast <to = 7> (other)
+        wrapped = Add (i, four)  p = Mul (a, wrapped)  q = Mul (i, b)  at = Add (p, q)
+        y = Gather (table, at)
+    }"""
+    assert check(parse(text), supports={"n": (1, 4)}).ok
+    assert not check(parse(text), supports={"n": (1, 5)}).ok
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+def test_a_transposed_convolution_of_nothing_gives_its_bias(backend):
+    text = """(float[1,1,n] x) => (y) <float[1,1,4] w = {1, 1, 1, 1}, float[1] b = {3}> {
+        y = ConvTranspose <strides = [2]> (x, w, b) }"""
+    assert check(parse(text), dims={"n": 0}).ok
+    (y,) = check(parse(text)).compile(backend).run({"x": np.zeros((1, 1, 0), np.float32)}).values()
+    assert y.tolist() == [[[3, 3]]]

@@ -11,6 +11,7 @@ from math import inf, prod
 from shapecheck.solver import Extent, Solver, Tensor, dtypes, extent_rule
 from shapecheck.solver.extents import BOTH, HIGH, LOW, NEITHER, End, is_open, numeric, pick, union
 from shapecheck.symbolic import Expr, floats, symbols_of
+from shapecheck.typed.symbols import Cause
 from shapecheck_rules import scalars
 
 _OPERATORS: dict[str, Callable[[End, End], End]] = {"+": operator.add, "*": operator.mul, "/": operator.truediv}
@@ -263,6 +264,27 @@ def cast(s: Solver, x: Tensor, like: Tensor | None = None) -> Extent | None:
         elif not is_open(end):
             ends[side] = scalars.to_integer(s, end, "trunc")
     return _result(s, ends[LOW], ends[HIGH], (attained[LOW], attained[HIGH]))
+
+
+@extent_rule(*_BELOW, *_ABOVE)
+def comparison(s: Solver, a: Tensor, b: Tensor) -> Extent | None:
+    """One that holds everywhere or nowhere, as where Keras wraps the negative indices of a Range that has none."""
+    if Cause.RUN in (s.cause(a), s.cause(b)):
+        return None
+    lesser, greater = (s.extent(x) for x in ((a, b) if s.op_type in _BELOW else (b, a)))
+    below = operator.lt if (_BELOW | _ABOVE)[s.op_type] else operator.le
+    may_be_nan = a.dtype in dtypes.FLOATS  # which makes any comparison false
+    if may_be_nan and not (lesser.is_bounded and greater.is_bounded):
+        return None
+    if not may_be_nan and below(numeric(s, lesser.high, HIGH), numeric(s, greater.low, LOW)):
+        return Extent(1, 1, BOTH)
+    return None if below(numeric(s, lesser.low, LOW), numeric(s, greater.high, HIGH)) else Extent(0, 0, BOTH)
+
+
+@extent_rule("Not")
+def negation(s: Solver, x: Tensor) -> Extent | None:
+    found = s.extent(x)
+    return Extent(1 - found.low, 1 - found.low, BOTH) if found.is_point else None
 
 
 @extent_rule("Where")
