@@ -6,16 +6,20 @@ Types hold only in runs that succeed. By them a Reshape may change nothing, thou
 from __future__ import annotations
 
 import enum
+from collections import Counter
 from collections.abc import Mapping
 
 import attrs
 
 from shapecheck.graph import Node
-from shapecheck.symbolic import Symbol, negate
+from shapecheck.symbolic import Condition, Constraints, Symbol, negate
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import Fact, symbols_in
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
+
+_SHORT = 30  # symbols and operations of a condition that is worth a proof by cases
+_TRIES = 150  # in a search for sizes that the result takes and the model does not
 
 
 class Keep(enum.IntEnum):
@@ -24,7 +28,8 @@ class Keep(enum.IntEnum):
     NOTHING = 0
     NODE = 1
     SIZES = 2  # and what is known of the arithmetic that gives it its sizes is not used
-    EVERYTHING = 3  # with all that leads up to it, so that it is sure to fail wherever it did
+    NEARBY = 6  # and so for the nodes before it, each a step less
+    EVERYTHING = 7  # with all that leads up to it, so that it is sure to fail wherever it did
 
 
 def always_kept(typed: TypedModel) -> dict[Node, Keep]:
@@ -42,14 +47,23 @@ def keeping_more(typed: TypedModel, kept: Mapping[Node, Keep], result: TypedMode
     more = dict(kept)
     for requirement in typed.conditions.required:
         condition, place = requirement.formula, requirement.place
-        if not place or condition.symbols - comparable or condition in held or known.entails(condition):
+        if not place or condition.symbols - comparable or condition in held:
             continue
-        level = kept.get(place.node, Keep.NOTHING)
+        if (level := kept.get(place.node, Keep.NOTHING)) is Keep.EVERYTHING or _follows(known, condition):
+            continue
         if level < Keep.SIZES:
             more[place.node] = max(more.get(place.node, level), Keep.SIZES)
-        elif level is Keep.SIZES and find_sizes([*on_inputs, negate(condition)], {}, default=1) is not None:
+        elif find_sizes([*on_inputs, negate(condition)], default=1, budget=_TRIES) is None:
+            continue  # the node is there, and only the proof is missing
+        elif level < Keep.NEARBY:
+            more[place.node] = max(more[place.node], Keep.NEARBY)
+        else:
             more |= dict.fromkeys(place.nodes, Keep.EVERYTHING)
     return more
+
+
+def _follows(known: Constraints, condition: Condition) -> bool:
+    return known.entails(condition) if condition.size <= _SHORT else known.decide(condition) is True
 
 
 def _input_symbols(typed: TypedModel) -> frozenset[Symbol]:
@@ -57,33 +71,35 @@ def _input_symbols(typed: TypedModel) -> frozenset[Symbol]:
 
 
 def with_kept_nodes(typed: TypedModel, kept: Mapping[Node, Keep]) -> TypedModel:
-    return attrs.evolve(typed, graph=_marked(typed.graph, kept, Keep.NOTHING, {})) if kept else typed
+    return attrs.evolve(typed, graph=_marked(typed.graph, kept, Keep.NOTHING, Counter())) if kept else typed
 
 
-def _marked(graph: TypedGraph, kept: Mapping[Node, Keep], least: Keep, outer: dict[str, Keep]) -> TypedGraph:
+def _marked(graph: TypedGraph, kept: Mapping[Node, Keep], of_outputs: int, outer: Counter[str]) -> TypedGraph:
     """Adds to `outer` how much is to be kept of what leads up to each tensor that the graph captures."""
     fixed, facts = _same_in_every_run(graph), dict(graph.facts)
-    wanted: dict[str, Keep] = {}
+    wanted = Counter(dict.fromkeys(graph.facts if of_outputs == Keep.EVERYTHING else graph.outputs, of_outputs))
     nodes: list[TypedNode] = []
     for node in reversed(list(graph.nodes)):
-        level = own = kept.get(node.source, Keep.NOTHING)
-        for name in filter(None, node.outputs):
-            inherited = max(least, wanted.get(name, Keep.NOTHING))
-            if inherited and name not in fixed and (inherited is Keep.EVERYTHING or _has_values(graph, name)):
-                level = max(level, inherited)
+        own = kept.get(node.source, Keep.NOTHING)
+        level = max([own, *[_for_maker(graph, x, wanted[x]) for x in node.outputs if x in wanted and x not in fixed]])
         if node.bodies:
-            inside = level if level is Keep.EVERYTHING else Keep.NOTHING
-            bodies = {key: _marked(body, kept, inside, wanted) for key, body in node.bodies.items()}
+            bodies = {key: _marked(body, kept, level, wanted) for key, body in node.bodies.items()}
             holds_some = any([inner.must_run for body in bodies.values() for inner in body.nodes])
             node = attrs.evolve(node, bodies=bodies, must_run=holds_some)
-        if level >= Keep.SIZES:
-            for name in filter(None, node.inputs):
-                wanted[name] = max(level, wanted.get(name, level))
-                if name not in fixed and _has_values(graph, name):
-                    facts[name] = _without_values(graph, name)
-        nodes.append(attrs.evolve(node, must_run=True) if own or level is Keep.EVERYTHING else node)
-    outer |= {name: max(wanted[name], outer.get(name, Keep.NOTHING)) for name in graph.captures if name in wanted}
+            level = level if level == Keep.EVERYTHING else own  # a decided branch may still be taken
+        for name in filter(None, node.inputs) if level >= Keep.SIZES else ():
+            wanted[name] = max(wanted[name], level if level in (Keep.SIZES, Keep.EVERYTHING) else level - 1)
+            if name not in fixed and _has_values(graph, name):
+                facts[name] = _without_values(graph, name)
+        nodes.append(attrs.evolve(node, must_run=True) if own or level > Keep.SIZES else node)
+    outer |= Counter({name: wanted[name] for name in graph.captures})
     return attrs.evolve(graph, nodes=tuple(reversed(nodes)), facts=facts)
+
+
+def _for_maker(graph: TypedGraph, name: str, wanted: int) -> int:
+    if wanted != Keep.EVERYTHING and _has_values(graph, name):
+        return min(wanted, Keep.SIZES)
+    return wanted if wanted > Keep.SIZES else Keep.NOTHING
 
 
 def _same_in_every_run(graph: TypedGraph) -> set[str]:

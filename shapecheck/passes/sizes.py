@@ -38,23 +38,19 @@ class _Sweep:
         quantizers = [node for node in graph.nodes if is_quantizer(node)]
         self._quantized = {(x.outputs if x.op.endswith("DequantizeLinear") else x.inputs)[0] for x in quantizers}
         self._unvisited = iter(graph.nodes)
-        for name in (*graph.inputs, *graph.captures):
-            self._take_note(name)
+        self._unnoted = [*graph.inputs, *graph.captures]  # a node's results are no source for it or for its bodies
 
     def visit(self, node: TypedNode) -> Outcome:
         edit = self._edit
-        for skipped in iter(self._unvisited.__next__, edit.old_node):
-            if skipped.must_run and not skipped.bodies:
-                for name in filter(None, skipped.outputs):
-                    self._take_note(name)
-        key = key_of(edit.fact(node.outputs[0])) if len(node.outputs) == 1 and not node.bodies else None
-        if key:
-            self.planner.offer(key, node)
-            return self.planner.in_place_of(node, key) if edit.old_node.outputs[0] in self._wanted else None
-        outcome = None if node.bodies else self._with_chosen_inputs(node)
-        for name in filter(None, edit.old_node.outputs):
+        skipped = iter(self._unvisited.__next__, edit.old_node)
+        for name in filter(None, [*self._unnoted, *[name for earlier in skipped for name in earlier.outputs]]):
             self._take_note(name)
-        return outcome
+        key = key_of(edit.fact(node.outputs[0])) if len(node.outputs) == 1 and not node.bodies else None
+        self._unnoted = [] if key else [*edit.old_node.outputs]
+        if not key:
+            return None if node.bodies else self._with_chosen_inputs(node)
+        self.planner.offer(key, node)
+        return self.planner.in_place_of(node, key) if edit.old_node.outputs[0] in self._wanted else None
 
     def _take_note(self, old: str) -> None:
         name = self._edit.new_name(old)
@@ -92,8 +88,9 @@ def _other_targets(edit: Editor, node: TypedNode, target: Sequence[Dim]) -> Iter
         stated = [size for size in target if size != -1]
     if node.attributes.get("allowzero") and not all([edit.is_at_least(size, 1) for size in stated]):
         return
-    yield copying
     formulas = [axis for axis, size in enumerate(copying) if not isinstance(size, int)]
+    if len(formulas) != 1 or -1 in target:  # ONNX Runtime turns a lone formula into -1, which fails beside a copied 0
+        yield copying
     if -1 not in target and all([edit.is_at_least(copying[axis], 0) for axis in formulas]):
         shape = edit.shape(node.outputs[0])
         for axis in formulas:
