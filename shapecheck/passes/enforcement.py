@@ -36,7 +36,17 @@ def always_kept(typed: TypedModel) -> dict[Node, Keep]:
     """The nodes whose conditions are not in the inputs' symbols, so that we could not look for them in a result."""
     listed, comparable = typed.conditions, _input_symbols(typed)
     kept = {doubt.place.node: Keep.NODE for doubt in (*listed.provisos, *listed.unchecked) if doubt.place}
-    return kept | {r.place.node: Keep.SIZES for r in listed.required if r.place and r.formula.symbols - comparable}
+    for place in [r.place for r in listed.required if r.place and r.formula.symbols - comparable]:
+        graph = typed.graph_at(place)
+        is_closed = graph is None or not graph.completes  # then the condition has decided the If around it
+        kept |= dict.fromkeys(place.nodes if is_closed else [place.node], Keep.SIZES)
+    return kept
+
+
+def every_condition_kept(typed: TypedModel) -> dict[Node, Keep]:
+    listed = typed.conditions
+    places = [condition.place for condition in (*listed.required, *listed.provisos, *listed.unchecked)]
+    return {node: Keep.EVERYTHING for place in places if place for node in place.nodes}
 
 
 def keeping_more(typed: TypedModel, kept: Mapping[Node, Keep], result: TypedModel) -> dict[Node, Keep]:

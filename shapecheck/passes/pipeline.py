@@ -18,6 +18,7 @@ from shapecheck.passes.folding import fold
 from shapecheck.passes.fusion import fuse
 from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
 from shapecheck.passes.merging import merge_neighbours
+from shapecheck.passes.projections import join_products, split_late
 from shapecheck.passes.pruning import drop_output_copies, prune
 from shapecheck.passes.reshapes import merge_reshapes
 from shapecheck.passes.sharing import share
@@ -60,6 +61,7 @@ class Pass:
     requires: State = State.ANY
     ensures: State = State.ANY
     spoils: State = State.ANY
+    is_last: bool = False  # it would be in the way of another round
 
 
 PIPELINE = (
@@ -80,7 +82,11 @@ PIPELINE = (
     Pass(prune, Target.ALL, ensures=State.PRUNED),
     Pass(merge_neighbours, Target.ONNX, requires=State.SHARED | State.PRUNED, spoils=State.PRUNED),
     Pass(prune, Target.ONNX, ensures=State.PRUNED),
-    Pass(drop_output_copies, Target.ONNX, requires=State.PRUNED),
+    Pass(join_products, Target.ONNX, requires=State.PRUNED, spoils=State.PRUNED, is_last=True),
+    Pass(prune, Target.ONNX, ensures=State.PRUNED, is_last=True),
+    Pass(split_late, Target.ONNX, requires=State.PRUNED, spoils=State.PRUNED, is_last=True),
+    Pass(prune, Target.ONNX, ensures=State.PRUNED, is_last=True),
+    Pass(drop_output_copies, Target.ONNX, requires=State.PRUNED, is_last=True),
     Pass(absorb_epilogues, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(join_projections, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(align_operands, Target.NUMPY, requires=State.FUSED | State.PRUNED),
@@ -104,14 +110,18 @@ def state_after(passes: Iterable[Pass]) -> State:
 def optimized(typed: TypedModel, target: Target, on_step: Callable[[], object] = lambda: None) -> TypedModel:
     """The model must run. For ONNX, where one pass makes work for another, they are repeated while that pays."""
     state_after(passes := passes_for(target))
-    for _ in range(_MAX_ROUNDS if target is Target.ONNX else 1):
-        before = typed
-        for listed in passes:
-            typed = listed.run(typed)
+
+    def after(model: TypedModel, *, is_last: bool) -> TypedModel:
+        for listed in [listed for listed in passes if listed.is_last == is_last]:
+            model = listed.run(model)
             on_step()
-        if target is Target.ONNX and _node_count(typed) >= _node_count(before):
+        return model
+
+    for _ in range(_MAX_ROUNDS if target is Target.ONNX else 1):
+        before, typed = typed, after(typed, is_last=False)
+        if _node_count(typed) >= _node_count(before):
             break
-    return typed
+    return after(typed, is_last=True)
 
 
 def _node_count(typed: TypedModel) -> int:

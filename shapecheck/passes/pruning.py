@@ -50,7 +50,15 @@ def drop_output_copies(typed: TypedModel) -> TypedModel:
     def rule(edit: Editor, node: TypedNode) -> Outcome:
         if edit.outer or copies.keys().isdisjoint(node.outputs):
             return None
-        return edit.rename(node, [copies[name].outputs[0] if name in copies else name for name in node.outputs])
+        renamed = edit.rename(node, [copies[name].outputs[0] if name in copies else name for name in node.outputs])
+        return attrs.evolve(renamed, must_run=makers[node.outputs].must_run)
 
-    rest = attrs.evolve(graph, nodes=tuple([node for node in graph.nodes if node not in dropped]))
+    # No rule is shown a node that must run, though it may well have another name.
+    makers = {node.outputs: node for node in graph.nodes if not copies.keys().isdisjoint(node.outputs)}
+    nodes = [
+        attrs.evolve(node, must_run=False) if node.outputs in makers else node
+        for node in graph.nodes
+        if node not in dropped
+    ]
+    rest = attrs.evolve(graph, nodes=tuple(nodes))
     return rewrite(attrs.evolve(typed, graph=rest), rule) if copies else typed

@@ -42,7 +42,7 @@ def _merged(edit: Editor, node: TypedNode) -> Outcome:
         source = run[length - 1].inputs[0]
         if length == 1 and (node.op != "Reshape" or edit.is_constant(node.inputs[1])):
             break
-        inferred = [_inferred_axis(edit, member) for member in run[:length]]
+        inferred = [inferred_axis(edit, member) for member in run[:length]]
         if (target := constant_target(edit, edit.shape(source) or (), shape, inferred)) is not None:
             return replaced(node, edit.standard("Reshape"), [source, edit.add_integers(target, "shape")])
         if squeezed := _as_squeeze(edit, node, source, shape):
@@ -69,7 +69,7 @@ def _target(scope: Scope, reshape: TypedNode) -> Shape | None:
     return scope.integers(reshape.inputs[1]) or (fact.value if isinstance(fact, Fact) else None)
 
 
-def _inferred_axis(scope: Scope, node: TypedNode) -> int | None:
+def inferred_axis(scope: Scope, node: TypedNode) -> int | None:
     target = _target(scope, node) if node.op == "Reshape" else None
     return target.index(-1) if target and -1 in target else None
 

@@ -13,7 +13,7 @@ from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, writing
 from shapecheck.graph.model import all_nodes
 from shapecheck.graph.operations import canonical_domain, text
-from shapecheck.passes.enforcement import always_kept, keeping_more, with_kept_nodes
+from shapecheck.passes.enforcement import always_kept, every_condition_kept, keeping_more, with_kept_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import with_given_values
 from shapecheck.passes.inlining import inline_portable_calls
@@ -35,10 +35,16 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     kept, start = always_kept(general), with_given_values(inline_portable_calls(general))
     while True:
         result = _checked(typed, exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step)))
-        more = keeping_more(general, kept, without_assumptions(_without_declared_shapes(result)))
+        if result.runs:
+            more = keeping_more(general, kept, without_assumptions(_without_declared_shapes(result)))
+        else:  # what holds only where a condition is met has been used before the node that tests it
+            more = kept | every_condition_kept(general)
         if more == kept:
-            return result
+            break
         kept = more
+    if not result.runs:
+        raise ShapecheckError(f"cannot simplify this model: the result has an error: {result.errors[0].message}")
+    return result
 
 
 def operator_counts(model: Model) -> Counter[str]:
@@ -68,11 +74,7 @@ def _checked(typed: TypedModel, proto: ModelProto) -> TypedModel:
         declared = {value.name: value for value in (*original.value_info, *original.output)}
         for value in (*proto.graph.value_info, *proto.graph.output):
             value.CopyFrom(declared[value.name])
-    result = _solved(typed, proto)
-    if not result.runs:
-        cause = result.errors[0].message
-        raise ShapecheckError(f"a fault in shapecheck, please report it: the simplified model has an error: {cause}")
-    return result
+    return _solved(typed, proto)
 
 
 def _solved(typed: TypedModel, proto: ModelProto) -> TypedModel:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -69,7 +70,9 @@ def slices_as_split() -> Rule:
         group = siblings(edit).pop(old.inputs[0], [])
         for axis, size in enumerate(shape or ()) if len(group) > 1 else ():
             if isinstance(size, int) and (tiles := _tiles(edit, group, axis, size)):
-                parts.update(zip([(edit, tile) for tile in tiles], _split(edit, node.inputs[0], axis, tiles)))
+                parts.update(
+                    zip([(edit, tile) for tile in tiles], add_split(edit, node.inputs[0], axis, [*tiles.values()]))
+                )
                 break
         return [parts[edit, old]] if (edit, old) in parts else None
 
@@ -90,9 +93,9 @@ def _tiles(edit: Editor, group: list[TypedNode], axis: int, size: int) -> dict[T
     return tiles if reached == size and len(tiles) > 1 else None
 
 
-def _split(edit: Editor, x: str, axis: int, tiles: dict[TypedNode, int]) -> list[str]:
-    shape, lengths = edit.shape(x) or (), tuple(tiles.values())
+def add_split(edit: Editor, x: str, axis: int, lengths: Sequence[int]) -> list[str]:
+    shape = edit.shape(x) or ()
     facts = [Fact(edit.dtype(x), (*shape[:axis], length, *shape[axis + 1 :])) for length in lengths]
     if edit.opset < _FIRST_WITH_SPLIT_AS_INPUT:
-        return edit.add_with_outputs(edit.standard("Split", axis=axis, split=lengths), [x], facts)
+        return edit.add_with_outputs(edit.standard("Split", axis=axis, split=tuple(lengths)), [x], facts)
     return edit.add_with_outputs(edit.standard("Split", axis=axis), [x, edit.add_integers(lengths, "split")], facts)

@@ -54,11 +54,15 @@ def is_quantizer(node: TypedNode) -> bool:
     return node.operation.op_type in _QUANTIZERS
 
 
+def is_replaceable(edit: Editor, name: str) -> bool:
+    """Whether it is a constant, and another like it can be stored for one reader."""
+    if not edit.is_constant(name) or not _is_affordable(edit, name):
+        return False
+    return edit.is_read_once(name) or edit.constant(name, SMALL_WEIGHT) is not None
+
+
 def replaceable(edit: Editor, name: str) -> Array | None:
-    """A constant's elements, if another like it can be stored for one reader."""
-    if edit.is_constant(name) and _is_affordable(edit, name):
-        return edit.constant(name, None if edit.is_read_once(name) else SMALL_WEIGHT)
-    return None
+    return edit.constant(name) if is_replaceable(edit, name) else None
 
 
 def _bytes(scope: Scope, name: str) -> float:
