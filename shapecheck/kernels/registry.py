@@ -34,8 +34,8 @@ ML = "ai.onnx.ml"
 CONTROL_FLOW = frozenset(("", op_type) for op_type in ("If", "Loop", "Scan", "SequenceMap"))
 
 _FAMILIES = {
-    "": "activation attention casting convolution creation elementwise indexing linear loss movement normalization "
-    "ordering pooling quantization random recurrent reduction resize sampling scatter sequence signal text",
+    "": "elementwise casting movement creation indexing reduction ordering scatter activation attention convolution "
+    "linear loss normalization pooling quantization random recurrent resize sampling sequence signal text",
     MICROSOFT: "microsoft.attention microsoft.fused microsoft.normalization microsoft.quantized microsoft.text",
     ML: "ml.features ml.maps ml.trees ml.vector_machines",
 }
@@ -166,13 +166,11 @@ def kernel(
 
 def find(domain: str, op_type: str, version: int) -> Kernel | None:
     """The kernel for an operator in a model that imports this version of its domain."""
-    _load(domain)
-    return next((kernel for kernel in _kernels.get((domain, op_type), ()) if kernel.since <= version), None)
+    return next((kernel for kernel in _versions(domain, op_type) if kernel.since <= version), None)
 
 
 def has_kernel(domain: str, op_type: str) -> bool:
-    _load(domain)
-    return (domain, op_type) in _kernels
+    return bool(_versions(domain, op_type))
 
 
 def without_absent_tail(inputs: Sequence[Any]) -> list[Any]:
@@ -182,7 +180,11 @@ def without_absent_tail(inputs: Sequence[Any]) -> list[Any]:
     return present
 
 
-@functools.cache
-def _load(domain: str) -> None:
+@functools.lru_cache(1024)
+def _versions(domain: str, op_type: str) -> Sequence[Kernel]:
+    """A check that folds a few constants imports only the first families. All versions of an operator are in one."""
     for family in _FAMILIES.get(domain, "").split():
-        importlib.import_module(f"shapecheck.kernels.{family}")
+        module = importlib.import_module(f"shapecheck.kernels.{family}")
+        if any([found.function.__module__ == module.__name__ for found in _kernels.get((domain, op_type), ())]):
+            break
+    return _kernels.get((domain, op_type), ())

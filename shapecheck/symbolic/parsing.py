@@ -34,6 +34,8 @@ _COMPARISONS |= {ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge
 _NEVER_VALID = re.compile(r"""["'\\\0]|\b[0-9][\w.]*?(?:if|else|or|and|in|is|not)""")  # Python would warn of these
 _parsing = threading.Lock()  # CPython 3.11 keeps one recursion counter for all parses
 
+_NOT_WORD = re.compile(r"\W+")
+
 Resolve = Callable[[str], Symbol]
 T = TypeVar("T")
 
@@ -44,7 +46,7 @@ class FormulaError(ValueError):
 
 def identifier(label: str) -> str:
     """How a dim name is spelt inside a formula."""
-    name = re.sub(r"\W+", "_", label)
+    name = _NOT_WORD.sub("_", label)
     if not name.isascii():  # Python reads identifiers in this form
         name = "".join([c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", name)])
     if keyword.iskeyword(name) or name in FUNCTION_NAMES or name == "__debug__":
