@@ -77,8 +77,8 @@ def _result(s: Solver, low: End, high: End, attained: tuple[bool, bool]) -> Exte
         return Extent(low, high, (at_low, at_high))
     least, most = dtypes.integer_range(dtype) if dtype in dtypes.INTEGERS else (0, 1)
     if dtype in dtypes.INDICES:
-        sized = [end for end in (low, high) if not is_open(end) and _is_bounded_by_sizes(s, end)]
-        fits = all([scalars.fit_integer(s, end, dtype) == end for end in sized])
+        held = [end for end in (low, high) if not is_open(end) and (low == high or _is_bounded_by_sizes(s, end))]
+        fits = all([scalars.fit_integer(s, end, dtype) == end for end in held])
         return Extent(low, high, attained) if fits else Extent()
     is_held = not is_open(low) and not is_open(high) and s.decide(low >= least) and s.decide(high <= most)
     return Extent(low, high, attained) if is_held else Extent(least, most)

@@ -35,7 +35,7 @@ from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause, Origin
 
 _USUAL = Mode()
-_SMALL_SIZE = 256
+_SMALL_SIZES = (*range(2, 17), 256)  # several, since a limit on a remainder fails at only some
 
 
 @attrs.frozen
@@ -163,7 +163,7 @@ class _Attempt:
         if error is None or error.code.stage is not codes.Stage.RUN:
             return Assuming.NOTHING
         suspects = Assuming.NONZERO if scope.shaky else Assuming.NOTHING
-        overflows = any([is_broken_at(limit, _SMALL_SIZE) for limit in scope.limits])
+        overflows = any([is_broken_at(limit, size) for limit in scope.limits for size in _SMALL_SIZES])
         return suspects | Assuming.NO_OVERFLOW if overflows else suspects
 
     @property

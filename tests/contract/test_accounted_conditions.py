@@ -361,3 +361,20 @@ def test_an_element_that_is_added_after_a_loop_is_held_to_the_others():
       every = SequenceInsert (copies, last)  y = ConcatFromSequence <axis = 0, new_axis = 1> (every)
     }}""")
     assert [n for n in range(1, 5) if check(model, dims={"n": n}).ok] == [3]
+
+
+def test_an_error_does_not_rest_on_a_remainder_that_overflows_at_some_small_sizes():
+    model = parse("""(float[n] x) => (y) <int64 seven = {7}, int64 vast = {3000000000000000000}> {
+      count = Size (x)  rest = Mod (count, seven)  scaled = Mul (rest, vast)  back = Div (scaled, vast)
+      lost = Sub (rest, back)  y = Div (seven, lost)
+    }""")
+    assert check(model).ok and check(model, dims={"n": 5}).ok and not check(model, dims={"n": 2}).ok
+
+
+def test_a_number_from_the_data_that_surely_overflows_decides_no_branch():
+    model = parse("""(float[n] x, float f) => (y) <float ten = {10}, int32 vast = {700000000}, int32 zero = {0}> {
+      positive = Abs (f)  raised = Add (positive, ten)  whole = Cast <to = 6> (raised)  wrapped = Mul (whole, vast)
+      c = Greater (wrapped, zero)
+      y = If (c) <then_branch = a () => (p) { p = Neg (x) }, else_branch = b () => (q) { q = Concat <axis = 0> (x, x) }>
+    }""")
+    assert str(check(model).types["y"]) != "float32[n]"
