@@ -59,9 +59,36 @@ UNET_WEIGHTS = {
     "w_head": (1, 8, 1, 1),
 }
 
+# A layer as tracing leaves it: the batch fixed at 1, sizes computed by nodes, and the normalization spelt out.
+TRACED = """
+traced (float[1, seq, 16] x) => (float[1, 4, seq, 4] heads)
+    <int64 one = {1}, int64[1] first = {0}, int64[1] last = {-1}, int64[1] batch = {1}, int64[2] split = {4, 4},
+     float two = {2}, float epsilon = {0.00001}>
+{
+    [mean] mean = ReduceMean(x, last)
+    [centre] centred = Sub(x, mean)
+    [square] squares = Pow(centred, two)
+    [variance] variance = ReduceMean(squares, last)
+    [guard] guarded = Add(variance, epsilon)
+    [deviation] deviation = Sqrt(guarded)
+    [normalize] normal = Div(centred, deviation)
+    [scale] scaled = Mul(normal, gain)
+    [shift] shifted = Add(scaled, bias)
+    [project] projected = MatMul(shifted, w_heads)
+    [measure] sizes = Shape(projected)
+    [count_tokens] length = Gather(sizes, one)
+    [list_length] lengths = Unsqueeze(length, first)
+    [join_sizes] target = Concat<axis = 0>(batch, lengths, split)
+    [split_heads] by_token = Reshape(projected, target)
+    [move_heads] heads = Transpose<perm = [0, 2, 1, 3]>(by_token)
+}
+"""
+TRACED_WEIGHTS = {"gain": (16,), "bias": (16,), "w_heads": (16, 16)}
+
 MODELS = {
     "encoder.onnx": (ENCODER, ENCODER_WEIGHTS),
     "broken.onnx": (ENCODER, ENCODER_WEIGHTS | {"w_down": (48, 16)}),
+    "traced.onnx": (TRACED, TRACED_WEIGHTS),
     "unet.onnx": (UNET, UNET_WEIGHTS),
 }
 

@@ -7,7 +7,9 @@
 - Other blocks are not run. `sh` is for commands that install, download or take long.
 """
 
+import ast
 import doctest
+import inspect
 import os
 import re
 import runpy
@@ -76,6 +78,28 @@ def test_readme_lists_every_page_and_gives_the_command_that_ci_runs():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
     assert f"\n{(ROOT / '.ci/run').read_text().splitlines()[-1]}\n" in readme
+
+
+def members(kind):
+    """The methods and attributes of a class, with those that only its constructor sets."""
+    return {*vars(kind), *re.findall(r"self\.(\w+)(?=[\w., ]*[:=])", inspect.getsource(kind.__init__))}
+
+
+def test_rule_guide_covers_what_the_built_in_rules_use_and_nothing_that_is_gone():
+    from shapecheck.solver import Solver, Tensor, Trial
+
+    guide = (ROOT / "docs/rules.md").read_text("utf-8").partition("## The API")[2]
+    nodes = [node for file in (ROOT / "rules").rglob("*.py") for node in ast.walk(ast.parse(file.read_text("utf-8")))]
+    parameters = [node for node in nodes if isinstance(node, ast.arg) and node.annotation]
+    assert {node.arg for node in parameters if ast.unparse(node.annotation) == "Solver"} == {"s"}
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    on_solver = {node.attr for node in attributes if ast.unparse(node.value) in ("s", "self.s")}
+    on_others = {node.attr for node in attributes if ast.unparse(node.value) not in ("s", "self.s")}
+    assert "require" in on_solver
+    for name, kind, used in ("s", Solver, on_solver), ("x", Tensor, on_others), ("trial", Trial, on_others):
+        described = set(re.findall(rf"\b{name}\.(\w+)", guide))
+        assert (used & members(kind)) - described == set()
+        assert described - members(kind) == set()
 
 
 def test_example_models_are_what_their_script_makes():
