@@ -1,4 +1,4 @@
-"""How time and memory grow with a model's nodes and weights, and over many checks in one process."""
+"""How time and memory grow with a model's nodes, weights and formulas, and over many checks in one process."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from growth import GROWING
 from onnx import TensorProto, helper, numpy_helper
 from peers import best, measure, print_header, print_row
 
@@ -73,6 +74,20 @@ def report(label: str, path: Path) -> None:
     print_row(label, *([f"{found.ms:,.1f}", f"{found.mb:,.1f}"] if found else ["fails"] * 2))
 
 
+def report_growth(path: Path) -> None:
+    print_header("Grown tenfold", "from", "ms", "then ms", "ratio")
+    for grow, extent in GROWING.items():
+        found = []
+        for model in grow(extent), grow(10 * extent):
+            onnx.save(model, path)
+            found.append(best([measure("shapecheck", path) for _ in range(3)]))
+        small, large = found
+        times = (
+            [f"{small.ms:,.1f}", f"{large.ms:,.1f}", f"{large.ms / small.ms:.1f}x"] if small and large else ["fails"]
+        )
+        print_row(grow.__name__, extent, *times)
+
+
 def main() -> None:
     print_header("Model", "ms", "MB")
     with tempfile.TemporaryDirectory() as folder:
@@ -85,6 +100,7 @@ def main() -> None:
             write_weighted(path, width, external=external)
             size = f"{4 * width * width * LAYERS / 1e9:.1f} GB" if width > 4 else "tiny"
             report(f"{3 * LAYERS} nodes, {size} {'external' if external else 'inline'} weights", path)
+        report_growth(path)
     print_header("Different models checked in one process", "MB held")
     tracemalloc.start()
     for number in range(1, 10_001):

@@ -8,6 +8,7 @@ import numpy as np
 
 from shapecheck.solver import Solver, Tensor, Unknown, rule
 from shapecheck.symbolic import all_of, any_of, ceil_divide, eq, minimum
+from shapecheck.symbolic.expr import total_of
 from shapecheck_rules import spans
 from shapecheck_rules.creation import listed_sizes, sizes_from
 from shapecheck_rules.elements import is_stored
@@ -60,7 +61,7 @@ def add_up(s: Solver, parts: list[Any], total: Any) -> None:
         s.require(rest >= 0, "parts that fit in {}", total)
         s.equal(missing[0], rest)
     else:
-        s.equal(total, sum(parts), "totals")
+        s.equal(total, sum(parts) if missing else total_of(parts), "totals")
 
 
 @rule("Concat")

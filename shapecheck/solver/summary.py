@@ -86,10 +86,15 @@ def _is_nonzero(condition: Condition) -> bool:
     return len(condition.symbols) == 1 and (min(condition.symbols, key=id) >= 1) is condition
 
 
+def _is_about_remainders(condition: Truth) -> bool:
+    return isinstance(condition, conditions.Zero) and len(condition.symbols) == 1 and len(condition.args[0].atoms) > 1
+
+
 def _beyond(listed: list[Condition], held: list[Truth]) -> list[Condition]:
     """What these conditions add to those that are held already."""
     if not listed:
         return []
+    held = [c for c in held if not _is_about_remainders(c)]  # they bound no size, and are slow to reason with
     holding, simpler = Constraints(held), list[Condition]()
     so_far = holding.fork()
     for condition in listed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter, itemgetter
@@ -265,6 +265,15 @@ def polynomial(terms: Terms) -> Dim:
     result.terms = {monomial: coefficient for _, coefficient, monomial in ordered}
     result.size, result.symbols, result.order = size, symbols, (size, "+", [entry[:2] for entry in ordered])
     return intern(key, result)
+
+
+def total_of(parts: Iterable[Dim]) -> Dim:
+    """Their sum, put in normal form once and not after each part."""
+    total: Terms = {}
+    for part in parts:
+        for monomial, coefficient in terms_of(part).items():
+            total[monomial] = total.get(monomial, 0) + coefficient
+    return polynomial(total)
 
 
 @lru_cache(CACHE_SIZE)

@@ -184,6 +184,9 @@ class Prover:
                 ours, theirs = x.terms[shared], part.terms[shared]
                 limit, side = (low, 1) if ours * theirs > 0 else (high, -1)
                 if isinstance(limit, int):
+                    self._steps -= 1
+                    if self._steps < 0:
+                        return False
                     slack = (part - limit) * side * abs(ours)
                     if self._prove(x * abs(theirs) - slack, depth - 2):
                         return True
