@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import resource
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from pathlib import Path
 from peers import print_header, print_row
 from speed import fetch
 
+import shapecheck
+import shapecheck_rules
 from shapecheck.graph import Model
 from shapecheck.passes.simplification import operator_counts
 
@@ -40,6 +43,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="runs of each tool; the best counts")
     parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
     arguments = parser.parse_args()
+    for package in shapecheck, shapecheck_rules:  # as pip does for an installed package, such as onnxsim
+        compileall.compile_dir(package.__path__[0], quiet=1)
     print_header("", "nodes", "shapecheck", "onnxsim", "shapecheck, s", "onnxsim, s", "lead")
     for name, path in ({path.stem: path for path in arguments.models} or fetch()).items():
         with tempfile.TemporaryDirectory() as folder:

@@ -13,11 +13,13 @@ import attrs
 
 from shapecheck.graph import Node
 from shapecheck.symbolic import Condition, Constraints, Symbol, negate
+from shapecheck.symbolic.conditions import Zero
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import Fact, symbols_in
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
 
+_MANY_NODES = 2000
 _SHORT = 30  # symbols and operations of a condition that is worth a proof by cases
 _TRIES = 150  # in a search for sizes that the result takes and the model does not
 
@@ -36,6 +38,9 @@ def always_kept(typed: TypedModel) -> dict[Node, Keep]:
     """The nodes whose conditions are not in the inputs' symbols, so that we could not look for them in a result."""
     listed, comparable = typed.conditions, _input_symbols(typed)
     kept = {doubt.place.node: Keep.NODE for doubt in (*listed.provisos, *listed.unchecked) if doubt.place}
+    if len(typed.graph.nodes) > _MANY_NODES:  # these are the likeliest to be lost, and a second attempt is slow
+        equations = [r.place.node for r in listed.required if r.place and isinstance(r.formula, Zero)]
+        kept |= {node: Keep.SIZES for node in equations if node.operation.op_type == "Reshape"}
     for place in [r.place for r in listed.required if r.place and r.formula.symbols - comparable]:
         graph = typed.graph_at(place)
         is_closed = graph is None or not graph.completes  # then the condition has decided the If around it
@@ -91,6 +96,9 @@ def _marked(graph: TypedGraph, kept: Mapping[Node, Keep], of_outputs: int, outer
     nodes: list[TypedNode] = []
     for node in reversed(list(graph.nodes)):
         own = kept.get(node.source, Keep.NOTHING)
+        if not own and not node.bodies and wanted.keys().isdisjoint(node.outputs):
+            nodes.append(node)
+            continue
         level = max([own, *[_for_maker(graph, x, wanted[x]) for x in node.outputs if x in wanted and x not in fixed]])
         if node.bodies:
             bodies = {key: _marked(body, kept, level, wanted) for key, body in node.bodies.items()}

@@ -68,11 +68,16 @@ def has_elements(fact: AnyFact) -> bool:
     return None not in fact.value and all([type(size) is int for size in fact.shape])
 
 
+def is_known(fact: AnyFact) -> bool:
+    """Whether those are all numbers."""
+    return isinstance(fact, Fact) and has_elements(fact) and is_plain(fact.value)
+
+
 def _known(scope: Scope, node: TypedNode) -> list[Array] | None:
     arrays = []
     for name in outputs_of(node):
         fact = scope.fact(name)
-        if not (isinstance(fact, Fact) and has_elements(fact) and is_plain(fact.value)):
+        if not (isinstance(fact, Fact) and is_known(fact)):
             return None
         arrays.append(np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape))  # type: ignore[arg-type]
     return arrays

@@ -30,6 +30,7 @@ from shapecheck.passes.weight_layout import align_operands, join_projections
 from shapecheck.typed.model import TypedModel
 
 _MAX_ROUNDS = 5
+_LEAST_GAIN = 0.02  # the share of the nodes that a round must remove to be followed by another
 
 
 class Target(enum.Flag):
@@ -119,7 +120,7 @@ def optimized(typed: TypedModel, target: Target, on_step: Callable[[], object] =
 
     for _ in range(_MAX_ROUNDS if target is Target.ONNX else 1):
         before, typed = typed, after(typed, is_last=False)
-        if _node_count(typed) >= _node_count(before):
+        if _node_count(typed) >= _node_count(before) * (1 - _LEAST_GAIN):
             break
     return after(typed, is_last=True)
 

@@ -17,16 +17,20 @@ from shapecheck.typed.graphs import TypedNode
 _TYPES = frozenset({dtypes.FLOAT, dtypes.FLOAT16})
 _SINCE = {"HardSwish": 14, "LayerNormalization": 17, "Gelu": 20, "RMSNormalization": 23, "Swish": 24}
 _FIRST_WITH_SOFTMAX_ON_ONE_AXIS = 13
-_SPELLINGS = {
-    "Div": [spellings.normalization, spellings.softmax],
-    "Mul": [spellings.gelu, spellings.swish, spellings.normalization],
-    "Sub": [spellings.softmax],
+_SPELLINGS = {  # each with the first opset in which it is worth looking for
+    "Div": [(spellings.normalization, _SINCE["LayerNormalization"]), (spellings.softmax, 1)],
+    "Mul": [
+        (spellings.gelu, _SINCE["Gelu"]),
+        (spellings.swish, _SINCE["Swish"]),
+        (spellings.normalization, _SINCE["LayerNormalization"]),
+    ],
+    "Sub": [(spellings.softmax, 1)],
 }
 
 
 def fuse_spelling(edit: Editor, node: TypedNode) -> Outcome:
-    for spelling in _SPELLINGS[node.op] if edit.dtype(node.outputs[0]) in _TYPES else ():
-        for fused in spelling(edit, node):
+    for spelling, since in _SPELLINGS[node.op] if edit.dtype(node.outputs[0]) in _TYPES else ():
+        for fused in spelling(edit, node) if edit.opset >= since else ():
             if standard := _in_opset(edit, fused):
                 return standard
     return None

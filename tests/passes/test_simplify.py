@@ -231,6 +231,11 @@ def test_folding_neither_inflates_the_file_nor_undoes_quantization():
     assert ops(simplified(model)) == "DequantizeLinear MatMul Expand"
 
 
+def test_a_large_constant_is_computed_on_the_way_to_a_small_one():
+    body = "e = Expand (0.5, [300, 300])  t = ReduceSum (e)  y = Add (x, t)"
+    assert ops(simplified(parsed(graph(TOKENS, body)))) == "Add"
+
+
 def test_a_stale_declaration_after_an_unknown_operator_is_not_relied_on():
     text = "g (float[n] x) => (int64[1] y) <float[7] t> { t = acme.Odd (x)  y = Shape (t) }"
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18, "acme": 1]>{text}')
