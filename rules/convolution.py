@@ -20,7 +20,7 @@ def _kernel_windows(s: Solver, weight: Sequence[Size]) -> list[Window]:
 
 
 def _groups(s: Solver) -> int:
-    group = s.attributes.get("group", 1)
+    group: int = s.attributes.get("group", 1)
     s.valid(group >= 1, "a group of 1 or more, not {}", group)
     return group
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Fact, Solver, Span, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.graph.weights import Weight
+from shapecheck.solver import Element, Fact, Size, Solver, Span, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr, ceil_divide, floats, maximum, ne, select, symbols_of
 from shapecheck_rules import scalars, spans
 from shapecheck_rules.elements import expect_scalar
@@ -12,7 +11,7 @@ from shapecheck_rules.elements import expect_scalar
 _LITERALS = {"value_float": dtypes.FLOAT, "value_int": dtypes.INT64, "value_string": dtypes.STRING}
 
 
-def listed_sizes(s: Solver, shape: Tensor) -> list[Any]:
+def listed_sizes(s: Solver, shape: Tensor) -> list[Size]:
     """The sizes that a tensor lists."""
     s.require(shape.rank <= 1, "a list of sizes, not {}", shape.shape, code=codes.RANK_MISMATCH)
     sizes = s.values(shape)
@@ -21,7 +20,7 @@ def listed_sizes(s: Solver, shape: Tensor) -> list[Any]:
     return sizes
 
 
-def sizes_from(s: Solver, shape: Tensor) -> list[Any]:
+def sizes_from(s: Solver, shape: Tensor) -> list[Size]:
     """The entries of a vector that has one for each axis of the output."""
     s.rank(shape, 1)
     if s.output.shape.known:
@@ -34,8 +33,8 @@ def constant(s: Solver) -> None:
     s.valid(len(s.attributes) == 1, "exactly one value attribute, not {}", len(s.attributes))
     ((name, value),) = s.attributes.items()
     if name in ("value", "sparse_value"):
-        s.output.dtype, shape, s.output.value, s.output.span = s.fact_of(value)
-        s.equal(s.output.shape, shape)
+        s.output.dtype, _, s.output.value, s.output.span = fact = s.fact_of(value)
+        s.equal(s.output.shape, Tensor("", fact).shape)
     else:
         s.dtype(s.output, _LITERALS[name.removesuffix("s")])
         s.equal(s.output.shape, [len(value)] if name.endswith("s") else [])
@@ -44,7 +43,7 @@ def constant(s: Solver) -> None:
 
 
 @rule("ConstantOfShape")
-def constant_of_shape(s: Solver, shape: Tensor, *, value: Any = None) -> None:
+def constant_of_shape(s: Solver, shape: Tensor, *, value: Weight | None = None) -> None:
     filler = Fact(dtypes.FLOAT, (1,), (0.0,)) if value is None else s.fact_of(value)
     s.valid(set(filler.shape or ()) <= {1}, "a value of one element, not {}", filler.shape)
     if filler.shape != (1,):
@@ -52,7 +51,7 @@ def constant_of_shape(s: Solver, shape: Tensor, *, value: Any = None) -> None:
     s.dtype(s.output, filler.dtype)
     s.equal(s.output.shape, sizes_from(s, shape))
     if filler.value and s.output.is_small:
-        s.output.value = filler.value * s.output.size
+        s.output.value = filler.value * s.output.concrete_size
     elif filler.value and filler.dtype == dtypes.INT64:
         s.output.span = Span(filler.value[0], filler.value[0], 0)
 
@@ -85,7 +84,7 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
             count = s.unknown_size("range_size")  # it reads better than such a formula
         s.equal(s.output.shape, [count])
         if start.dtype in dtypes.INTEGERS and s.output.is_small:
-            s.output.value = [first + step * position for position in range(s.output.size)]
+            s.output.value = [first + step * position for position in range(s.output.concrete_size)]
         elif start.dtype in dtypes.INTEGERS and isinstance(step, int):
             s.output.span = spans.make(first, first + step * (count - 1), step)
     elif all([isinstance(x, (int, float)) for x in (first, stop, step)]):
@@ -100,7 +99,7 @@ def range_(s: Solver, start: Tensor, limit: Tensor, delta: Tensor) -> None:
             s.equal(s.output.shape, [maximum(floats.ceil(floats.real("/", floats.real("-", end, begin), pace)), 0)])
 
 
-def whole_number(x: Any) -> Any:
+def whole_number(x: Element) -> Element:
     """A float that holds an integer, as that integer."""
     if isinstance(x, floats.Real) and (ratio := floats.as_ratio(x)) and ratio[1] == 1:
         return ratio[0]

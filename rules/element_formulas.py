@@ -8,12 +8,10 @@ from collections.abc import Callable
 from functools import reduce
 from typing import TypeAlias
 
-from shapecheck.solver import Solver, dtypes
+from shapecheck.solver import Element, Solver, dtypes
 from shapecheck.symbolic import Expr, Term, all_of, any_of, either, eq, floats, maximum, minimum, negate, select
-from shapecheck.symbolic.expr import Operand
 from shapecheck_rules import scalars
 
-Element: TypeAlias = Operand  # a number, a truth, or a formula for either
 Formula: TypeAlias = Callable[..., Element]
 
 MAX_EXPONENT = 4

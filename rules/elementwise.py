@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from shapecheck.solver import Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.solver import Element, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck.symbolic import any_of, eq, ne
 from shapecheck_rules import scalars, spans
-from shapecheck_rules.element_formulas import Element, chosen, element
+from shapecheck_rules.element_formulas import chosen, element
 
 SAME_SHAPE = """
     Acos Acosh Asin Asinh Atan Atanh BitwiseNot Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish IsInf IsNaN
@@ -20,14 +19,14 @@ SAME_SHAPE = """
 """
 
 
-def carry(s: Solver, function: Callable[..., Any], *tensors: Tensor) -> None:
+def carry(s: Solver, function: Callable[..., Element], *tensors: Tensor) -> None:
     """Give the output `function` of the inputs' elements, where those are known."""
     if all([x.has_value for x in tensors]) and s.output.is_small and all([x.value is not None for x in tensors]):
-        shape, count = s.output.shape[:], s.output.size
+        count = s.output.concrete_size
         columns = [
             x.value * (count // len(x.value))
             if x.value and len(x.value) in (1, count)
-            else np.broadcast_to(x.array, shape).ravel().tolist()
+            else np.broadcast_to(x.array, s.output.concrete_shape).ravel().tolist()
             for x in tensors
         ]
         s.output.value = [None if None in row else function(*row) for row in zip(*columns)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from shapecheck.solver import Pending, Solver, Tensor, rule
+from shapecheck.solver import Pending, Size, Solver, Tensor, rule
 
 
 @rule("Gather")
@@ -55,7 +55,7 @@ def _overwrite(s: Solver, data: Tensor, indices: Tensor, updates: Tensor) -> Non
         s.output.value = value
 
 
-def _slice_shape(s: Solver, data: Tensor, indices: Tensor, batch_dims: int) -> list[object]:
+def _slice_shape(s: Solver, data: Tensor, indices: Tensor, batch_dims: int) -> list[Size]:
     """The shape of what the index tuples on the last axis of `indices` select."""
     s.min_rank(indices, batch_dims + 1)
     depth = s.simplify(indices.shape[-1])

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from shapecheck.solver import Solver, Tensor, Unknown, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, rule
 from shapecheck.symbolic import all_of, any_of, ceil_divide, eq, minimum
 from shapecheck.symbolic.expr import total_of
 from shapecheck_rules import spans
@@ -32,7 +30,7 @@ def transpose(s: Solver, x: Tensor, *, perm: tuple[int, ...] | None = None) -> N
 def expand(s: Solver, x: Tensor, shape: Tensor) -> None:
     s.equal(s.output.shape, s.broadcast(x.shape, listed_sizes(s, shape)))
     if x.has_value and s.output.is_small:
-        s.output.value = np.broadcast_to(x.array, s.output.shape[:])
+        s.output.value = np.broadcast_to(x.array, s.output.concrete_shape)
     else:
         s.output.span = spans.rearranged(x, in_order=x.size == s.output.size)
 
@@ -53,7 +51,7 @@ def tile_one_axis(s: Solver, x: Tensor, tiles: Tensor, axis: Tensor) -> None:
         s.equal(s.output.shape, [dim * int(count) if i == along else dim for i, dim in enumerate(x.shape)])
 
 
-def add_up(s: Solver, parts: list[Any], total: Any) -> None:
+def add_up(s: Solver, parts: list[Size], total: Size) -> None:
     """The parts add up to the total; one unknown part follows from the rest."""
     missing = [part for part in parts if isinstance(part, Unknown)]
     if len(missing) == 1 and not isinstance(total, Unknown):
@@ -76,7 +74,7 @@ def concat(s: Solver, *parts: Tensor, axis: int = 1) -> None:
     if not output.is_small:
         return
     if rank == 1 and any([part.has_value for part in parts]) and all([part.is_small for part in parts]):
-        output.value = [element for part in parts for element in part.value or (None,) * part.size]
+        output.value = [element for part in parts for element in part.value or (None,) * part.concrete_size]
     elif all([part.has_value for part in parts]):
         output.value = np.concatenate([part.array for part in parts], axis)
 
@@ -128,7 +126,7 @@ def pad(
         s.equal(s.rank(pads, 1)[0], 2 * len(padded), "counts of pads")
     elif pads and pads.shape.known and not s.operation.domain and is_stored(pads):
         s.runtime_refuses("constant pads that are no vector", on_load=True)
-    amounts = s.values(pads) if pads else s.attributes.get("pads", s.attributes.get("paddings", ()))
+    amounts = s.values(pads) if pads else s.attributes.get("pads") or s.attributes.get("paddings", ())
     s.valid(len(amounts) == 2 * len(padded), "{} pads, not {}", 2 * len(padded), len(amounts))
     growth = {axis: (before, after) for axis, before, after in zip(padded, amounts, amounts[len(padded) :])}
     for axis, (size, result) in enumerate(zip(x.shape, s.output.shape)):
@@ -142,7 +140,7 @@ def pad(
         s.fold()
 
 
-def _require_source(s: Solver, mode: str, size: Any, before: Any, after: Any) -> None:
+def _require_source(s: Solver, mode: str, size: Size, before: Size, after: Size) -> None:
     """Padding copies what is left of an axis once negative pads have cropped it."""
     kept = size + minimum(before, 0) + minimum(after, 0)
     for amount in (before, after) if mode == "reflect" else ():

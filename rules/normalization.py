@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from shapecheck.solver import Size, Solver, Tensor, codes, dtypes, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.elements import require_share
 
 
-def _per_channel(s: Solver, shape: list[Size], *tensors: Tensor) -> None:
+def _per_channel(s: Solver, shape: Sequence[Size], *tensors: Tensor) -> None:
     for tensor in tensors:
         s.equal(tensor.shape, shape, "channels in its input and parameters")
 

@@ -46,7 +46,8 @@ def _words(s: Solver, codes: Size, word_type: int) -> Size:
     bits, radix, group = (s.attributes.get(name) for name in ("bits", "radix", "group_size"))
     if bits is not None:
         s.valid(1 <= bits <= 8 and radix is None and group is None, "bits from 1 to 8, without radix or group_size")
-        return ceil_divide(codes * bits, dtypes.bits(word_type))
+        words: Size = ceil_divide(codes * bits, dtypes.bits(word_type))
+        return words
     radix, group = radix or 0, group or 0
     s.valid(2 <= radix <= 256 and 1 <= group < 63 and radix**group < 2**63, "bits, or a radix and group_size in range")
     return ceil_divide(ceil_divide(codes, group) * (radix**group - 1).bit_length(), dtypes.bits(word_type))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from shapecheck.solver import Solver, Tensor, Unknown, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, rule
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
@@ -54,7 +54,7 @@ def recurrent(
             s.equal(tensor.shape, [directions, width], "sizes in B or P and its attributes")
     if lengths:
         s.equal(lengths.shape, [batch], "batch sizes")
-    state = [batch, directions, hidden] if layout else [directions, batch, hidden]
+    state: list[Size] = [batch, directions, hidden] if layout else [directions, batch, hidden]
     for tensor in filter(None, (initial_h, initial_c, *s.outputs[1:])):
         s.equal(tensor.shape, state, "sizes in its state and input")
     for y in s.outputs[:1]:

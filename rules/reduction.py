@@ -5,21 +5,20 @@ from __future__ import annotations
 from functools import reduce
 from itertools import accumulate
 from operator import add, mul
-from typing import Any
 
 import numpy as np
 
-from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Element, Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Expr, all_of
 from shapecheck_rules import scalars, spans
-from shapecheck_rules.element_formulas import Element, element
+from shapecheck_rules.element_formulas import element
 from shapecheck_rules.reshaping import axes_of
 
 _COMBINE = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
 _OTHERS = "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "ReduceSumSquare"
 
 
-def reduced(s: Solver, x: Tensor, axes: list[int], keepdims: int) -> list[Any]:
+def reduced(s: Solver, x: Tensor, axes: list[int], keepdims: int) -> list[Size]:
     """The shape of x without these axes, or with 1 on them."""
     keepdims = keepdims == 1  # ONNX Runtime takes any other number as 0
     if keepdims:
@@ -47,7 +46,7 @@ def reduce_(
         s.equal(s.output.shape, x.shape if noop_with_empty_axes else [1] * x.rank if keepdims == 1 else [])
     if x.has_value and s.op_type in _COMBINE and s.output.is_small and listed is not None and x.value:
         s.output.value = [_combined(s, x.dtype, row) for row in _rows(s, x, listed)]
-        if None in s.output.value:
+        if None in (s.output.value or ()):
             s.fold()
     elif x.span and s.op_type in ("ReduceMax", "ReduceMin") and s.output.size == 1 and s.simplify(x.size >= 1) is True:
         s.output.value = [x.span.high if s.op_type == "ReduceMax" else x.span.low]
@@ -57,10 +56,10 @@ def reduce_(
 
 def _rows(s: Solver, x: Tensor, axes: list[int]) -> list[list[Element]]:
     """The elements that go into each one of the output."""
-    if s.output.size == 1:
+    if (count := s.output.concrete_size) == 1:
         return [list(x.value or ())]
     gone = sorted({axis % x.rank for axis in axes})
-    rows: list[list[Element]] = np.moveaxis(x.array, gone, range(-len(gone), 0)).reshape(s.output.size, -1).tolist()
+    rows: list[list[Element]] = np.moveaxis(x.array, gone, range(-len(gone), 0)).reshape(count, -1).tolist()
     return rows
 
 
@@ -117,7 +116,7 @@ def top_k_by_attribute(s: Solver, x: Tensor, *, k: int, axis: int = -1) -> None:
     _top_k(s, x, k, axis)
 
 
-def _top_k(s: Solver, x: Tensor, k: Any, axis: int) -> None:
+def _top_k(s: Solver, x: Tensor, k: Size, axis: int) -> None:
     values, indices = s.outputs
     axis = s.axis(axis, s.same_rank(x, values, indices))
     s.equal(values.shape, indices.shape)
@@ -128,7 +127,7 @@ def _top_k(s: Solver, x: Tensor, k: Any, axis: int) -> None:
 
 
 @rule("NonZero")
-def non_zero(s: Solver, x: Tensor) -> list[Any] | None:
+def non_zero(s: Solver, x: Tensor) -> list[Size] | None:
     s.rank(s.output, 2)
     if x.rank == 0:
         s.warn("NonZero of a scalar has 0 rows by the spec, but 1 in ONNX Runtime")

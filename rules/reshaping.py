@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
-from shapecheck.solver import Pending, Solver, Tensor, Unknown, codes, rule
+from shapecheck.solver import Pending, Size, Solver, Tensor, Unknown, codes, rule
 from shapecheck.symbolic import Expr, Kind, all_of, any_of, eq, implies, maximum, negate, select
 from shapecheck.symbolic.element_counts import same_count, without_shared
 from shapecheck_rules import spans
@@ -14,7 +13,7 @@ CODE = codes.RESHAPE_MISMATCH
 MAX_REMAINDER = 64
 
 
-def keep_elements(s: Solver, x: Tensor, shape: list[Any]) -> None:
+def keep_elements(s: Solver, x: Tensor, shape: list[Size]) -> None:
     s.equal(s.output.shape, shape)
     if x.has_value and s.output.is_small:
         s.output.value = x.value
@@ -33,7 +32,7 @@ def reshape_by_attribute(s: Solver, data: Tensor, *, shape: tuple[int, ...] = ()
     _reshape(s, data, list(shape), 0)
 
 
-def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None:
+def _reshape(s: Solver, data: Tensor, target: list[Size], allowzero: int) -> None:
     _check_target(s, target, allowzero)
     s.rank(s.output, len(target))
     dims = [_target_size(s, data, axis, size, allowzero) for axis, size in enumerate(target)]
@@ -58,7 +57,7 @@ def _reshape(s: Solver, data: Tensor, target: list[Any], allowzero: int) -> None
     keep_elements(s, data, s.output.shape[:])
 
 
-def _check_target(s: Solver, target: list[Any], allowzero: int) -> None:
+def _check_target(s: Solver, target: list[Size], allowzero: int) -> None:
     s.require(target.count(-1) <= 1, "at most one -1 in its target {}", target, code=CODE)
     s.require(not (allowzero and 0 in target and -1 in target), "no -1 beside a 0 in its target {}", target, code=CODE)
     for size in target:
@@ -68,7 +67,7 @@ def _check_target(s: Solver, target: list[Any], allowzero: int) -> None:
             s.require(size >= -1, "no size below -1 in its target, not {}", size, code=CODE)
 
 
-def _infer_size(s: Solver, data: Tensor, target: list[Any], dims: list[Any], free: int, allowzero: int) -> None:
+def _infer_size(s: Solver, data: Tensor, target: list[Size], dims: list[Size], free: int, allowzero: int) -> None:
     """One entry takes what the others leave. If it may be something other than -1, it has to say the same."""
     what = "the elements of {} to divide evenly into its target {}"
     for axis, dim in enumerate(dims):
@@ -91,7 +90,7 @@ def _infer_size(s: Solver, data: Tensor, target: list[Any], dims: list[Any], fre
         )
 
 
-def _infer_size_beside_zeros(s: Solver, data: Tensor, target: list[Any], fixed: list[Any], free: int) -> None:
+def _infer_size_beside_zeros(s: Solver, data: Tensor, target: list[Size], fixed: list[Size], free: int) -> None:
     """Where a 0 stands beside the -1, ONNX Runtime infers it from the sizes that are not 0."""
     source, rest, _ = without_shared(data.shape[:], fixed)
     has_zero, is_empty = (s.simplify(any_of([eq(dim, 0) for dim in dims])) for dims in (fixed, data.shape))
@@ -102,7 +101,7 @@ def _infer_size_beside_zeros(s: Solver, data: Tensor, target: list[Any], fixed: 
     s.equal(s.output.shape[free], select(s.simplify(is_zero), 0, have // want))
 
 
-def _target_size(s: Solver, data: Tensor, axis: int, size: Any, allowzero: int) -> Any:
+def _target_size(s: Solver, data: Tensor, axis: int, size: Size, allowzero: int) -> Size:
     """What an entry of the target means: a size, -1, or unknown if it may be either."""
     copied = data.shape[axis] if data.shape.known and axis < data.rank else None
     if isinstance(size, int):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from shapecheck.solver import Solver, dtypes
+from shapecheck.solver import Element, Solver, dtypes
 from shapecheck.symbolic import Condition, Expr, Term, floats, ne, select
 from shapecheck.symbolic.cases import merged_cases
 from shapecheck.symbolic.expr import polynomial
@@ -16,7 +15,7 @@ from shapecheck.symbolic.expr import polynomial
 _EXACT_UP_TO: dict[int, int] = {dtypes.FLOAT16: 2**11, dtypes.BFLOAT16: 2**8}  # each holds every integer up to there
 
 
-def fit_integer(s: Solver, x: Any, dtype: int) -> Any:
+def fit_integer(s: Solver, x: Element, dtype: int) -> Element:
     """x as this integer type holds it."""
     low, high = dtypes.integer_range(dtype)
     span = high - low + 1
@@ -39,14 +38,14 @@ def _is_modest(x: Expr) -> bool:
     return all([abs(c) < 2**32 and len(monomial) - len(set(monomial)) < 2 for monomial, c in x.terms.items()])
 
 
-def toward_zero(s: Solver, a: Any, b: Any) -> Any:
+def toward_zero(s: Solver, a: Element, b: Element) -> Element:
     """Integer division as C does it."""
     by_positive = select(s.simplify(a >= 0), a // b, -(-a // b))
     positive = s.simplify(b >= 1)
     return by_positive if positive is True else select(positive, by_positive, select(a <= 0, a // b, -(-a // b)))
 
 
-def exact(x: Any) -> Any:
+def exact(x: Element) -> Element:
     """A float as an integer or a fraction; None if it is not finite."""
     if isinstance(x, float):
         return None if not math.isfinite(x) else int(x) if x.is_integer() else Fraction(x)
@@ -59,7 +58,7 @@ def rounded_constant(x: float, dtype: int) -> float:
         return float(dtypes.to_numpy(dtype).type(x))
 
 
-def float_operation(s: Solver, operation: str, a: Any, b: Any, dtype: int) -> Any:
+def float_operation(s: Solver, operation: str, a: Element, b: Element, dtype: int) -> Element:
     """One of + - * / in a float type."""
     if (operation == "/" and b == 0) or floats.is_float64(a) or floats.is_float64(b):
         return None
@@ -70,7 +69,7 @@ def float_operation(s: Solver, operation: str, a: Any, b: Any, dtype: int) -> An
     return rounded_constant(result, dtype)
 
 
-def _round(s: Solver, x: Any, dtype: int) -> Any:
+def _round(s: Solver, x: Element, dtype: int) -> Element:
     """A formula rounded to a float type, where the result has a formula too."""
     if dtype in _EXACT_UP_TO:
         ratio = floats.as_ratio(x)
@@ -80,7 +79,7 @@ def _round(s: Solver, x: Any, dtype: int) -> Any:
     return exact(rounded) if is_done else floats.float64_quotient(x)
 
 
-def to_integer(s: Solver, x: Any, mode: str) -> Any:
+def to_integer(s: Solver, x: Element, mode: str) -> Element:
     """The floor, ceil, round or trunc of a float."""
     if not isinstance(x, (Expr, floats.Real)):
         return None if not math.isfinite(x) else round(x) if mode == "round" else getattr(math, mode)(x)
@@ -97,7 +96,7 @@ def to_integer(s: Solver, x: Any, mode: str) -> Any:
     return select(positive, below, floats.ceil(x, s.assume_exact))
 
 
-def convert(s: Solver, x: Any, source: int, target: int) -> Any:
+def convert(s: Solver, x: Element, source: int, target: int) -> Element:
     """An element cast from one type to another."""
     if source == dtypes.BOOL:
         x = select(x, 1, 0) if isinstance(x, Condition) else int(x)

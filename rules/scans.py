@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from shapecheck.solver import AnyFact, Fact, Graph, Solver, Tensor, Trial, Turns, Unknown, codes, rule
+from shapecheck.solver import AnyFact, Fact, Graph, Size, Solver, Tensor, Trial, Turns, Unknown, codes, rule
 from shapecheck.solver.constants import fact_of_array
 from shapecheck.symbolic import all_of, eq
 from shapecheck_rules.stacking import common_item, stack, steady_item
@@ -26,7 +25,8 @@ def scan(
     input_axes = scan_input_axes or (0,) * num_scan_inputs
     output_axes = scan_output_axes or (0,) * (len(s.outputs) - carried)
     s.valid(len(input_axes) == num_scan_inputs and len(output_axes) == len(s.outputs) - carried, "an axis for each")
-    length, items = Unknown(), []
+    length: Size = Unknown()
+    items = []
     for x, axis in zip(operands[carried:], input_axes):
         if x.shape.known:
             s.equal(length, x.shape[s.axis(axis, x.rank)], "lengths of its scanned inputs")
@@ -56,7 +56,7 @@ def scan(
 
 
 def _turn_by_turn(
-    s: Solver, body: Graph, operands: Sequence[Tensor], axes: Sequence[int], length: Any
+    s: Solver, body: Graph, operands: Sequence[Tensor], axes: Sequence[int], length: Size
 ) -> list[Trial] | None:
     """Where the scanned elements are known, each turn is solved with its own."""
     if not isinstance(length, int) or not length or not s.afford_turns(body, length):
@@ -122,7 +122,9 @@ def _solve_body(s: Solver, body: Graph, operands: Sequence[Tensor], inputs: list
     return s.subgraph(body, inputs, sources=operands, carried=carried, repeats=True)
 
 
-def _results(s: Solver, trial: Trial, turns: list[Trial] | None, state: Sequence[Tensor], length: Any) -> list[AnyFact]:
+def _results(
+    s: Solver, trial: Trial, turns: list[Trial] | None, state: Sequence[Tensor], length: Size
+) -> list[AnyFact]:
     """The types of the body's outputs. Its state may not change its shape."""
     for run in turns or [trial]:
         for position, x in enumerate(state):

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import minimum
 from shapecheck_rules import scalars
 
 
-def _along(s: Solver, x: Tensor, axis: int | None) -> tuple[list[Any], Any, list[Any]]:
+def _along(s: Solver, x: Tensor, axis: int | None) -> tuple[list[Size], Size, list[Size]]:
     """The dims before, on and after an axis. Without one, the tensor is flattened."""
     if axis is None:
         return [], x.size if x.shape.known else Unknown(), []
@@ -23,7 +21,7 @@ def compress(s: Solver, x: Tensor, condition: Tensor, *, axis: int | None = None
     before, size, after = _along(s, x, axis)
     flags = s.computed(condition)
     if flags is not None and (isinstance(size, int) or s.decide(size >= length)):
-        count: Any = int(flags[: size if isinstance(size, int) else None].sum())
+        count: Size = int(flags[: size if isinstance(size, int) else None].sum())
     else:
         count = s.fresh(
             "kept", 0, minimum(size, length), of=condition if s.decide(size >= length) else None, by=[condition]
@@ -42,7 +40,7 @@ def unique(s: Solver, x: Tensor, *, axis: int | None = None) -> None:
 
 
 @rule("OneHot")
-def one_hot(s: Solver, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> list[Any]:
+def one_hot(s: Solver, indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -> list[Size]:
     s.equal(values.shape, [2], "counts of values")
     classes = s.scalar(depth)
     s.require(not depth.shape.known or depth.rank <= 1, "a scalar depth, not {}", depth.shape, code=codes.RANK_MISMATCH)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+
+from onnx import TypeProto
 
 from shapecheck.solver import (
     AnyFact,
@@ -13,6 +14,7 @@ from shapecheck.solver import (
     OptionalFact,
     Pending,
     SequenceFact,
+    Size,
     Solver,
     Tensor,
     Trial,
@@ -23,7 +25,7 @@ from shapecheck.solver import (
     join,
     rule,
 )
-from shapecheck.symbolic import Expr, all_of, ceil_divide, eq, minimum
+from shapecheck.symbolic import Dim, Expr, all_of, ceil_divide, eq, minimum
 from shapecheck.typed.facts import is_resolved
 
 MAX_ITEMS = 256  # of a sequence whose elements are followed one by one
@@ -37,11 +39,11 @@ def _sequence(s: Solver, x: Tensor) -> SequenceFact:
     return x.container
 
 
-def _length(sequence: SequenceFact) -> Any:
+def _length(sequence: SequenceFact) -> Size:
     return Unknown() if sequence.length is None else sequence.length
 
 
-def _known(size: Any) -> Any:
+def _known(size: Size | None) -> Dim | None:
     return size if isinstance(size, (int, Expr)) else None
 
 
@@ -51,7 +53,7 @@ def _of_items(items: Sequence[AnyFact], element: AnyFact) -> SequenceFact:
     return SequenceFact(shared, len(items), tuple(items) if len(items) <= MAX_ITEMS else None)
 
 
-def _position(s: Solver, position: Tensor | None, default: Any, length: Any, room: int = 0) -> Any:
+def _position(s: Solver, position: Tensor | None, default: Size, length: Size, room: int = 0) -> Size:
     index = s.scalar(position) if position else default
     fits = all_of([index >= -length, index < length + room])
     s.require(fits, "the position {} to lie in a sequence of length {}", index, length, code=codes.INDEX_OUT_OF_RANGE)
@@ -99,7 +101,7 @@ def sequence_erase(s: Solver, x: Tensor, position: Tensor | None = None) -> None
 @rule("SequenceAt")
 def sequence_at(s: Solver, x: Tensor, position: Tensor) -> None:
     sequence = _sequence(s, x)
-    index = _position(s, position, None, _length(sequence))
+    index = _position(s, position, Unknown(), _length(sequence))
     s.assign(s.output, sequence.items[index] if sequence.items and isinstance(index, int) else sequence.element)
 
 
@@ -134,7 +136,7 @@ def split_to_sequence(s: Solver, x: Tensor, split: Tensor | None = None, *, axis
     axis = s.axis(axis, x.rank)
     total = x.shape[axis]
 
-    def piece(*size: Any) -> Fact:
+    def piece(*size: Size | None) -> Fact:
         return Fact(x.dtype, tuple(map(_known, [*x.shape[:axis], *size, *x.shape[axis + 1 :]])))
 
     if split and split.rank > 0:
@@ -178,7 +180,7 @@ def sequence_map(s: Solver, *operands: Tensor, body: Graph) -> None:
     trial = solve(None)
     if all([sequence.items for sequence in sequences]):
         trial.accept_types()
-        turns = [solve(position) for position in range(length)]
+        turns = [solve(position) for position in range(len(sequences[0].items or ()))]
         for turn in turns:
             turn.accept()
         for output, items in zip(s.outputs, zip(*[turn.outputs for turn in turns])):
@@ -193,9 +195,13 @@ def sequence_map(s: Solver, *operands: Tensor, body: Graph) -> None:
 
 
 @rule("Optional")
-def optional(s: Solver, x: Tensor | None = None, *, type: Any = None) -> None:
-    s.valid(x is not None or type is not None, "an input or a type")
-    s.assign(s.output, OptionalFact(x.fact, True) if x else OptionalFact(s.read_type(type), False))
+def optional(s: Solver, x: Tensor | None = None, *, type: TypeProto | None = None) -> None:
+    if x:
+        s.assign(s.output, OptionalFact(x.fact, True))
+    elif type is not None:
+        s.assign(s.output, OptionalFact(s.read_type(type), False))
+    else:
+        s.fail("an input or a type", code=codes.BAD_ATTRIBUTE)
 
 
 @rule("OptionalHasElement")

@@ -16,7 +16,8 @@ def _parts(s: Solver, size: Size, *allowed: int) -> None:
 
 def _number(s: Solver, tensor: Tensor) -> Size:
     expect_scalar(s, tensor)
-    return s.scalar(tensor)
+    number: Size = s.scalar(tensor)
+    return number
 
 
 @rule("DFT")

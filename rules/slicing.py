@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
-from shapecheck.solver import Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import Condition, Expr, ceil_divide, maximum, minimum, ne, select
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck_rules import spans
@@ -35,7 +35,14 @@ def slice_by_attributes(
     _slice(s, x, starts, ends, axes or range(len(starts)), [1] * len(starts))
 
 
-def _slice(s: Solver, x: Tensor, starts: Any, ends: Any, axes: Any, steps: Any) -> None:
+def _slice(
+    s: Solver,
+    x: Tensor,
+    starts: Sequence[Size],
+    ends: Sequence[Size],
+    axes: Sequence[int],
+    steps: Sequence[Size],
+) -> None:
     dims, taken = x.shape[:], {}
     for axis, start, end, step in zip(s.axes(axes, x.rank), starts, ends, steps):
         s.require(ne(step, 0), "steps that are not 0", code=codes.BAD_ARGUMENT)
@@ -44,20 +51,27 @@ def _slice(s: Solver, x: Tensor, starts: Any, ends: Any, axes: Any, steps: Any) 
             count = s.unknown_size("slice_length", 0, dims[axis])
         dims[axis], taken[axis] = count, (first, count, step)
     s.equal(s.output.shape, dims)
-    if x.has_value and all([isinstance(number, int) for window in taken.values() for number in window]):
+    if x.has_value and len(indices := dict(_concrete_indices(taken))) == len(taken):
         array = x.array
-        for axis, (first, count, step) in taken.items():
-            array = array.take(range(first, first + count * step, step), axis) if count else array.take([], axis)
+        for axis, kept in indices.items():
+            array = array.take(kept or [], axis)
         s.output.value = array
     elif (x.span or x.has_value) and (span := spans.span_of(x)) and span.step is not None:
         cut = [window for axis, window in taken.items() if x.shape[axis] == x.size]
-        if len(taken) == len(cut) == 1 and isinstance(cut[0][2], int):
-            first, count, step = cut[0]
+        if len(taken) == len(cut) == 1 and isinstance(step := cut[0][2], int):
+            first, count, _ = cut[0]
             origin = (span.low if span.step >= 0 else span.high) + first * span.step
             s.output.span = spans.make(origin, origin + (count - 1) * step * span.step, step * span.step)
 
 
-def _window(s: Solver, size: Any, start: Any, end: Any, step: Any) -> tuple[Any, Any]:
+def _concrete_indices(taken: Mapping[int, tuple[Size, Size, Size]]) -> Iterator[tuple[int, range]]:
+    """Of the axes whose first index, count and step are numbers."""
+    for axis, (first, count, step) in taken.items():
+        if isinstance(first, int) and isinstance(count, int) and isinstance(step, int):
+            yield axis, range(first, first + count * step, step)
+
+
+def _window(s: Solver, size: Size, start: Size, end: Size, step: Size) -> tuple[Size, Size]:
     """The first index taken, and how many are."""
     if not isinstance(step, int):
         return Unknown(), Unknown()
@@ -74,7 +88,7 @@ def _window(s: Solver, size: Any, start: Any, end: Any, step: Any) -> tuple[Any,
     return first, s.simplify(maximum(ceil_divide(first - stop, -step), 0))
 
 
-def _position(s: Solver, index: Any, size: Any, low: int, high: Any) -> Any:
+def _position(s: Solver, index: Size, size: Size, low: int, high: Size) -> Size:
     """An index counted from the front and clamped."""
     if isinstance(index, int) and abs(index) >= TO_THE_END and not isinstance(size, int):
         return high if index > 0 else s.simplify(minimum(low, high))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any
 
-from shapecheck.solver import Solver, Span, Tensor, dtypes
+from shapecheck.solver import Size, Solver, Span, Tensor, dtypes
 from shapecheck.symbolic import Expr, maximum, minimum
 from shapecheck_rules import scalars
 
@@ -18,7 +17,7 @@ def span_of(x: Tensor) -> Span | None:
     return Span(minimum(*value), maximum(*value), step if isinstance(step, int) else None)
 
 
-def make(first: Any, last: Any, step: int) -> Span | None:
+def make(first: Size, last: Size, step: int) -> Span | None:
     """Of an arithmetic progression."""
     if not isinstance(first, (int, Expr)) or not isinstance(last, (int, Expr)):
         return None

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
-from shapecheck.solver import AnyFact, Fact, Solver, Tensor, Trial, Unknown
+from shapecheck.solver import AnyFact, Fact, Size, Solver, Tensor, Trial, Unknown
 from shapecheck.symbolic import Dim, Symbol, eq, substitute, symbols_of
 from shapecheck.symbolic.conditions import NonNegative
 
 ONE_SHAPE = "its output {} to have one shape in every turn"
 
 
-def steady_item(s: Solver, trial: Trial, position: int, first: Mapping[Symbol, Dim], count: Any) -> AnyFact:
+def steady_item(s: Solver, trial: Trial, position: int, first: Mapping[Symbol, Dim], count: Size) -> AnyFact:
     """The type that one of the body's outputs has in every turn. `first` has what varies, as it is in the first."""
     item, name = trial.outputs[position], repr(trial.output(position).name)
     if not isinstance(item, Fact) or item.shape is None or trial.fails:
@@ -41,7 +40,7 @@ def common_item(s: Solver, turns: list[Trial], position: int) -> AnyFact:
     return item.fact
 
 
-def stack(s: Solver, output: Tensor, item: AnyFact, count: Any, axis: int, declared: AnyFact | None) -> None:
+def stack(s: Solver, output: Tensor, item: AnyFact, count: Size, axis: int, declared: AnyFact | None) -> None:
     """Without any turn, ONNX Runtime has only what a Loop's body has `declared` to go by."""
     if not isinstance(item, Fact):
         return
@@ -60,7 +59,7 @@ def stack(s: Solver, output: Tensor, item: AnyFact, count: Any, axis: int, decla
         s.equal(output.shape, [*dims[:axis], count, *dims[axis:]])
 
 
-def _assume_runs(s: Solver, count: Any) -> bool:
+def _assume_runs(s: Solver, count: Dim) -> bool:
     """Only where that is a bound or concerns the inputs: it may not pin a size that depends on the data."""
     runs = s.simplify(count >= 1)
     is_mild = isinstance(runs, NonNegative) or all(symbol.is_input for symbol in symbols_of(runs))

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class Original:
     def changed(self, how: str = "has changed") -> FileChanged:
         return FileChanged(f"{self.path} {how} since it was read: {self._advice}")
 
-    def read(self, start: int, length: int) -> np.ndarray[Any, Any]:
+    def read(self, start: int, length: int) -> np.ndarray:
         """Bytes in aligned memory of their own. A mapping would show later writes, and crash on a truncation."""
         if start + length > self.status.st_size:
             raise UnreadableModel(f"{self.path} is too short")

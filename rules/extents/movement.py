@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from shapecheck.solver import Extent, Solver, Tensor, dtypes, extent_rule
+from shapecheck.solver import Extent, Size, Solver, Tensor, dtypes, extent_rule
 from shapecheck.solver.extents import BOTH, End, union
 from shapecheck.symbolic import Dim, Expr, floats, maximum
 from shapecheck_rules import scalars
@@ -13,7 +13,7 @@ MAX_UNITS = 16  # into which a Range of floats divides 1; finer ones would leave
 ZERO = Extent(0, 0, BOTH)
 
 
-def _below(size: Dim) -> Extent:
+def _below(size: Size) -> Extent:
     return Extent(0, size - 1)
 
 
@@ -44,7 +44,7 @@ def gathered(s: Solver, x: Tensor, indices: Tensor) -> Extent:
 
 @extent_rule("Slice")
 def sliced(s: Solver, x: Tensor, starts: Tensor | None = None, *others: Tensor | None) -> Extent:
-    axes = s.ints(others[1]) if others[1:] and others[1] else range(starts.size) if starts else None
+    axes = s.ints(others[1]) if others[1:] and others[1] else range(starts.concrete_size) if starts else None
     firsts = s.ints(starts) if starts else None
     if axes is not None and firsts and x.rank > 1 and s.output.shape[-1] == 1 and isinstance(count := x.shape[-1], int):
         first = dict(zip([axis % x.rank for axis in axes], firsts)).get(x.rank - 1)

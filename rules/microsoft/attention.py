@@ -47,7 +47,8 @@ def buffered(s: Solver, used: Tensor, new: Size, room: Size) -> Size:
     """How far a cache of fixed length is filled, once the new tokens follow those that it has `used`."""
     count = s.scalar(used)
     s.require_within(used, 0, room - new + 1, "its past length {} to be below {}, so that its cache has room")
-    return count + new
+    filled: Size = count + new
+    return filled
 
 
 def beams(s: Solver, width: Tensor | None, sources: Tensor | None) -> None:

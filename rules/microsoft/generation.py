@@ -9,7 +9,7 @@ from shapecheck_rules.microsoft.common import DOMAIN, floats, outputs, positive,
 def _generate(s: Solver, max_length: Tensor) -> Size:
     """The length of the sequences."""
     s.doubt("its subgraphs, which are not checked, to run at each length", cause=Cause.SIZES)
-    length = s.scalar(max_length)
+    length: Size = s.scalar(max_length)
     s.require(length >= 1, "a max_length of 1 or more, not {}", length)
     return length
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from shapecheck.graph.operations import Attribute
 from shapecheck.solver import Size, Solver, Tensor
 
 DOMAIN = "ai.onnx.ml"
@@ -16,7 +15,7 @@ def rows_and_features(s: Solver, x: Tensor) -> list[Size]:
     return [1, x.shape[0]] if x.rank == 1 else s.rank(x, 2)
 
 
-def one_list(s: Solver, *names: str) -> tuple[str, Any]:
+def one_list(s: Solver, *names: str) -> tuple[str, Attribute]:
     """The name and value of the one of these attributes that is set."""
     given = [name for name in names if s.attributes.get(name)]
     s.valid(len(given) == 1, "exactly one of {}", ", ".join(names))

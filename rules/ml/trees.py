@@ -16,7 +16,7 @@ _OPTIONAL_COLUMNS = ("nodes_hitrates", "nodes_missing_value_tracks_true")
 def _length(s: Solver, name: str) -> int:
     """Of a list, which may be given as a tensor."""
     given = [s.attributes[key] for key in (name, name + "_as_tensor") if key in s.attributes]
-    lengths = [len(x) if isinstance(x, tuple) else Tensor(name, s.fact_of(x)).size for x in given]
+    lengths = [len(x) if isinstance(x, tuple) else Tensor(name, s.fact_of(x)).concrete_size for x in given]
     s.valid(sum(map(bool, lengths)) <= 1, "either {0} or {0}_as_tensor", name)
     return sum(lengths)
 
@@ -54,7 +54,7 @@ def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
     _table(s, votes, "ids", "treeids", "nodeids", "weights")
 
     def column(name: str) -> tuple[int, ...]:
-        return s.attributes.get(name, ())
+        return tuple(s.attributes.get(name, ()))
 
     trees, is_branch = column("nodes_treeids"), [mode != "LEAF" for mode in s.attributes.get("nodes_modes", ())]
     nodes = set(zip(trees, column("nodes_nodeids")))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.symbolic import Condition, Constraints, Symbol, symbols_of, to_text
+from shapecheck.symbolic import Condition, Constraints, Dim, Symbol, symbols_of, to_text
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.conditions import Or
 from shapecheck.symbolic.search import find_sizes
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAX_TRIES = 200  # a refusal should come quickly, with or without a suggestion
 _IN_HEADLINE = 3  # requirements
 
-Sizes = Mapping[Symbol, Any]
+Sizes = Mapping[Symbol, Dim]
 
 
 def sizes_text(sizes: Sizes) -> str:

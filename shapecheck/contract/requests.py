@@ -15,7 +15,8 @@ from shapecheck.graph.weights import Array
 from shapecheck.typed.facts import Fact, OptionalFact, describe
 from shapecheck.typed.model import TypedModel
 
-Feeds: TypeAlias = Mapping[str, Any]
+Feed: TypeAlias = Any  # an array of any library, or just its shape
+Feeds: TypeAlias = Mapping[str, Feed]
 
 
 def dtype_name(dtype: object) -> str:
@@ -37,12 +38,12 @@ def shapes_of(typed: TypedModel, feeds: Feeds) -> dict[str, tuple[int, ...]]:
     return {name: _shape(name, fact, feed) for name, feed in feeds.items() if isinstance(fact := facts[name], Fact)}
 
 
-def _shape(name: str, fact: Fact, feed: Any) -> tuple[int, ...]:
+def _shape(name: str, fact: Fact, feed: Feed) -> tuple[int, ...]:
     dtype = getattr(feed, "dtype", None)
     if dtype is not None and fact.dtype and dtype_name(dtype) != dtypes.name(fact.dtype):
         raise ShapeError(f"the input {name!r} must be {dtypes.name(fact.dtype)}, not {dtype_name(dtype)}")
     try:
-        shape = tuple(map(operator.index, getattr(feed, "shape", feed)))
+        shape = tuple(map(operator.index, feed.shape if hasattr(feed, "shape") else feed))
     except TypeError:
         raise ShapeError(f"the input {name!r} must be an array or a shape, not {type(feed).__name__}") from None
     if min(shape, default=0) < 0:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, overload
 
 import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper
+
+if TYPE_CHECKING:
+    from shapecheck.symbolic import Dim
 
 # The types that NumPy lacks, by their names in ml_dtypes. An older onnx omits some, and widens the others.
 _NARROW_NAMES = {
@@ -25,7 +28,7 @@ _NARROW_NAMES = {
     27: "float6_e2m3fn",
     28: "float6_e3m2fn",
 }
-NARROW: dict[int, np.dtype[Any]] = {
+NARROW: dict[int, np.dtype[np.generic]] = {
     number: np.dtype(getattr(ml_dtypes, name)) for number, name in _NARROW_NAMES.items()
 }
 _NARROW_NUMBERS = {dtype: number for number, dtype in NARROW.items()}
@@ -54,7 +57,11 @@ def bits(dtype: int) -> int:
     return _BITS[dtype]
 
 
-def byte_size(dtype: int, count: Any) -> Any:
+@overload
+def byte_size(dtype: int, count: int) -> int: ...
+@overload
+def byte_size(dtype: int, count: Dim) -> Dim: ...
+def byte_size(dtype: int, count: Dim) -> Dim:
     """Of `count` packed elements."""
     return (count * _BITS[dtype] + 7) // 8
 
@@ -71,11 +78,11 @@ def entry_count(dtype: int, count: int) -> int:
     return byte_size(dtype, count) if _BITS[dtype] in (2, 4) else count
 
 
-def to_numpy(dtype: int) -> np.dtype[Any]:
+def to_numpy(dtype: int) -> np.dtype[np.generic]:
     return NARROW[dtype] if dtype in NARROW else helper.tensor_dtype_to_np_dtype(dtype)
 
 
-def from_numpy(dtype: np.dtype[Any]) -> int:
+def from_numpy(dtype: np.dtype[np.generic]) -> int:
     return STRING if dtype.kind in "OSU" else _NARROW_NUMBERS.get(dtype) or helper.np_dtype_to_tensor_dtype(dtype)
 
 

@@ -6,14 +6,14 @@ The narrow types are converted here: onnx 1.17 widens them, and gives uninitiali
 from __future__ import annotations
 
 from math import lcm, prod
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from shapecheck.graph import dtypes
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+Array: TypeAlias = np.ndarray
 
 
 def from_proto(tensor: TensorProto) -> Array:
@@ -27,7 +27,8 @@ def from_proto(tensor: TensorProto) -> Array:
     if bits in (2, 4):  # an entry is one packed byte
         return from_bytes(entries.astype(np.uint8), tensor)
     narrow = dtypes.NARROW[dtype]
-    return (entries & (2**bits - 1)).astype(f"u{narrow.itemsize}").view(narrow).reshape(tensor.dims)
+    codes: Array = (entries & (2**bits - 1)).astype(f"u{narrow.itemsize}")
+    return codes.view(narrow).reshape(tensor.dims)
 
 
 def from_bytes(data: Array, tensor: TensorProto) -> Array:

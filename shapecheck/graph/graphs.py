@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 from onnx import GraphProto, NodeProto
@@ -92,12 +92,12 @@ def _read_steps(
     def subgraph(body: GraphProto) -> Graph:
         return Graph(body, opsets, overloads=overloads, depth=depth + 1)
 
-    known: dict[Any, Operation] = {}
+    known: dict[Hashable, Operation] = {}
     steps, names = [], set()
     whole = slice(None)  # `[:]` would build one for each field of each node
     for node in proto.node:
         inputs, outputs = node.input[whole], node.output[whole]
-        key: Any = node.op_type, node.domain, len(outputs), overloads and node.overload
+        key: tuple[Hashable, ...] = node.op_type, node.domain, len(outputs), overloads and node.overload
         for attribute in node.attribute[whole]:
             key += (attribute.SerializeToString(),)
         operation = known.get(key)
@@ -137,7 +137,8 @@ class Node:
 
     @property
     def proto(self) -> NodeProto:
-        return self.graph.proto.node[self.position]
+        node: NodeProto = self.graph.proto.node[self.position]
+        return node
 
     @property
     def name(self) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 from google.protobuf.message import Message
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, SparseTensorProto
 
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import format_rules, weights
@@ -26,7 +25,7 @@ MAX_EXPANDED_NODES = 2_000_000
 FunctionKey = tuple[str, str, str]
 
 
-def _opsets(imports: Iterable[Any]) -> dict[str, int]:
+def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {canonical_domain(opset.domain): opset.version for opset in imports}
 
 
@@ -52,7 +51,7 @@ class Model:
         self.opsets = _opsets(proto.opset_import) or {"": 1}
         self.functions: dict[FunctionKey, FunctionProto] = {function_key(f): f for f in proto.functions}
         self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions))
-        self._bodies: dict[Any, Graph] = {}
+        self._bodies: dict[tuple[Hashable, ...], Graph] = {}
         self.held = HeldWeights({})
         self.graph.faults += [Fault(MALFORMED, message, None) for message in self._format_faults()]
         if self.functions:

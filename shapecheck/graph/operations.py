@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from onnx import AttributeProto, NodeProto
+from onnx import AttributeProto, GraphProto, NodeProto
 
 if TYPE_CHECKING:
     from shapecheck.graph.graphs import Graph
@@ -20,7 +20,10 @@ def canonical_domain(domain: str | bytes) -> str:
     return "" if domain == "ai.onnx" else text(domain)
 
 
-_READERS: dict[int, Callable[[AttributeProto], Any]] = {
+# An attribute's value: a number, string, tensor, graph or type, or a list of them, as the operator's schema says.
+Attribute: TypeAlias = Any
+
+_READERS: dict[int, Callable[[AttributeProto], Attribute]] = {
     AttributeProto.INT: lambda a: a.i,
     AttributeProto.INTS: lambda a: tuple(a.ints),
     AttributeProto.FLOAT: lambda a: a.f,
@@ -50,11 +53,11 @@ class Operation:
 
     __slots__ = ("attribute_types", "attributes", "captures", "domain", "graphs", "op_type", "proto", "version")
 
-    def __init__(self, proto: NodeProto, opsets: dict[str, int], subgraph: Callable[[Any], Graph]) -> None:
+    def __init__(self, proto: NodeProto, opsets: dict[str, int], subgraph: Callable[[GraphProto], Graph]) -> None:
         self.proto = proto
         self.op_type, self.domain = text(proto.op_type), canonical_domain(proto.domain)
         self.version = opsets.get(self.domain)
-        self.attributes: dict[str, Any] = {}
+        self.attributes: dict[str, Attribute] = {}
         self.attribute_types: dict[str, int] = {}
         self.graphs: list[Graph] = []
         self.captures: tuple[str, ...] = ()

@@ -6,11 +6,11 @@ import os
 import signal
 import stat
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import attrs
 
@@ -41,9 +41,9 @@ def _hidden_beside(path: Path) -> Path:
     return path.with_name(f".{os.urandom(6).hex()}.partial")
 
 
-def _identities(path: str | Path) -> set[Any]:
+def _identities(path: str | Path) -> set[str | tuple[int, int]]:
     """A name that is not taken yet counts too: a model's absent weights still need it."""
-    found: set[Any] = {os.path.realpath(path)}
+    found: set[str | tuple[int, int]] = {os.path.realpath(path)}
     with suppress(OSError):
         status = os.stat(path)
         found.add((status.st_dev, status.st_ino))
@@ -61,7 +61,7 @@ class Output:
         self._private_as = private_as
         self._drafts: list[_Draft] = []
         self._folders: list[Path] = []
-        self._handlers: dict[int, Any] = {}
+        self._handlers: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
         self._signal: int | None = None
         self._may_unwind = False  # otherwise a signal waits for the end
 

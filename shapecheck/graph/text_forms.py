@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
+from onnx import TensorProto
 
 from shapecheck.errors import LimitExceeded, UnreadableModel
 from shapecheck.graph import elements
@@ -94,7 +96,7 @@ def _differences(ours: Message, theirs: Message, place: str) -> Iterator[tuple[s
                 yield from _differences(mine, other, inner + label)
 
 
-def _values(message: Message, field: Any) -> list[Any]:
+def _values(message: Message, field: FieldDescriptor) -> list[Any]:
     """A field as a list. A scalar that is left out has its default, except where it is one of several choices."""
     value = getattr(message, field.name)
     if hasattr(value, "extend"):
@@ -106,7 +108,7 @@ def _values(message: Message, field: Any) -> list[Any]:
     return [struct.pack("f", number) for number in values] if field.type == field.TYPE_FLOAT else values
 
 
-def _elements(tensor: Any) -> Any:
+def _elements(tensor: TensorProto) -> object:
     """The same whichever field holds them."""
     if tensor.data_location != tensor.EXTERNAL and tensor.data_type != tensor.STRING:
         try:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from math import prod
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import attrs
 import numpy as np
@@ -16,7 +17,7 @@ from shapecheck.graph import dtypes, elements, external, wire
 from shapecheck.graph.files import ModelFile
 from shapecheck.graph.operations import text
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+Array: TypeAlias = elements.Array
 Weight: TypeAlias = "TensorProto | SparseTensorProto"
 
 _NOTE = re.compile(r"(\d{1,18}) (\d{1,18}) (\d{1,18}) ((?:\d\d?:\d{1,18},?)*)", re.ASCII)
@@ -41,14 +42,14 @@ def skipped(source: ModelFile, tensor: TensorProto) -> Skipped | None:
     return Skipped(int(note[1]), int(note[2]), int(note[3]), amounts)
 
 
-def place(source: ModelFile, tensor: TensorProto) -> tuple[Any, ...] | None:
+def place(source: ModelFile, tensor: TensorProto) -> tuple[Hashable, ...] | None:
     """A key for a tensor whose data is not in the proto. Tensors that agree in it have the same elements."""
     if tensor.data_location != TensorProto.EXTERNAL and not skipped(source, tensor):
         return None
     return tensor.data_type, *tensor.dims, *external.entries(tensor).items()
 
 
-def likeness(source: ModelFile, tensor: Weight) -> tuple[Any, ...] | None:
+def likeness(source: ModelFile, tensor: Weight) -> tuple[Hashable, ...] | None:
     """A key, quick to get, on which tensors agree if they differ only in data other than int64."""
     if type(tensor) is not TensorProto:
         return None

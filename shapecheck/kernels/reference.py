@@ -49,7 +49,8 @@ def single_node_model(
     given, made = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (alone.input, alone.output))
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
     graph = onnx.helper.make_graph([alone], "node", given, made)
-    return onnx.helper.make_model(graph, opset_imports=imports).SerializeToString()
+    model: bytes = onnx.helper.make_model(graph, opset_imports=imports).SerializeToString()
+    return model
 
 
 @functools.lru_cache(maxsize=256)

@@ -97,8 +97,9 @@ def replaceable(edit: Editor, name: str) -> Array | None:
 
 def _bytes(scope: Scope, name: str) -> float:
     dims = scope.dims(name)
-    is_static = dims is not None and all([isinstance(size, int) for size in dims])
-    return dtypes.byte_size(scope.dtype(name), prod(dims or ())) if is_static and scope.dtype(name) else inf
+    numbers = [size for size in dims or () if isinstance(size, int)]
+    is_static = dims is not None and len(numbers) == len(dims)
+    return dtypes.byte_size(scope.dtype(name), prod(numbers)) if is_static and scope.dtype(name) else inf
 
 
 def _is_affordable(scope: Scope, name: str) -> bool:

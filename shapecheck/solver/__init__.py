@@ -9,9 +9,20 @@ from shapecheck.solver.registry import rule
 from shapecheck.solver.schemas import RUNS_ANYWAY, Choice, choices
 from shapecheck.solver.signals import Pending
 from shapecheck.solver.subgraphs import Trial
-from shapecheck.solver.tensors import Shape, Size, Tensor, Unknown
+from shapecheck.solver.tensors import Shape, Size, SizeTruth, Tensor, Unknown
 from shapecheck.typed import codes
-from shapecheck.typed.facts import AnyFact, Fact, MapFact, OptionalFact, SequenceFact, Span, join, map_terms, with_sizes
+from shapecheck.typed.facts import (
+    AnyFact,
+    Element,
+    Fact,
+    MapFact,
+    OptionalFact,
+    SequenceFact,
+    Span,
+    join,
+    map_terms,
+    with_sizes,
+)
 from shapecheck.typed.symbols import Cause
 
 __all__ = [
@@ -19,6 +30,7 @@ __all__ = [
     "AnyFact",
     "Cause",
     "Choice",
+    "Element",
     "Extent",
     "Fact",
     "Graph",
@@ -28,6 +40,7 @@ __all__ = [
     "SequenceFact",
     "Shape",
     "Size",
+    "SizeTruth",
     "Solver",
     "Span",
     "Tensor",

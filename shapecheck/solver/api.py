@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn, overload
 
 import numpy as np
 
@@ -16,14 +16,15 @@ from shapecheck.solver.mode import Assuming
 from shapecheck.solver.model_solver import ABSENT
 from shapecheck.solver.provenance import Link
 from shapecheck.solver.signals import Mismatch, Pending, Undecided
-from shapecheck.solver.tensors import Shape, Tensor, Unknown, resolve
+from shapecheck.solver.tensors import Shape, Size, Sizes, SizeTruth, Tensor, Unknown, resolve
 from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, all_of, as_term, eq, to_text
 from shapecheck.symbolic.arithmetic import Select
+from shapecheck.symbolic.expr import Operand
 from shapecheck.symbolic.floats import FLOAT32_EXACT
 from shapecheck.typed import codes, type_protos
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic, Phrase, Place
-from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Fact, describe, fill, is_plain, schema_type
+from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Element, Fact, describe, fill, is_plain, schema_type
 from shapecheck.typed.symbols import Cause, Origin
 
 if TYPE_CHECKING:
@@ -93,14 +94,14 @@ class Solver:
 
     # Stating what must hold
 
-    def fail(self, what: str, *args: Any, code: str = codes.SHAPE_MISMATCH) -> NoReturn:
+    def fail(self, what: str, *args: object, code: str = codes.SHAPE_MISMATCH) -> NoReturn:
         raise Mismatch(codes.named(code, "error"), Phrase("needs " + what, args))
 
     def warn(self, message: str, *args: object, code: str = codes.RUNTIME_DIFFERS) -> None:
         self.host.report(Diagnostic(codes.named(code, "warning"), str(Phrase(message, args)), self.place))
 
     def runtime_refuses(
-        self, what: str, *args: object, unless: Any = False, on_load: bool = False, is_likely: bool = False
+        self, what: str, *args: object, unless: SizeTruth = False, on_load: bool = False, is_likely: bool = False
     ) -> None:
         """ONNX Runtime refuses `what`, which is valid: a condition if the user names that runtime, or else a warning.
 
@@ -116,7 +117,7 @@ class Solver:
             self.warn("this {} is valid, but ONNX Runtime refuses {}{}", self.op_type, Phrase(what, args), where)
 
     def require(
-        self, condition: Any, what: str = "its sizes to fit", *args: object, code: str = codes.SHAPE_MISMATCH
+        self, condition: SizeTruth, what: str = "its sizes to fit", *args: object, code: str = codes.SHAPE_MISMATCH
     ) -> None:
         """Fail if the condition is false; keep it if it cannot be decided."""
         if condition is True:
@@ -131,12 +132,12 @@ class Solver:
         elif not condition:
             self.fail(what, *args, code=code)
 
-    def require_indices(self, tensor: Tensor, size: Any, *, from_end: bool = True, column: int | None = None) -> None:
+    def require_indices(self, tensor: Tensor, size: Size, *, from_end: bool = True, column: int | None = None) -> None:
         """Each element, or each at this position of the last axis, indexes an axis of this size."""
         what = "the index {} to fall on an axis of size {}"
         self.require_within(tensor, -size if from_end else 0, size, what, column=column)
 
-    def require_within(self, tensor: Tensor, least: Any, size: Any, what: str, *, column: int | None = None) -> None:
+    def require_within(self, tensor: Tensor, least: Size, size: Size, what: str, *, column: int | None = None) -> None:
         """Each element is at least `least`, and below `size`. `what` has a `{}` for the element, and one for `size`."""
         indices.require_within(self, tensor, least, size, what, column)
 
@@ -159,7 +160,7 @@ class Solver:
     def demand(self, what: str, args: tuple[object, ...]) -> Demand:
         return Demand(self.place, Phrase("needs " + what, args))
 
-    def as_term(self, x: Any) -> Any:
+    def as_term(self, x: Operand) -> Operand:
         """A size or condition in our terms, if the rule has stated it in sympy."""
         return x if type(x) in _OWN or isinstance(x, Term) else as_term(x, self._symbol_named)
 
@@ -168,12 +169,16 @@ class Solver:
             raise ValueError(f"the model has no size {name!r}")
         return symbol
 
-    def valid(self, condition: bool, what: str, *args: Any) -> None:
+    def valid(self, condition: bool, what: str, *args: object) -> None:
         """A condition on attributes."""
         if not condition:
             self.fail(what, *args, code=codes.BAD_ATTRIBUTE)
 
-    def equal(self, a: Any, b: Any, what: str = "sizes", code: str = codes.SHAPE_MISMATCH) -> None:
+    @overload
+    def equal(self, a: Size, b: Size, what: str = ..., code: str = ...) -> None: ...
+    @overload
+    def equal(self, a: Sizes, b: Sizes, what: str = ..., code: str = ...) -> None: ...
+    def equal(self, a: Operand, b: Operand, what: str = "sizes", code: str = codes.SHAPE_MISMATCH) -> None:
         """Two sizes or two shapes are equal; what is known of either flows to the other. `what` names them."""
         if isinstance(a, _SHAPES):
             self._equal_shapes(a, b, what, code)
@@ -183,7 +188,7 @@ class Solver:
             else:
                 self._equal_sizes(self.as_term(resolve(a)), self.as_term(resolve(b)), what, code)
 
-    def _equal_sizes(self, a: Any, b: Any, what: str, code: str) -> None:
+    def _equal_sizes(self, a: Size, b: Size, what: str, code: str) -> None:
         if a is b:
             return
         if type(b) is Unknown and (type(a) is not Unknown or (b.is_blank and not a.is_blank)):
@@ -195,7 +200,7 @@ class Solver:
         elif a != b:
             self.require(eq(a, b), "equal " + what + " ({} and {})", a, b, code=code)
 
-    def _equal_shapes(self, a: Any, b: Any, what: str, code: str) -> None:
+    def _equal_shapes(self, a: Sizes, b: Sizes, what: str, code: str) -> None:
         if type(b) is Shape and b.dims is None:
             a, b = b, a
         if type(b) is Shape and b.dims is None:
@@ -241,17 +246,17 @@ class Solver:
         self.host.failed.add(self.index)
         raise Pending
 
-    def broadcast(self, *shapes: Iterable[Any]) -> list[Any]:
+    def broadcast(self, *shapes: Iterable[Size]) -> list[Size]:
         """The shape that these broadcast to."""
         return broadcasting.multidirectional(self, [list(shape) for shape in shapes])
 
-    def broadcast_to(self, shape: Iterable[Any], target: Iterable[Any]) -> None:
+    def broadcast_to(self, shape: Iterable[Size], target: Iterable[Size]) -> None:
         """`shape` broadcasts to `target`, which stays as it is."""
         broadcasting.unidirectional(self, list(shape), list(target))
 
     # Ranks, axes and element types
 
-    def rank(self, tensor: Tensor, rank: int) -> list[Any]:
+    def rank(self, tensor: Tensor, rank: int) -> list[Size]:
         """The dims of a tensor that has exactly this rank."""
         if tensor.shape.dims is None:
             tensor.shape.dims = self.unknown_dims(rank)
@@ -277,7 +282,7 @@ class Solver:
                 return rank
         raise Pending
 
-    def unknown_dims(self, count: int) -> list[Any]:
+    def unknown_dims(self, count: int) -> list[Size]:
         if count > MAX_RANK:
             raise LimitExceeded(f"{self.place} makes a tensor of rank {count}; the limit is {MAX_RANK}")
         return [Unknown() for _ in range(count)]
@@ -316,21 +321,20 @@ class Solver:
 
     # Values
 
-    def values(self, tensor: Tensor) -> list[Any]:
+    def values(self, tensor: Tensor) -> list[Element]:
         """A small tensor's elements, each a number, a formula or unknown; waits until their count is known."""
         self.asked += (tensor,)
         value = tensor.value
         if value is None or None in value:
-            if not isinstance(count := tensor.size, int):
-                raise Pending
+            count = tensor.concrete_size
             if (array := self.constant(tensor)) is not None:
-                return array.ravel().tolist()
+                return list(array.ravel().tolist())
             if count > constants.MAX_FOLDED:
                 raise Pending
             return [Unknown(is_blank=False) if element is None else element for element in value or (None,) * count]
         return [*value]
 
-    def scalar(self, tensor: Tensor) -> Any:
+    def scalar(self, tensor: Tensor) -> Element:
         """The one element of a tensor, as `values` gives it."""
         if tensor.shape.known:
             self.require(eq(tensor.size, 1), "{} to hold one element, not {}", repr(tensor.name), tensor.shape)
@@ -354,10 +358,10 @@ class Solver:
 
     def computed(self, tensor: Tensor) -> Array | None:
         """The elements, where constants and the given sizes and values decide them."""
-        if not tensor.shape.known or not is_plain(shape := tuple(tensor.shape)):
+        if not tensor.shape.known or not is_plain(tuple(tensor.shape)):
             return None
         if (value := tensor.value) is not None and None not in value and is_plain(value):
-            return np.array(value, dtypes.to_numpy(tensor.dtype)).reshape(shape)
+            return np.array(value, dtypes.to_numpy(tensor.dtype)).reshape(tensor.concrete_shape)
         self.is_pure = False
         return tensor.host.provenance.array(tensor.name) if tensor.host else None
 
@@ -398,25 +402,33 @@ class Solver:
 
     # Symbols
 
-    def decide(self, condition: Any) -> bool | None:
+    def decide(self, condition: SizeTruth) -> bool | None:
         """True, False, or None for "cannot tell"."""
         simple = self.scope.simplify(self.as_term(condition))
         if isinstance(simple, Condition):
             self.undecided.append(simple)
         return simple if isinstance(simple, bool) else None
 
-    def simplify(self, x: Any) -> Any:
+    @overload
+    def simplify(self, x: Truth) -> Truth: ...  # type: ignore[overload-overlap]  # a bool is an int
+    @overload
+    def simplify(self, x: Dim) -> Dim: ...
+    @overload
+    def simplify(self, x: Size) -> Size: ...
+    @overload
+    def simplify(self, x: Operand) -> Operand: ...
+    def simplify(self, x: Operand) -> Operand:
         """A size or condition in its simplest form, if need be by assuming that input sizes are not 0."""
         simple = self.scope.settle(self.as_term(resolve(x)))
         if isinstance(simple, Condition):
             self.undecided.append(simple)
         return simple
 
-    def by_cases(self, choice: Select, size_for: Callable[[Dim], Any]) -> Any:
+    def by_cases(self, choice: Select, size_for: Callable[[Dim], Size]) -> Size:
         """A size that is worked out for each case of a conditional formula, with what is known in that case."""
         return cases.size_by_cases(self, choice, size_for)
 
-    def split_on(self, condition: Any) -> None:
+    def split_on(self, condition: SizeTruth | None) -> None:
         """An output's rank depends on this condition: have the rule run for each answer. Returns if that cannot be."""
         if isinstance(condition, Condition) and self.may_split and cases.can_split(self.host, self.index, condition):
             raise Undecided(condition)
@@ -448,8 +460,8 @@ class Solver:
     def fresh(
         self,
         hint: str,
-        low: Any = 0,
-        high: Any = None,
+        low: Size | None = 0,
+        high: Size | None = None,
         kind: Kind = Kind.DATA,
         of: Tensor | None = None,
         *,
@@ -464,12 +476,18 @@ class Solver:
         key = (self.operation, self.host.provenance.source_of(of.name), hint) if of else None
         return self.symbol(hint, cause, low, high, kind, key)
 
-    def unknown_size(self, hint: str, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA) -> Symbol:
+    def unknown_size(self, hint: str, low: Size | None = 0, high: Size | None = None, kind: Kind = Kind.DATA) -> Symbol:
         """A new symbol for what the rule would know if it had a formula for each element that it has asked for."""
         return self.symbol(hint, causes.of_what_is_lacking(self), low, high, kind)
 
     def symbol(
-        self, hint: str, cause: Cause, low: Any = 0, high: Any = None, kind: Kind = Kind.DATA, key: object = None
+        self,
+        hint: str,
+        cause: Cause,
+        low: Size | None = 0,
+        high: Size | None = None,
+        kind: Kind = Kind.DATA,
+        key: object = None,
     ) -> Symbol:
         self._symbol_count += 1
         key = key or (self.index, self._symbol_count, hint, kind)
@@ -479,8 +497,8 @@ class Solver:
         self.is_pure = False
         self.has_lost |= cause is Cause.SIZES
         low, high = symbols.ends[symbol] = _stated(self.as_term(low)), _stated(self.as_term(high))
-        is_implied = low is None or (low == 0 and kind is Kind.DATA)
-        self.scope.define(all_of([is_implied or symbol >= low, high is None or symbol <= high]))
+        is_implied = low == 0 and kind is Kind.DATA
+        self.scope.define(all_of([low is None or is_implied or symbol >= low, high is None or symbol <= high]))
         return symbol
 
     def counter(self, hint: str) -> Symbol:
@@ -509,5 +527,5 @@ class Solver:
         return subgraphs.Trial(self, graph, inputs, when, sources, carried or {}, sliced, repeats=repeats, turn=turn)
 
 
-def _stated(bound: Any) -> Dim | None:
+def _stated(bound: Size | None) -> Dim | None:
     return None if type(bound) is Unknown else bound

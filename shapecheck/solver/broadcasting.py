@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from shapecheck.solver.tensors import Unknown
+from shapecheck.solver.tensors import Size, Unknown
 from shapecheck.symbolic import Dim, any_of, eq, maximum, select
 from shapecheck.typed import codes
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 CODE = codes.BROADCAST_MISMATCH
 
 
-def multidirectional(s: Solver, shapes: list[list[Any]]) -> list[Any]:
+def multidirectional(s: Solver, shapes: list[list[Size]]) -> list[Size]:
     result = max(shapes, key=len, default=[])[:]
     for shape in shapes:
         for axis in range(-len(shape), 0):
@@ -23,7 +23,7 @@ def multidirectional(s: Solver, shapes: list[list[Any]]) -> list[Any]:
     return result
 
 
-def unidirectional(s: Solver, shape: list[Any], target: list[Any]) -> None:
+def unidirectional(s: Solver, shape: list[Size], target: list[Size]) -> None:
     if len(shape) > len(target):
         s.fail("{} to broadcast to {}, which has a lower rank", shape, target, code=CODE)
     for size, goal in zip(reversed(shape), reversed(target)):
@@ -31,7 +31,7 @@ def unidirectional(s: Solver, shape: list[Any], target: list[Any]) -> None:
             s.require(any_of([eq(size, goal), eq(size, 1)]), "{} to broadcast to {}", size, goal, code=CODE)
 
 
-def _pair(s: Solver, a: Any, b: Any) -> Any:
+def _pair(s: Solver, a: Size, b: Size) -> Size:
     if a == b or b == 1:
         return a
     if a == 1:

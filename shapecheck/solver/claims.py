@@ -6,7 +6,7 @@ import enum
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.symbols import SymbolMaker
@@ -23,6 +23,7 @@ from shapecheck.typed.facts import (
     schema_type,
     symbols_in,
 )
+from shapecheck.typed.type_protos import DeclaredDim
 
 _MACHINE_MADE = re.compile(r"^unk__|_dim_\d+$|^u\d+$|\W")
 _DECIMAL = re.compile(r"\d\.\d")
@@ -149,7 +150,7 @@ class Judge:
             if size is None:
                 clashes.append(None if claim is None else _OPEN)
             elif claim is not None and size != claim:
-                key: Any = size, claim, on_interface
+                key: tuple[Dim, DeclaredDim, bool] = size, claim, on_interface
                 if key not in self._verdicts:
                     self._verdicts[key] = self._compare_dim(*key)
                 clashes.append(self._verdicts[key])

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from shapecheck.graph import dtypes
 from shapecheck.solver import constants, extents
 from shapecheck.solver.api import Solver
 from shapecheck.solver.mode import Assuming
-from shapecheck.solver.tensors import Tensor, Unknown
+from shapecheck.solver.tensors import Size, Tensor, Unknown
 from shapecheck.symbolic import Dim, Expr, Kind, Term
 from shapecheck.symbolic.expr import walk
 from shapecheck.symbolic.floats import Floor
-from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, is_plain, map_terms
+from shapecheck.typed.facts import MAX_RANK, AnyFact, Element, Fact, is_plain, map_terms
 from shapecheck.typed.symbols import Cause
 
 MAX_FORMULA = 200  # symbols and operations; a longer size becomes a new symbol
@@ -30,24 +29,22 @@ def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
     """`final` means that the rule has said all it can, so that what is still unknown gets a symbol."""
     if tensor.container is not None or tensor.shape.dims is None:
         return map_terms(tensor.snapshot(None), s.simplify)
-    dims = tensor.shape.current()[:]
-    if len(dims) > MAX_RANK:
-        s.unknown_dims(len(dims))
-    for axis, dim in enumerate(dims):
-        if type(dim) is not int or not 0 <= dim < 2**63:
-            dims[axis] = _size(s, dim, axis, final)
+    sizes = tensor.shape.current()[:]
+    if len(sizes) > MAX_RANK:
+        s.unknown_dims(len(sizes))
+    dims = [x if type(x) is int and 0 <= x < 2**63 else _size(s, x, axis, final) for axis, x in enumerate(sizes)]
     value, span = tensor.value, tensor.span
     if value and not is_plain(value):
         value = tuple([_simple(s, s.as_term(element)) for element in value])
     if span and (span := map_terms(span, lambda x: _simple(s, x))) and span.step is not None and tensor.is_small:
         first = span.low if span.step >= 0 else span.high
-        value, span = value or tuple([first + span.step * position for position in range(tensor.size)]), None
+        value, span = value or tuple([first + span.step * position for position in range(tensor.concrete_size)]), None
     if final and not span and (value is None or None in value) and (count := runtime_value_count(tensor.dtype, dims)):
         value = _runtime_values(s, tensor, value or (None,) * count)
     return tuple.__new__(Fact, (tensor.dtype, tuple(dims), value, span))
 
 
-def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Any, ...]) -> tuple[Any, ...]:
+def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Element, ...]) -> tuple[Element, ...]:
     """The elements if they can be computed; else a symbol for each, within the bounds that its node gives."""
     cause, s.is_pure = s.host.provenance.cause(tensor.name), False
     if s.host.provenance.is_affordable(cause) and not s.operation.graphs and constants.fold(s) and tensor.value:
@@ -68,7 +65,7 @@ def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Any, ...]) -> tuple[
     return tuple([s.symbol(tensor.name, cause, low, high, Kind.VALUE) if x is None else x for x in known])
 
 
-def _size(s: Solver, dim: Any, axis: int, final: bool) -> Dim | None:
+def _size(s: Solver, dim: Size, axis: int, final: bool) -> Dim | None:
     if isinstance(dim, Expr) or isinstance(dim := s.as_term(dim), Expr):
         dim = s.scope.settle(dim)
         if isinstance(dim, Expr):
@@ -80,7 +77,7 @@ def _size(s: Solver, dim: Any, axis: int, final: bool) -> Dim | None:
             dim.target = s.unknown_size(f"{s.op_type.lower()}_size")
             if not s.operation.graphs and not any([tensor and tensor.container for tensor in s.inputs]):
                 s.doubt("values that give its output a valid size")
-        return dim.target
+        return None if type(dim.target) is Unknown else dim.target
     if not 0 <= dim < 2**63:
         s.fail("a size from 0 to 2**63 - 1 on axis {} of its output, not {}", axis, dim)
     return int(dim)
@@ -94,6 +91,6 @@ def _abbreviation(s: Solver, size: Expr) -> Dim:
     return known[size]
 
 
-def _simple(s: Solver, x: Any) -> Any:
+def _simple(s: Solver, x: Element) -> Element:
     simple = s.scope.simplify(x)
     return None if isinstance(simple, Term) and simple.size > MAX_FORMULA else simple

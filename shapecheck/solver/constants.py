@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto
@@ -16,7 +16,7 @@ from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.tensors import UNREAD
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Phrase
-from shapecheck.typed.facts import MAX_RANK, MAX_VALUES, Fact, Span
+from shapecheck.typed.facts import MAX_RANK, MAX_VALUES, Element, Fact, Span
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
@@ -80,7 +80,7 @@ def fact_of_array(data: weights.Array) -> Fact:
     return Fact(dtype, data.shape, None, Span(int(data.min()), int(data.max()), step))
 
 
-def read_value(model: Model, tensor: weights.Weight) -> tuple[Any, ...] | None:
+def read_value(model: Model, tensor: weights.Weight) -> tuple[Element, ...] | None:
     is_inline = isinstance(tensor, TensorProto) and tensor.data_location != TensorProto.EXTERNAL
     if is_inline and tensor.data_type in _RAW and (raw := tensor.raw_data):
         return tuple(memoryview(raw).cast(_RAW[tensor.data_type]))
@@ -88,7 +88,7 @@ def read_value(model: Model, tensor: weights.Weight) -> tuple[Any, ...] | None:
     return None if data is None else tuple(data.ravel().tolist())
 
 
-_RAW: dict[int, Any] = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
+_RAW: dict[int, Literal["q", "f"]] = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
 
 
 def evaluate(

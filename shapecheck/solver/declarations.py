@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from onnx import ValueInfoProto
 
@@ -59,7 +58,7 @@ class Declarations:
         if not isinstance(fact, Fact):
             inner = innermost(fact)
             return fact._replace(element=Fact(inner.dtype)) if isinstance(fact.element, Fact) else fact
-        dims: list[Any] = list(fact.shape or ())
+        dims = list(fact.shape or ())
         for axis, dim in enumerate(dims):
             if dim is None or isinstance(dim, str) or (isinstance(dim, int) and dim < 0):
                 hint = dim if isinstance(dim, str) else f"{name}_{axis}"

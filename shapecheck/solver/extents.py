@@ -90,7 +90,8 @@ def is_open(end: End) -> bool:
 
 def numeric(s: Solver, end: End, side: int) -> float:
     """A number that a bound never passes on this side."""
-    return s.scope.constraints.bounds(end)[side] if isinstance(end, Term) else end
+    number: float = s.scope.constraints.bounds(end)[side] if isinstance(end, Term) else end
+    return number
 
 
 def pick(s: Solver, ends: Iterable[End], side: int, *, greatest: bool) -> End:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from shapecheck.solver.api import Solver
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.tensors import Tensor
 from shapecheck.symbolic import Truth, all_of
-from shapecheck.typed.facts import Fact
+from shapecheck.typed.facts import Element, Fact
 
 _MAX_TURNS = 16
 _MAX_UNSURE_TURNS = 3  # of those that may not be reached
@@ -40,7 +39,7 @@ def first_turns(host: GraphSolver, index: int, general: GraphSolver) -> Iterator
         state, going_on = trial.outputs[1 : 1 + len(state)], _element(trial.output(0))
 
 
-def _element(tensor: Tensor | None) -> Any:
+def _element(tensor: Tensor | None) -> Element:
     """A number or a condition, if it is known."""
     fact = tensor.host.current(tensor.name) if tensor and tensor.host else None
     return fact.value[0] if isinstance(fact, Fact) and fact.value else None

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
-from typing import Any
 
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.tensors import UNREAD
 from shapecheck.symbolic import Constraints, Symbol, Term
-from shapecheck.typed.facts import AnyFact, Fact, map_terms, symbols_in
+from shapecheck.typed.facts import AnyFact, Change, Element, Fact, map_terms, symbols_in
 from shapecheck.typed.graphs import TypedGraph, TypedNode, Verdict
 from shapecheck.typed.lazy import ByName, Deferred
 from shapecheck.typed.types import Speller
 
-Finish = Callable[[Any], Any]  # a formula in its simplest and shortest form
 
+def _finisher(known: Constraints, then: Change | None = None) -> Change:
+    """What puts a formula in its simplest and shortest form."""
 
-def _finisher(known: Constraints, then: Finish | None = None) -> Finish:
     @cache
-    def finish(x: Any) -> Any:
+    def finish(x: Element) -> Element:
         short = known.compact(known.simplify(x))
         return then(short) if then and isinstance(short, Term) else short
 
@@ -45,14 +44,14 @@ class Freezer:
     def main_graph(self) -> TypedGraph:
         return self._freeze(self._main, self._finish, self._fed, self._declared)
 
-    def _body(self, body: GraphSolver, holder: GraphSolver, outer: Finish) -> TypedGraph:
+    def _body(self, body: GraphSolver, holder: GraphSolver, outer: Change) -> TypedGraph:
         if body not in self._frozen:
             finish = outer if body.scope is holder.scope else _finisher(body.scope.constraints, outer)
             self._frozen[body] = self._freeze(body, finish)
         return self._frozen[body]
 
     def _freeze(
-        self, host: GraphSolver, finish: Finish, unchanged: Collection[str] = (), declared: frozenset[str] = frozenset()
+        self, host: GraphSolver, finish: Change, unchanged: Collection[str] = (), declared: frozenset[str] = frozenset()
     ) -> TypedGraph:
         """The `unchanged` tensors keep their own symbols."""
         graph, facts, ids = host.graph, host.shared.facts, host.ids.copy()

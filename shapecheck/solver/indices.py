@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.extents import BOTH, HIGH, LOW, Extent, Walk, is_open
-from shapecheck.solver.tensors import Tensor, Unknown
+from shapecheck.solver.tensors import Size, Tensor, Unknown
 from shapecheck.symbolic import (
     Dim,
     Expr,
@@ -44,7 +44,7 @@ class Bounds:
         s, tensor = self.s, self.tensor
         value = tensor.value
         if value is not None and self.column is not None:
-            value = value[self.column :: tensor.shape[-1]]
+            value = value[self.column :: tensor.concrete_shape[-1]]
         if value is not None and None not in value:
             for element in dict.fromkeys(value):
                 self._require_ends(element, element)
@@ -65,7 +65,7 @@ class Bounds:
             return s.extent(self.tensor, column=self.column)
         return found
 
-    def _is_empty(self) -> Any:
+    def _is_empty(self) -> Truth:
         return any_of([eq(dim, 0) for dim in self.tensor.shape])
 
     def _require_ends(self, low: Dim, high: Dim) -> None:
@@ -149,18 +149,18 @@ def _shifted_input(s: Solver, extent: Extent) -> tuple[str, int] | None:
     return None
 
 
-def _is_summed(high: Any, extremes: list[Symbol]) -> bool:
+def _is_summed(high: Dim, extremes: list[Symbol]) -> bool:
     """Whether an input's elements are added up along a dynamic axis, which is done to count the ones in a mask."""
     products = [monomial for term in walk(high) if isinstance(term, Expr) for monomial in term.terms if monomial[1:]]
     involved = [frozenset[Symbol]().union(*[atom.symbols for atom in monomial]) for monomial in products]
     return any([not symbols.isdisjoint(extremes) and any([x.is_input for x in symbols]) for symbols in involved])
 
 
-def require_within(s: Solver, tensor: Tensor, least: Any, size: Any, what: str, column: int | None) -> None:
+def require_within(s: Solver, tensor: Tensor, least: Size, size: Size, what: str, column: int | None) -> None:
     value = tensor.value
     if value and type(size) is type(least) is int and all([type(x) is int and least <= x < size for x in value]):
         return  # as when a size is read from a shape
-    if Unknown in (type(least), type(size)) or not tensor.shape.known or Unknown in map(type, tensor.shape):
+    if type(least) is Unknown or type(size) is Unknown or not tensor.shape.known or Unknown in map(type, tensor.shape):
         s.require(Unknown(), what, repr(tensor.name), size)
     else:
         Bounds(s, tensor, least, size, what, column).require()

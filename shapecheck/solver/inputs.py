@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.graph import Graph
@@ -17,6 +16,7 @@ from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.symbolic import (
     Dim,
+    Expr,
     FormulaError,
     Kind,
     Symbol,
@@ -26,6 +26,7 @@ from shapecheck.symbolic import (
     parse_formula,
     substitute,
 )
+from shapecheck.symbolic.expr import Operand
 from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, fill, symbols_in, with_sizes
 from shapecheck.typed.given import Given
 from shapecheck.typed.symbols import PLACEHOLDERS, Origin, Symbols
@@ -36,7 +37,7 @@ _OFTEN_EMPTY = re.compile(r"past|cache|prefix|history|memory", re.IGNORECASE)
 _OTHER_BASE = re.compile(r"(?<![\w.])0[xob]", re.IGNORECASE)  # Python would read `0x10` as sixteen
 
 
-def read_size(size: Any, symbols: Symbols, new: Callable[[str], Symbol] | None = None) -> Dim | None:
+def read_size(size: Operand, symbols: Symbols, new: Callable[[str], Symbol] | None = None) -> Dim | None:
     """A caller's size. With `new`, a name that the model lacks is a new symbol."""
 
     def resolve(name: str) -> Symbol:
@@ -46,7 +47,7 @@ def read_size(size: Any, symbols: Symbols, new: Callable[[str], Symbol] | None =
         return None
     if isinstance(size, str) and _OTHER_BASE.search(size) and size.strip() not in symbols.by_label:
         raise UsageError(f"cannot read the size {size!r}: write numbers in decimal, and a shape as 1,0,10 or 1x0x10")
-    found: Any
+    found: Dim
     try:
         if isinstance(size, str):
             found = symbols.by_label.get(size.strip()) or parse_formula(size, resolve)
@@ -55,7 +56,7 @@ def read_size(size: Any, symbols: Symbols, new: Callable[[str], Symbol] | None =
 
             found = from_sympy(size, resolve)
         else:
-            found = size if isinstance(size, Term) else operator.index(size)
+            found = size if isinstance(size, Expr) else operator.index(size)
     except FormulaError as error:
         raise UsageError(str(error)) from None
     except TypeError:
@@ -65,7 +66,7 @@ def read_size(size: Any, symbols: Symbols, new: Callable[[str], Symbol] | None =
     return None if found == -1 else found
 
 
-def read_condition(condition: Any, symbols: Symbols) -> Truth:
+def read_condition(condition: object, symbols: Symbols) -> Truth:
     def resolve(name: str) -> Symbol:
         return symbols.find(name) or _missing(name, symbols)
 
@@ -73,7 +74,8 @@ def read_condition(condition: Any, symbols: Symbols) -> Truth:
         if hasattr(condition, "free_symbols"):
             from shapecheck.symbolic.sympy_bridge import from_sympy
 
-            return from_sympy(condition, resolve)
+            truth: Truth = from_sympy(condition, resolve)
+            return truth
         return condition if isinstance(condition, (bool, Term)) else parse_condition(str(condition), resolve)  # type: ignore[return-value]
     except FormulaError as error:
         raise UsageError(str(error)) from None
@@ -106,9 +108,10 @@ class Inputs:
         sizes = {}
         for name, size in given.dims.items():
             symbol = self.symbols.find(str(name)) or _missing(str(name), self.symbols.made)
-            sizes[symbol] = read_size(size, self.symbols.made, lambda name: self.symbols.named(name, Origin("")))
-            if sizes[symbol] is None:
+            dim = read_size(size, self.symbols.made, lambda name: self.symbols.named(name, Origin("")))
+            if dim is None:
                 raise UsageError(f"the size of {name!r} must be 0 or more, not {size!r}")
+            sizes[symbol] = dim
         self._pin(sizes)
         try:
             self.conditions = [substitute(read_condition(c, self.symbols.made), self.pins) for c in given.assume]
@@ -120,13 +123,13 @@ class Inputs:
             raise unknown_name("input", name, self.facts)
         return self.facts[name]
 
-    def with_symbols(self, name: str, fact: Any, is_element: bool = False) -> AnyFact:
+    def with_symbols(self, name: str, fact: AnyFact, is_element: bool = False) -> AnyFact:
         """An input's type, with a symbol for each size that has a name or is unknown."""
         if not isinstance(fact, Fact):
             return fact._replace(element=self.with_symbols(name, fact.element, True))
         if fact.shape is None:
             return fact
-        dims: list[Any] = list(fact.shape)
+        dims = list(fact.shape)
         for axis, dim in enumerate(dims):
             if isinstance(dim, str):  # the elements of a sequence may differ in a named size
                 dims[axis] = None if is_element else self.symbols.named(dim, Origin(name, axis))
@@ -134,7 +137,7 @@ class Inputs:
                 dims[axis] = self.symbols.fresh(f"{name}_{axis}", Kind.ANONYMOUS, Origin(name, axis))
         return Fact(fact.dtype, tuple(dims))
 
-    def _give_shape(self, graph: Graph, name: str, shape: Iterable[Any] | str) -> None:
+    def _give_shape(self, graph: Graph, name: str, shape: Iterable[object] | str) -> None:
         if name not in self.facts and name not in graph.producers and name not in graph.initializers:
             raise unknown_name("tensor", name, [*graph.inputs, *graph.outputs, *graph.producers])
         if not isinstance(shape, Iterable):
@@ -156,7 +159,7 @@ class Inputs:
             self.facts[name] = fill(declared, wish)
             self.equalities.append((name, declared, wish))
 
-    def _pin(self, sizes: dict[Symbol, Any]) -> None:
+    def _pin(self, sizes: dict[Symbol, Dim]) -> None:
         renamed = self.pins
         both = renamed.keys() & sizes.keys()
         self.equalities += [(s.label, Fact(0, (s,)), Fact(0, (sizes[s],))) for s in both]

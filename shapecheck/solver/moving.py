@@ -34,8 +34,9 @@ def carry(s: Solver, moved: Container[int]) -> None:
     arrays: list[Array | None] = []
     for position, x in enumerate(s.inputs):
         if x and position in moved:
-            arrays.append(np.arange(len(elements), len(elements) + x.size).reshape(x.shape[:]))
-            elements += x.value or (None,) * x.size
+            count = x.concrete_size
+            arrays.append(np.arange(len(elements), len(elements) + count).reshape(x.concrete_shape))
+            elements += x.value or (None,) * count
         else:
             arrays.append(s.constant(x) if x else None)
             if x and arrays[-1] is None:

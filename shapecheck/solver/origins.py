@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from shapecheck.graph import Node
 from shapecheck.solver.api import Solver
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.signatures import find_added_signature, find_signature
-from shapecheck.solver.tensors import Shape, Tensor, resolve
+from shapecheck.solver.tensors import Shape, Tensor, Unknown, resolve
 from shapecheck.symbolic import Constraints, Expr
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Operand, Place
-from shapecheck.typed.facts import Fact, describe, dim_text, map_terms
+from shapecheck.typed.facts import AnyFact, Element, Fact, describe, dim_text, map_terms
 
 if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
@@ -35,7 +35,7 @@ class Spot(NamedTuple):
 
 
 class Trace(NamedTuple):
-    size: Any
+    size: Element
     source: Spot
     maker: Node | None  # the node that computes it, unless it comes from an input or weight
     through: tuple[Node, ...]  # the nodes that pass it on, from the source
@@ -45,7 +45,7 @@ class _Placed(int):
     spot: Spot
 
 
-def _placed(x: Any, spot: Spot) -> Any:
+def _placed(x: Element, spot: Spot) -> Element:
     if type(x) is not int:
         return x
     x = _Placed(x)
@@ -80,7 +80,7 @@ class _Replay:
             fact = fact._replace(shape=shape, value=value)
         return Tensor(name, fact)
 
-    def spots(self, size: Any) -> Iterator[Spot]:
+    def spots(self, size: object) -> Iterator[Spot]:
         """Where among the inputs this very size is found."""
         if isinstance(size, _Placed):
             yield size.spot
@@ -90,7 +90,7 @@ class _Replay:
                 yield from (Spot(tensor.name, i) for i, x in enumerate(tensor.shape.dims or ()) if x is size)
 
 
-def _at(fact: Any, spot: Spot) -> Any:
+def _at(fact: AnyFact, spot: Spot) -> Element:
     items = getattr(fact, "value" if spot.in_value else "shape", None) or ()
     return items[spot.position] if spot.position < len(items) else None
 
@@ -194,15 +194,17 @@ def _operands(s: Solver, origins: dict[str, list[str]], *, shows_dtypes: bool = 
     return tuple(operands)
 
 
-def _clashing_sizes(args: tuple[Any, ...]) -> list[Any]:
+def _clashing_sizes(args: tuple[object, ...]) -> list[object]:
     """The sizes that a message names; of two whole shapes, the first few that only one of them has."""
     shapes = [list(arg) for arg in args if isinstance(arg, (list, tuple)) or (isinstance(arg, Shape) and arg.known)]
     if len(shapes) != 2:
-        return [resolve(arg) for arg in args if not isinstance(arg, (Shape, list, tuple))]
+        return [
+            resolve(arg) if type(arg) is Unknown else arg for arg in args if not isinstance(arg, (Shape, list, tuple))
+        ]
     return [size for a, b in (shapes, shapes[::-1]) for size in [x for x in a if x not in b and x != -1][:2]]
 
 
-def _shown_value(fact: Any) -> str:
+def _shown_value(fact: AnyFact) -> str:
     value = getattr(fact, "value", None)
     if not value or len(value) > 8 or not all(isinstance(x, (int, Expr)) for x in value):
         return ""

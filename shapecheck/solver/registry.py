@@ -6,23 +6,24 @@ import importlib
 import inspect
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import attrs
 
 from shapecheck.errors import ShapecheckError
+from shapecheck.solver.tensors import Sizes
 
 BUILT_IN = "shapecheck_rules"
 PLUGIN_GROUP = "shapecheck.rules"
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., Sizes | None])
 
 
 @attrs.frozen
 class Rule:
     """After the solver, a function's positional parameters are the inputs; its keyword-only ones are attributes."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Sizes | None]
     since: int
     inputs: tuple[str, ...]
     required_inputs: int
@@ -35,7 +36,7 @@ class Rule:
         return self.function.__module__.startswith(BUILT_IN)
 
     @classmethod
-    def of(cls, function: Callable[..., Any], since: int) -> Rule:
+    def of(cls, function: Callable[..., Sizes | None], since: int) -> Rule:
         plain = inspect.unwrap(function)
         code, defaults = plain.__code__, plain.__kwdefaults__ or {}
         inputs = code.co_varnames[1 : code.co_argcount]

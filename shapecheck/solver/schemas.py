@@ -71,7 +71,8 @@ def add_schemas(file: Path) -> None:
 def _entries(file: Path) -> dict[str, Any]:
     import json
 
-    return json.loads(file.read_bytes())
+    entries: dict[str, Any] = json.loads(file.read_bytes())
+    return entries
 
 
 def added_schema(domain: str, op_type: str) -> tuple[defs.OpSchema, bool] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar, overload
 
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.mode import Assuming, Mode
@@ -14,7 +14,7 @@ from shapecheck.symbolic.arithmetic import Extremum, Select
 from shapecheck.symbolic.expr import CACHE_SIZE, walk
 from shapecheck.symbolic.quantifiers import Eliminator
 from shapecheck.typed.conditions import Demand
-from shapecheck.typed.facts import AnyFact, map_terms
+from shapecheck.typed.facts import AnyFact, Element, map_terms
 
 if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
@@ -61,7 +61,7 @@ class ConditionScope:
         self.calls: dict[object, tuple[tuple[int, ...], GraphSolver]] = {}
         self.shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
         self.moot: set[Truth] = set()  # that a size is not 0, which outside the assumption has another formula
-        self._settled: dict[Term, Any] = {}  # these two hold for as long as nothing new is learnt
+        self._settled: dict[Term, Element] = {}  # these two hold for as long as nothing new is learnt
         self._facts: dict[AnyFact, AnyFact] = {}
 
     def branch(self, guard: Truth) -> ConditionScope | None:
@@ -104,7 +104,13 @@ class ConditionScope:
             simple = self._facts[fact] = map_terms(fact, self.simplify)
         return simple
 
-    def settle(self, x: Any) -> Any:
+    @overload
+    def settle(self, x: Truth) -> Truth: ...  # type: ignore[overload-overlap]  # a bool is an int
+    @overload
+    def settle(self, x: Dim) -> Dim: ...
+    @overload
+    def settle(self, x: Element) -> Element: ...
+    def settle(self, x: Element) -> Element:
         """x simplified, assuming that input sizes are not 0 only where that simplifies it further."""
         if not isinstance(x, Term):
             return x
@@ -114,7 +120,7 @@ class ConditionScope:
             self._settled[x] = found
         return found
 
-    def _settle(self, x: Any) -> Any:
+    def _settle(self, x: Element) -> Element:
         if not isinstance(x, Term) or self.presumable.isdisjoint(x.symbols):
             return x
         if isinstance(x, Expr) and not _has_cases(x):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
@@ -47,13 +47,13 @@ class Formal(NamedTuple):
 class Signature:
     def __init__(self, schema: defs.OpSchema, takes_any_attribute: bool) -> None:
         self.schema, self._takes_any_attribute = schema, takes_any_attribute
-        self._output_types: dict[tuple[Any, ...], list[int]] = {}
+        self._output_types: dict[tuple[Hashable, ...], list[int]] = {}
         allowed: dict[str, set[str]] = {}
         self.inputs = [_formal(parameter, allowed) for parameter in schema.inputs]
         self.outputs = [_formal(parameter, allowed) for parameter in schema.outputs]
         self.input_counts = range(schema.min_input, schema.max_input + 1)
         self.output_counts = range(schema.min_output, schema.max_output + 1)
-        attributes: dict[str, Any] = schema.attributes
+        attributes: dict[str, Any] = schema.attributes  # onnx's stubs do not say that a type is an enum
         self.attribute_types = {name: attribute.type.value for name, attribute in attributes.items()}
         self.required = [name for name, attribute in attributes.items() if attribute.required]
 
@@ -72,7 +72,7 @@ class Signature:
 
     def check_types(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> bool:
         """Check the dtypes that are known, fill in those that follow, and say whether every output has one."""
-        key: list[Any] = [len(inputs)]
+        key: list[Hashable] = [len(inputs)]
         for tensor in (*inputs, *outputs):
             key.append(tensor and (tensor.dtype or (tensor.container and schema_type(tensor.container)) or 0))
         known = self._output_types.get(tuple(key))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, overload
 
 from shapecheck.graph import Graph, dtypes
 from shapecheck.solver import cases, handover
@@ -14,14 +14,12 @@ from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import Condition, Symbol, Truth, symbols_of
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
-from shapecheck.typed.facts import NOTHING, AnyFact, fill, map_terms
+from shapecheck.typed.facts import NOTHING, AnyFact, SomeFact, fill, map_terms
 from shapecheck.typed.symbols import Cause, Origin
 from shapecheck.typed.type_protos import read_type, without_shapes
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
-
-F = TypeVar("F")
 
 
 class Trial:
@@ -112,7 +110,11 @@ class Trial:
             self.solver.report(Diagnostic(codes.SHAPE_MISMATCH, message, demand.place))
             self.solver.completes = False
 
-    def forget(self, fact: F, symbols: Iterable[Symbol] = ()) -> F:
+    @overload
+    def forget(self, fact: SomeFact, symbols: Iterable[Symbol] = ()) -> SomeFact: ...
+    @overload
+    def forget(self, fact: object, symbols: Iterable[Symbol] = ()) -> object: ...
+    def forget(self, fact: object, symbols: Iterable[Symbol] = ()) -> object:
         """A fact without what depends on local symbols, or on these."""
         hidden = set(symbols)
         return map_terms(fact, lambda x: None if any(s in hidden or self.is_local(s) for s in x.symbols) else x)

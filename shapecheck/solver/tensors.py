@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, final, overload
 
 import numpy as np
 
+from shapecheck.graph.elements import Array
 from shapecheck.solver.signals import Pending
-from shapecheck.symbolic import Expr
-from shapecheck.typed.facts import MAX_VALUES, AnyFact, Container, Fact, Span
+from shapecheck.symbolic import Condition, Expr
+from shapecheck.symbolic.expr import Operand
+from shapecheck.typed.facts import MAX_VALUES, AnyFact, Container, Element, Fact, Span
 
 if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
 
 
-Operation: TypeAlias = Callable[[Any, Any], Any]
+Operation: TypeAlias = Callable[[Operand, Operand], Operand]
 
 
-class _Unread(tuple[Any, ...]):
+class _Unread(tuple[Element, ...]):
     """In place of a value: a small weight that no rule has asked for yet. It equals only itself."""
 
     __slots__ = ()
@@ -36,13 +38,14 @@ UNREAD = _Unread()
 def _absorbing(operation: Operation) -> tuple[Operation, Operation]:
     """An operator of Unknown, and its reflection. One that has been filled meanwhile counts as what it holds."""
 
-    def apply(a: Any, b: Any) -> Any:
+    def apply(a: Operand, b: Operand) -> Operand:
         a, b = resolve(a), resolve(b)
         return Unknown(is_blank=False) if Unknown in (type(a), type(b)) else operation(a, b)
 
     return apply, lambda a, b: apply(b, a)
 
 
+@final
 class Unknown:
     """A size that is not known yet. `Solver.equal` can fill it; arithmetic and comparisons on it stay unknown.
 
@@ -53,7 +56,7 @@ class Unknown:
     __slots__ = ("is_blank", "target")
 
     def __init__(self, *, is_blank: bool = True) -> None:
-        self.target: Any = None
+        self.target: Size | None = None
         self.is_blank = is_blank
 
     __add__, __radd__ = _absorbing(operator.add)
@@ -66,8 +69,9 @@ class Unknown:
     __lt__, __gt__ = _absorbing(operator.lt)
     __le__, __ge__ = _absorbing(operator.le)
 
-    def __neg__(self) -> Any:
-        return 0 - self
+    def __neg__(self) -> Size:
+        size = resolve(self)
+        return Unknown(is_blank=False) if type(size) is Unknown else -size
 
     def __bool__(self) -> bool:
         raise Pending
@@ -77,20 +81,22 @@ class Unknown:
 
 
 Size: TypeAlias = int | Expr | Unknown
+SizeTruth: TypeAlias = bool | Condition | Unknown  # what comparing sizes gives
 
 
-def resolve(dim: Any) -> Any:
+def resolve(dim: Size) -> Size:
     while type(dim) is Unknown and dim.target is not None:
         dim = dim.target
     return dim
 
 
+@final
 class Shape:
     """A sequence of dims. While the rank is unknown, using it as one makes the rule wait."""
 
     __slots__ = ("dims",)
 
-    def __init__(self, dims: list[Any] | None) -> None:
+    def __init__(self, dims: list[Size] | None) -> None:
         self.dims = dims
 
     @property
@@ -98,7 +104,7 @@ class Shape:
         """Whether the rank is."""
         return self.dims is not None
 
-    def current(self) -> list[Any]:
+    def current(self) -> list[Size]:
         dims = self.dims
         if dims is None:
             raise Pending
@@ -111,7 +117,11 @@ class Shape:
             raise Pending
         return len(self.dims)
 
-    def __getitem__(self, index: int | slice) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Size: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Size]: ...
+    def __getitem__(self, index: int | slice) -> Size | list[Size]:
         if self.dims is None:
             raise Pending
         found = self.dims[index]
@@ -119,11 +129,14 @@ class Shape:
             return self.current()[index]
         return found
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Size]:
         return iter(self.current())
 
     def __repr__(self) -> str:
         return "[...]" if self.dims is None else str(self.current())
+
+
+Sizes: TypeAlias = Shape | Sequence[Size]
 
 
 class Tensor:
@@ -137,24 +150,36 @@ class Tensor:
     def __init__(self, name: str, fact: AnyFact, host: GraphSolver | None = None) -> None:
         self.name, self.host = name, host
         self.was_read = False  # from the file: layers that differ only in such weights have the same facts
-        dims: Any
         if isinstance(fact, Fact):
             self.container = None
-            self.dtype, dims, self._value, self.span = fact
+            self.dtype, shape, self._value, self.span = fact
         else:
-            self.container, self.dtype, dims, self._value, self.span = fact, 0, None, None, None
-        if dims is not None:
-            dims = [Unknown() if dim is None else dim for dim in dims] if None in dims else [*dims]
-        self.shape = Shape(dims)
+            self.container, self.dtype, shape, self._value, self.span = fact, 0, None, None, None
+        self.shape = Shape(None if shape is None else [Unknown() if dim is None else dim for dim in shape])
 
     @property
     def rank(self) -> int:
         return len(self.shape)
 
     @property
-    def size(self) -> Any:
+    def size(self) -> Size:
         """The number of elements."""
         return prod(self.shape.current())
+
+    @property
+    def concrete_shape(self) -> list[int]:
+        """Waits unless each size is a number, as those of a small tensor are."""
+        numbers = [dim for dim in self.shape.current() if isinstance(dim, int)]
+        if len(numbers) != len(self.shape):
+            raise Pending
+        return numbers
+
+    @property
+    def concrete_size(self) -> int:
+        """Waits unless the number of elements is a number."""
+        if not isinstance(count := self.size, int):
+            raise Pending
+        return count
 
     @property
     def has_value(self) -> bool:
@@ -173,7 +198,7 @@ class Tensor:
         return count <= MAX_VALUES
 
     @property
-    def value(self) -> tuple[Any, ...] | None:
+    def value(self) -> tuple[Element, ...] | None:
         """The elements in row-major order, if known; one that is not is None. Set it from any iterable or array."""
         if self._value is UNREAD:
             fact = self.host.current(self.name) if self.host else None
@@ -181,24 +206,24 @@ class Tensor:
         return self._value
 
     @value.setter
-    def value(self, elements: Any) -> None:
+    def value(self, elements: Iterable[Element] | None) -> None:
         if elements is not None:
             flat = elements.ravel().tolist() if isinstance(elements, np.ndarray) else elements
             elements = tuple([None if type(element) is Unknown else element for element in flat])
         self._value = elements
 
     @property
-    def array(self) -> np.ndarray[Any, Any]:
+    def array(self) -> Array:
         """The known value as a NumPy array of objects."""
         if self.value is None:
             raise Pending
-        return np.fromiter(self.value, object, len(self.value)).reshape(self.shape.current())
+        return np.fromiter(self.value, object, len(self.value)).reshape(self.concrete_shape)
 
     @property
     def fact(self) -> AnyFact:
         return self.snapshot(self.value)
 
-    def snapshot(self, value: Any) -> AnyFact:
+    def snapshot(self, value: tuple[Element, ...] | None) -> AnyFact:
         if self.container is not None:
             return self.container
         if self.shape.dims is None:

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar, overload
 
 from shapecheck.graph import dtypes
-from shapecheck.symbolic import Dim, Symbol, Term, substitute, to_text
+from shapecheck.symbolic import Dim, Symbol, Term, Truth, substitute, to_text
 
 MAX_VALUES = 64  # elements of a tensor whose values are carried
 MAX_RANK = 64
 
 
+# One element of a tensor. The tensor's dtype says which it is: a Dim, a Truth, a float or a float formula, or a string.
+# None is one that is not known.
+Element: TypeAlias = Any
+
+
+# These records are named tuples: the solver builds and hashes them for every node, which a tuple does in C.
 class Span(NamedTuple):
     """The least and greatest element of an integer tensor. Both occur in it, unless it is empty."""
 
@@ -23,12 +29,12 @@ class Span(NamedTuple):
 class Fact(NamedTuple):
     """A tensor; with nothing known, any kind of value.
 
-    `value` lists a small tensor's elements in row-major order: Dims, Truths, or floats and float formulas.
+    `value` lists a small tensor's elements in row-major order.
     """
 
     dtype: int = 0
     shape: tuple[Dim | None, ...] | None = None
-    value: tuple[Any, ...] | None = None
+    value: tuple[Element, ...] | None = None
     span: Span | None = None
 
 
@@ -40,7 +46,7 @@ class SequenceFact(NamedTuple):
 
 class OptionalFact(NamedTuple):
     element: AnyFact = Fact()
-    present: Any = None  # a Truth, if known
+    present: Truth | None = None
 
 
 class MapFact(NamedTuple):
@@ -50,7 +56,9 @@ class MapFact(NamedTuple):
 
 Container: TypeAlias = SequenceFact | OptionalFact | MapFact
 AnyFact: TypeAlias = Fact | Container
-Spelling: TypeAlias = Callable[[Any], str]  # a size as text
+Spelling: TypeAlias = "Callable[[Dim | None], str]"  # a size as text
+SomeFact = TypeVar("SomeFact", bound=AnyFact)
+Change: TypeAlias = Callable[[Element], Element]
 NOTHING = Fact()
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 
@@ -62,7 +70,7 @@ def is_resolved(fact: AnyFact) -> bool:
     return bool(innermost(fact).dtype)
 
 
-def is_plain(items: tuple[Any, ...] | None) -> bool:
+def is_plain(items: tuple[object, ...] | None) -> bool:
     """Whether a shape or value holds no formula."""
     return not items or _PLAIN.issuperset(map(type, items))
 
@@ -80,7 +88,13 @@ def type_only(fact: AnyFact) -> AnyFact:
     return Fact(fact.dtype, fact.shape) if isinstance(fact, Fact) else fact
 
 
-def map_terms(fact: Any, change: Callable[[Any], Any]) -> Any:
+@overload
+def map_terms(fact: Span, change: Change) -> Span | None: ...
+@overload
+def map_terms(fact: SomeFact, change: Change) -> SomeFact: ...
+@overload
+def map_terms(fact: object, change: Change) -> object: ...
+def map_terms(fact: object, change: Change) -> object:
     """A fact with each formula changed. Where `change` gives None, that part becomes unknown."""
     if isinstance(fact, Term):
         return change(fact)
@@ -92,24 +106,24 @@ def map_terms(fact: Any, change: Callable[[Any], Any]) -> Any:
     return tuple.__new__(type(fact), parts)
 
 
-def with_sizes(fact: Any, sizes: Mapping[Symbol, Any]) -> Any:
+def with_sizes(fact: SomeFact, sizes: Mapping[Symbol, Dim]) -> SomeFact:
     """A fact with these symbols replaced."""
     return map_terms(fact, lambda x: substitute(x, sizes))
 
 
-def symbols_in(fact: Any) -> frozenset[Symbol]:
+def symbols_in(fact: object) -> frozenset[Symbol]:
     if isinstance(fact, tuple):
         return frozenset[Symbol]().union(*map(symbols_in, fact))
     return fact.symbols if isinstance(fact, Term) else frozenset()
 
 
-def join(a: AnyFact, b: AnyFact, choose: Callable[[Any, Any], Any] = lambda x, y: None) -> AnyFact:
+def join(a: AnyFact, b: AnyFact, choose: Callable[[Dim, Dim], Dim | None] = lambda x, y: None) -> AnyFact:
     """What holds of a value that is either `a` or `b`. `choose` merges two sizes that differ."""
 
-    def merge(x: Any, y: Any) -> Any:
+    def merge(x: Dim | None, y: Dim | None) -> Dim | None:
         return x if x == y else None if x is None or y is None else choose(x, y)
 
-    def alike(x: tuple[Any, ...] | None, y: tuple[Any, ...] | None) -> bool:
+    def alike(x: tuple[object, ...] | None, y: tuple[object, ...] | None) -> bool:
         return x is not None and y is not None and len(x) == len(y)
 
     if a == b:
@@ -118,7 +132,7 @@ def join(a: AnyFact, b: AnyFact, choose: Callable[[Any, Any], Any] = lambda x, y
         case Fact(), Fact():
             shape = tuple(map(merge, a.shape or (), b.shape or ())) if alike(a.shape, b.shape) else None
             same = a.shape == b.shape and a.dtype in dtypes.INTEGERS and alike(a.value, b.value)
-            value = tuple(map(merge, a.value or (), b.value or ())) if same else merge(a.value, None)
+            value = tuple(map(merge, a.value or (), b.value or ())) if same else None
             return Fact(a.dtype if a.dtype == b.dtype else 0, shape, value)
         case SequenceFact(), SequenceFact():
             element = b.element if a.length == 0 else a.element if b.length == 0 else join(a.element, b.element, choose)
@@ -150,7 +164,7 @@ def fill(fact: AnyFact, other: AnyFact) -> AnyFact:
     return fact
 
 
-def dim_text(dim: Any) -> str:
+def dim_text(dim: object) -> str:
     """A symbol that stands alone keeps the model's spelling."""
     return dim.label if isinstance(dim, Symbol) else to_text(dim) if isinstance(dim, (int, Term)) else "?"
 

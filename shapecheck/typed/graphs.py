@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
 from shapecheck.graph import Graph, Node, Operation
+from shapecheck.graph.operations import Attribute
 from shapecheck.graph.weights import Array, Weight
 from shapecheck.symbolic import Constraints, Truth
 from shapecheck.typed.facts import AnyFact, Spelling, dim_text, is_resolved
@@ -59,7 +60,7 @@ class TypedNode:
         return operation.qualified_name if operation.domain else operation.op_type
 
     @property
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, Attribute]:
         return self.operation.attributes
 
     @property

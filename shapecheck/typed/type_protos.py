@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from onnx import TypeProto
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import dtypes
 from shapecheck.graph.operations import text
+from shapecheck.symbolic import Expr
 from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Fact, MapFact, OptionalFact, SequenceFact
 from shapecheck.typed.symbols import PLACEHOLDERS
 
+# A dim of a type that has been read. A caller may keep a name there, to compare it or to put a size in its place.
+DeclaredDim: TypeAlias = Any
+Named: TypeAlias = Callable[[str], DeclaredDim]  # the dim for a name
 
-def read_type(proto: TypeProto, named: Callable[[str], Any] = lambda name: None) -> AnyFact:
-    """`named` gives the dim for a dim_param. Placeholders and negative sizes are unknown."""
+
+def read_type(proto: TypeProto, named: Named = lambda name: None) -> AnyFact:
+    """Placeholders and negative sizes are unknown."""
     kind = proto.WhichOneof("value")
     if kind in ("tensor_type", "sparse_tensor_type"):
         tensor = proto.tensor_type if kind == "tensor_type" else proto.sparse_tensor_type
@@ -46,7 +51,7 @@ def without_shapes(fact: AnyFact) -> AnyFact:
     return Fact(fact.dtype) if isinstance(fact, Fact) else fact._replace(element=without_shapes(fact.element))
 
 
-def write_type(fact: AnyFact, proto: TypeProto, spell: Callable[[Any], str]) -> None:
+def write_type(fact: AnyFact, proto: TypeProto, spell: Callable[[Expr], str]) -> None:
     """Make `proto` say what the fact says, keeping its denotations and whatever the fact leaves open."""
     if isinstance(fact, SequenceFact):
         write_type(fact.element, proto.sequence_type.elem_type, spell)

@@ -13,7 +13,7 @@ from shapecheck.graph.weights import Array
 from shapecheck.symbolic import Condition, Dim, Evaluator, Symbol, Term, Truth, maximum, minimum, substitute
 from shapecheck.symbolic.boxes import at
 from shapecheck.typed.conditions import Conditions
-from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, map_terms, symbols_in
+from shapecheck.typed.facts import AnyFact, Element, Fact, OptionalFact, map_terms, symbols_in
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Origin
 
@@ -133,7 +133,7 @@ class Translation:
     def fact(self, fact: AnyFact) -> AnyFact:
         return map_terms(fact, self._size)
 
-    def _size(self, size: Term) -> Term | int | None:
+    def _size(self, size: Term) -> Element:
         try:
             return substitute(size, self._replacements)
         except ZeroDivisionError:

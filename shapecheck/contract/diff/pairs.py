@@ -168,8 +168,8 @@ class Pair:
                 if tensor.dtype == dtypes.BOOL:
                     yield from (symbol >= 0, symbol <= 1)
                 elif tensor.dtype in dtypes.INTEGERS and tensor.dtype not in dtypes.INDICES:
-                    limits = np.iinfo(dtypes.to_numpy(tensor.dtype))
-                    yield from (symbol >= int(limits.min), symbol <= int(limits.max))
+                    least, most = dtypes.integer_range(tensor.dtype)
+                    yield from (symbol >= least, symbol <= most)
 
     # Single requests
 

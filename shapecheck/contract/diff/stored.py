@@ -39,20 +39,21 @@ from shapecheck.typed.facts import AnyFact, Fact, MapFact, OptionalFact, Sequenc
 from shapecheck.typed.given import Given
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause, Origin
-from shapecheck.typed.type_protos import write_type
+from shapecheck.typed.type_protos import Named, write_type
 
 Json: TypeAlias = Mapping[str, Any]  # as it was read; a value of the wrong type ends as an error that names the file
 
 _STORED = Demand(None, Phrase("is stored with this need"))
 
 
-def _fact(entry: Json, size: Callable[[str], Any]) -> AnyFact:
+def _fact(entry: Json, size: Named) -> AnyFact:
     def dim(value: int | str | None) -> Dim | None:
         if value is None or (type(value) is int and value >= 0):
             return value
         if not isinstance(value, str):
             raise TypeError(f"{value!r} is no size")
-        return size(value)
+        named: Dim | None = size(value)
+        return named
 
     match entry.get("kind"):
         case "sequence":
