@@ -40,7 +40,8 @@ def first_condition(body: Graph) -> Fact:
 def later_condition(previous: Trial) -> Fact:
     """From the second turn on, it is the very tensor that the turn before gave, in whatever rank."""
     given = previous.output(0)
-    return Fact(dtypes.BOOL, (1,) * given.rank, (True,)) if given.shape.known else Fact(dtypes.BOOL)
+    is_single = given.shape.known and given.size == 1
+    return Fact(dtypes.BOOL, (1,) * given.rank, (True,)) if is_single else Fact(dtypes.BOOL)
 
 
 class LoopState:

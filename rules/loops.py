@@ -14,6 +14,7 @@ from shapecheck.solver import (
     Turns,
     Unknown,
     codes,
+    dtypes,
     map_terms,
     rule,
     with_sizes,
@@ -39,6 +40,8 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
     trial = state.widen()
     if not trial.fails and state.after(state.counter):
         trial = state.solve_body_in_closed_form()
+    if (dtype := trial.output(0).dtype) not in (0, dtypes.BOOL):
+        s.fail("its body's condition to be bool, not {}", dtypes.name(dtype), code=codes.DTYPE_MISMATCH)
     going_on = (trial.output(0).value or [None])[0]
     if go is None and going_on not in (True, None) and not trial.fails:
         s.warn("a Loop without a condition ignores that of its body by the spec, but ONNX Runtime stops at it")

@@ -378,3 +378,10 @@ def test_a_number_from_the_data_that_surely_overflows_decides_no_branch():
       y = If (c) <then_branch = a () => (p) { p = Neg (x) }, else_branch = b () => (q) { q = Concat <axis = 0> (x, x) }>
     }""")
     assert str(check(model).types["y"]) != "float32[n]"
+
+
+def test_the_condition_that_a_body_gives_is_a_bool():
+    model = parse("""(float[n] x, int64 k) => (y) {
+      y = Loop (k, , x) <body = b (int64 i, bool c, float[] s) => (d, t) { d = Identity (k)  t = Neg (s) }>
+    }""")
+    assert codes(check(model)) == ["dtype-mismatch"]

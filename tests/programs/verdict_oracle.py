@@ -243,7 +243,7 @@ class VerdictOracle:
         return all(trials is not None and all(trial.runs for trial in trials) for trials in every)
 
     def _is_provided_for(self, report, trial):
-        """Whether a proviso that stands beside the proof is about this failure.
+        """Whether a proviso, or a requirement on an input's value, that stands beside the proof is about this failure.
 
         Like conditions of several nodes are listed once, and one implies another, so any that may be false counts.
         """
@@ -251,7 +251,10 @@ class VerdictOracle:
         beside = [
             p for p in report.provisos if p.safe is None or any(["ids <= 1" in str(a) for a in report.assumptions])
         ]
-        return any([p.node == trial.failing_node or not _is_true(p.condition, symbols) for p in beside])
+        on_values = [r.condition for r in report.typed.conditions.requirements if not r.on_inputs]
+        return any([p.node == trial.failing_node or not _is_true(p.condition, symbols) for p in beside]) or any(
+            [_is_false(condition, symbols) for condition in on_values]
+        )
 
 
 def _some_runs(group):
