@@ -3,16 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from shapecheck.errors import LimitExceeded, ShapecheckError, ShapeError, UnreadableModel, UsageError
+from shapecheck.errors import CannotUnfreeze, LimitExceeded, ShapecheckError, ShapeError, UnreadableModel, UsageError
 
 if TYPE_CHECKING:
     from shapecheck.report.check import check
     from shapecheck.report.difference import Diff, diff
     from shapecheck.report.report import Report
+    from shapecheck.report.unfreeze import unfreeze
     from shapecheck.solver import Solver, Tensor, rule
 
 __version__ = "0.1.0"
 __all__ = [
+    "CannotUnfreeze",
     "Diff",
     "LimitExceeded",
     "Report",
@@ -25,11 +27,12 @@ __all__ = [
     "check",
     "diff",
     "rule",
+    "unfreeze",
 ]
 
 # Importing onnx takes most of a second, which `shapecheck --help` should not pay.
 _HOMES = {"check": "report.check", "Report": "report.report"} | dict.fromkeys(["Solver", "Tensor", "rule"], "solver")
-_HOMES |= dict.fromkeys(["diff", "Diff"], "report.difference")
+_HOMES |= dict.fromkeys(["diff", "Diff"], "report.difference") | {"unfreeze": "report.unfreeze"}
 
 
 def __getattr__(name: str) -> Any:

@@ -27,6 +27,14 @@ class ShapeError(ShapecheckError, ValueError):
     """The model does not accept these inputs."""
 
 
+class CannotUnfreeze(ShapecheckError):
+    """It is not proved that each sample would keep its result. `node` is the name of the one in the way, if known."""
+
+    def __init__(self, message: str, node: str | None = None) -> None:
+        super().__init__(message)
+        self.node = node
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that the model does not have, with the nearest that it has."""
     from difflib import get_close_matches

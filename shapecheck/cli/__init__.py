@@ -26,6 +26,7 @@ COMMANDS = {
     "explain": "trace a tensor's sizes to their origins, or explain a code",
     "diff": "check that a new model serves the callers of an old one",
     "simplify": "write the same function in fewer nodes",
+    "unfreeze": "free a batch size that is fixed",
     "run": "execute a model on NumPy or torch",
     "emit": "write a model as a Python package",
     "verify": "hold the inferred types against real runs in ONNX Runtime",

@@ -1,0 +1,41 @@
+"""Write a model that takes any batch size, from one that is fixed at one. Each sample gets the result that it had.
+
+The batch is axis 0 of each input, unless --shape names another: --shape x=4,batch,8.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from shapecheck.cli import mending, options, terminal
+from shapecheck.errors import CannotUnfreeze, ShapecheckError
+from shapecheck.report.formats import FAILED
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    mending.configure(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    settings = options.model_settings(arguments)
+    typed = options.checked(arguments, settings=settings._replace(shapes={}))
+
+    from shapecheck.passes.unfreezing import unfrozen
+    from shapecheck.report.formats.pages import Page
+
+    try:
+        freed = unfrozen(typed, settings.shapes)
+        trials = None
+        if arguments.verify:
+            from shapecheck.analysis.batching import outputs_by_sample, sizes_to_try
+            from shapecheck.analysis.equivalence import compare
+
+            trials = compare(freed.result, outputs_by_sample(freed), sizes_to_try(freed))
+        return mending.finish(typed, freed.result, arguments.output, trials)
+    except CannotUnfreeze as refusal:
+        page = Page(terminal.view())
+        page.paragraph("refused:", f" {refusal}; nothing was written", "error")
+        terminal.write(str(page))
+        return FAILED
+    except ShapecheckError as error:
+        raise ShapecheckError(f"{arguments.model}: {error}") from None

@@ -1,0 +1,45 @@
+"""What is known of a tensor's batch.
+
+A tensor is *shared* if no sample's data reaches it. Otherwise one of its axes is `outer * batch * inner`, and the
+slice of each sample is one and the same function of that sample's inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from shapecheck.symbolic import Dim, exact_quotient
+
+Dims: TypeAlias = Sequence[Dim]
+
+
+class Placement(NamedTuple):
+    """Along `axis`, `inner` positions in a row belong to one sample."""
+
+    axis: int
+    inner: Dim = 1
+
+    def stride(self, dims: Dims) -> Dim:
+        """The elements in a row that belong to one sample, which a Reshape keeps."""
+        return self.inner * product(dims[self.axis + 1 :])
+
+    def outer(self, dims: Dims, frozen: int) -> Dim | None:
+        return exact_quotient(dims[self.axis], self.inner * frozen)
+
+    def is_alone(self, dims: Dims, frozen: int) -> bool:
+        """Whether the batch has the axis to itself."""
+        return dims[self.axis] == frozen
+
+
+def product(dims: Dims) -> Dim:
+    return prod(dims)
+
+
+def with_stride(stride: Dim, dims: Dims, frozen: int) -> Iterator[Placement]:
+    """Where the batch can be in a tensor of this shape. Only a batch of 1 can be in several places."""
+    for axis in range(len(dims)):
+        inner = exact_quotient(stride, product(dims[axis + 1 :]))
+        if inner is not None and Placement(axis, inner).outer(dims, frozen) is not None:
+            yield Placement(axis, inner)
