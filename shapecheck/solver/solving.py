@@ -187,7 +187,7 @@ class _Attempt:
         freezer = Freezer(host, inputs.facts.keys(), frozenset(self.declarations.filled))
         defaults = [name for name in host.graph.inputs if name not in inputs.facts] if self.has_defaults else []
         conditions = summarise(host.scope, inputs.conditions, freezer.visible_symbols, defaults)
-        frozen = [] if inputs.wishes else frozen_axes(conditions.requirements, inputs.symbols.made)
+        frozen = [] if inputs.wishes else frozen_axes(conditions.requirements, inputs.symbols.made, host.graph)
         frozen = [attrs.evolve(d, operands=operands_at(host, d.place, run)) if d.place else d for d in frozen]
         return TypedModel(
             source=self.model,

@@ -8,6 +8,7 @@ from math import inf
 
 import attrs
 
+from shapecheck.graph import Graph
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.scopes import ConditionScope, is_broken_at, is_on_inputs
 from shapecheck.symbolic import (
@@ -34,6 +35,7 @@ _FROZEN_ADVICE = (
     "if a size was traced as a constant, export again with it computed from the input, or declare the axis fixed",
     "if these sizes should never meet, look for a wrong Transpose or Reshape on their way here",
 )
+_UNFREEZE_ADVICE = "if it is the batch, `shapecheck unfreeze` writes a model that takes any size"
 
 
 def summarise(
@@ -189,8 +191,14 @@ def _unchecked(doubts: Iterable[Doubt]) -> Iterator[Unchecked]:
         )
 
 
-def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols) -> list[Diagnostic]:
-    """A warning for each axis that is declared dynamic but can have only one size."""
+def _is_declared_fixed(graph: Graph, tensor: str, axis: int | None) -> bool:
+    shapes = [value.type.tensor_type.shape.dim for value in graph.proto.input if value.name == tensor]
+    dims = [dim for shape in shapes for position, dim in enumerate(shape) if position == axis]
+    return any([dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims])
+
+
+def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols, graph: Graph) -> list[Diagnostic]:
+    """A warning for each axis that is declared dynamic, or that the caller named, but can have only one size."""
     found = []
     for requirement in requirements:
         formula = requirement.formula
@@ -200,6 +208,11 @@ def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols) -> list[D
             if isinstance(size, int) and symbol.kind <= Kind.ANONYMOUS:
                 tensor, axis = symbols.origins[symbol].tensor, symbols.origins[symbol].axis
                 message = f"{symbol.label!r} (axis {axis} of {tensor!r}) is declared dynamic, but only {size} works"
-                notes = requirement.reason, *_FROZEN_ADVICE
+                notes: tuple[str, ...] = requirement.reason, _UNFREEZE_ADVICE, *_FROZEN_ADVICE
+                if _is_declared_fixed(graph, tensor, axis):
+                    message = (
+                        f"axis {axis} of the input {tensor!r} is fixed at {size}, so {symbol.label!r} is only that"
+                    )
+                    notes = (_UNFREEZE_ADVICE,)
                 found.append(Diagnostic(codes.FROZEN_AXIS, message, requirement.place, (), notes, tensor))
     return found

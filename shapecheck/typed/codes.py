@@ -252,7 +252,7 @@ FROZEN_AXIS = Code(
     Stage.RUN,
     "An axis is declared dynamic, but only one size works",
     "The size was recorded as a constant while tracing. Compute it from the input's shape and export again, or "
-    "declare the axis fixed.",
+    "declare the axis fixed. If it is the batch, `shapecheck unfreeze` mends the model.",
 )
 FAILING_BRANCH = Code(
     "failing-branch",

@@ -23,10 +23,12 @@ from shapecheck.passes.unfreezing.outputs import output_placement, rename_tensor
 from shapecheck.passes.unfreezing.placements import Placement
 from shapecheck.passes.unfreezing.rewriting import rewritten
 from shapecheck.passes.unfreezing.sites import Obstacle
+from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.solving import solve
 from shapecheck.typed.model import TypedModel
 
 _FIRST_OPSET = 7  # in which arithmetic broadcasts
+_NOT_EMPTY = Mode(Assuming.NONEMPTY | Assuming.NONZERO | Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW)
 
 
 @attrs.frozen
@@ -49,7 +51,12 @@ def unfrozen(typed: TypedModel, shapes: Shapes) -> Unfrozen:
     copy.CopyFrom(typed.source.file.proto)
     frozen = _solved(typed, copy, batch, batch.frozen)
     _require_running(frozen)
-    plan = _plan(without_assumptions(frozen), batch)
+    try:
+        plan = _plan(without_assumptions(frozen), batch)
+    except CannotUnfreeze:  # a size that may be 0 has two meanings in a Reshape's target
+        if not frozen.conditions.assumed:
+            raise
+        plan = _plan(solve(frozen.source, frozen.given, _NOT_EMPTY, frozen.name), batch)
     names = dict(zip(plan.follower.graph.outputs, frozen.outputs))
     proto = exported(drop_output_copies(prune(rewritten(plan, *next(iter(batch.axes.items()))))))
     rename_tensors(proto, names | {old: new for new, old in names.items()})
@@ -86,11 +93,12 @@ def _plan(frozen: TypedModel, batch: Batch) -> Plan:
 
 def _solved(typed: TypedModel, proto: ModelProto, batch: Batch, size: int | str) -> TypedModel:
     """An edited copy of the model, with this batch in its inputs and no other shape declared."""
-    bodies = [x.g for node in all_nodes(proto.graph.node) for x in node.attribute if x.HasField("g")]
-    for holder in (proto.graph, *bodies, *proto.functions):
-        for value in holder.value_info:
-            _clear_shape(value.type)
-    for value in (*proto.graph.output, *[value for body in bodies for value in (*body.input, *body.output)]):
+    declared = [*proto.graph.output, *[x for holder in (proto.graph, *proto.functions) for x in holder.value_info]]
+    for node in all_nodes(proto.graph.node):
+        for body in [attribute.g for attribute in node.attribute if attribute.HasField("g")]:
+            # ONNX Runtime reads the rank of a Loop's counter and condition from their declarations.
+            declared += [*body.input[2 if node.op_type == "Loop" else 0 :], *body.output, *body.value_info]
+    for value in declared:
         _clear_shape(value.type)
     for value in proto.graph.input:
         if value.name in batch.axes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -81,7 +82,7 @@ def _stated(typed: TypedModel, shapes: Shapes, fed: Declared) -> dict[str, list[
 
 
 def _frozen_axes(typed: TypedModel, fed: Declared) -> list[_Mark]:
-    """Those that are declared dynamic but have one size. Of several, first axes are taken, or else the first name."""
+    """Those that are declared dynamic but have one size. First axes are taken, or else one that could be a batch."""
     known = typed.graph.known()
     marks = [
         _Mark(name, axis, size.label)
@@ -89,7 +90,9 @@ def _frozen_axes(typed: TypedModel, fed: Declared) -> list[_Mark]:
         for axis, size in enumerate(shape)
         if isinstance(size, Symbol) and isinstance(known.simplify(size), int)
     ]
-    labels = {mark.label for mark in marks if mark.axis == 0} or {mark.label for mark in marks[:1]}
+    uses = Counter([mark.label for mark in marks])
+    likely = [label for label in uses if "batch" in label.lower()] or [x for x in uses if uses[x] == len(fed)]
+    labels = {mark.label for mark in marks if mark.axis == 0} or {*likely[:1]}
     return [mark for mark in marks if mark.label in labels]
 
 

@@ -15,7 +15,7 @@ from shapecheck.passes.unfreezing.placements import Dims, Placement, product
 from shapecheck.symbolic import Dim
 from shapecheck.typed.facts import NOTHING
 
-_FIRST_WITH_EXPAND = 8
+_FIRST_WITH_EXPAND, _FIRST_WITH_AXES_AS_INPUT = 8, 13
 
 
 class PerSample(NamedTuple):
@@ -95,6 +95,11 @@ class Builder:
         )
 
     # Tensors
+
+    def squeezed(self, tensor: str, axes: Sequence[int]) -> str:
+        if self.edit.opset < _FIRST_WITH_AXES_AS_INPUT:
+            return self.node("Squeeze", tensor, axes=tuple(axes))
+        return self.node("Squeeze", tensor, self.constant(axes))
 
     def taken(self, tensor: str, positions: Sequence[int], axis: int) -> str:
         if (array := self.edit.constant(tensor)) is None:

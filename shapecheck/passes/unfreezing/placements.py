@@ -37,9 +37,18 @@ def product(dims: Dims) -> Dim:
     return prod(dims)
 
 
-def with_stride(stride: Dim, dims: Dims, frozen: int) -> Iterator[Placement]:
-    """Where the batch can be in a tensor of this shape. Only a batch of 1 can be in several places."""
-    for axis in range(len(dims)):
-        inner = exact_quotient(stride, product(dims[axis + 1 :]))
-        if inner is not None and Placement(axis, inner).outer(dims, frozen) is not None:
+def after_reshaping(source: Placement, old: Dims, new: Dims, frozen: int) -> Iterator[Placement]:
+    """Where the batch can be when the same elements get a new shape. Only a batch of 1 can be in several places.
+
+    As many elements come after it as did, and as many before. Of formulas, one of the two may be easier to divide.
+    """
+    stride, outer = source.stride(old), source.outer(old, frozen)
+    for axis in range(len(new)):
+        inner = exact_quotient(stride, product(new[axis + 1 :]))
+        if inner is not None and Placement(axis, inner).outer(new, frozen) is not None:
+            yield Placement(axis, inner)
+            continue
+        new_outer = None if outer is None else exact_quotient(product(old[: source.axis]) * outer, product(new[:axis]))
+        inner = None if new_outer is None else exact_quotient(new[axis], new_outer * frozen)
+        if inner is not None and inner != 0:
             yield Placement(axis, inner)

@@ -53,7 +53,7 @@ def _from_own_rows(site: Site) -> Step:
         if indices:
             tuples = build.reshaped(build.node("Cast", node.inputs[1], to=dtypes.INT64), [*[0] * site.rank(1), 1])
             return replaced(node, build.edit.standard("GatherND", batch_dims=1), [data, tuples])
-        first = build.node("Gather", node.inputs[1], build.constant(0)) if array is None else build.constant(rows[0])
+        first = build.squeezed(node.inputs[1], [0]) if array is None else build.constant(rows[0])
         return replaced(node, build.edit.standard("Gather", axis=1), [data, first])
 
     return Step((Placement(0),), rewrite=rewrite)

@@ -9,19 +9,17 @@ import attrs
 
 from shapecheck.passes.editor import Outcome, replaced
 from shapecheck.passes.unfreezing.building import Builder
-from shapecheck.passes.unfreezing.placements import Placement, product, with_stride
+from shapecheck.passes.unfreezing.placements import Placement, after_reshaping, product
 from shapecheck.passes.unfreezing.sites import Obstacle, Site, Step, rule
 from shapecheck.typed.graphs import TypedNode
-
-_FIRST_WITH_AXES_AS_INPUT = 13
 
 
 def _places(site: Site) -> list[Placement]:
     """An axis of its own is likeliest, and then the start of an axis."""
     dims = site.output_dims()
-    places = list(with_stride(site.only_first().stride(site.dims()), dims, site.frozen))
+    places = list(after_reshaping(site.only_first(), site.dims(), dims, site.frozen))
     if not places:
-        raise Obstacle("mixes samples: no axis of its result holds the whole batch")
+        raise Obstacle("may mix samples: no axis of its result is known to hold the whole batch")
     return sorted(
         places, key=lambda x: (not x.is_alone(dims, site.frozen), x.outer(dims, site.frozen) != 1 and x.inner != 1)
     )
@@ -122,11 +120,7 @@ def squeeze(site: Site) -> Iterator[Step]:
 
     def with_axes(build: Builder, node: TypedNode) -> Outcome:
         """Or it would drop the batch too when that is 1."""
-        if not gone:
-            return node.inputs[:1]
-        if site.version < _FIRST_WITH_AXES_AS_INPUT:
-            return replaced(node, build.edit.standard("Squeeze", axes=tuple(sorted(gone))), node.inputs)
-        return attrs.evolve(node, inputs=(node.inputs[0], build.constant(sorted(gone))))
+        return [build.squeezed(node.inputs[0], sorted(gone)) if gone else node.inputs[0]]
 
     axis = source.axis - sum([other < source.axis for other in gone])
     yield Step((Placement(axis, source.inner),), rewrite=None if given else with_axes)
