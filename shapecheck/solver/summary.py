@@ -211,7 +211,7 @@ def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols, graph: Gr
                 notes: tuple[str, ...] = requirement.reason, _UNFREEZE_ADVICE, *_FROZEN_ADVICE
                 if _is_declared_fixed(graph, tensor, axis):
                     message = (
-                        f"axis {axis} of the input {tensor!r} is fixed at {size}, so {symbol.label!r} is only that"
+                        f"the input {tensor!r} is fixed at {size} on axis {axis}, which was given as {symbol.label!r}"
                     )
                     notes = (_UNFREEZE_ADVICE,)
                 found.append(Diagnostic(codes.FROZEN_AXIS, message, requirement.place, (), notes, tensor))

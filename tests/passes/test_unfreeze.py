@@ -317,7 +317,9 @@ class Program:
         self.step(f"Transpose<perm={order}>")
 
     def other_axis(self):
-        return self.random.choice([i for i, axis in enumerate(self.axes) if "batch" not in axis] or [None])
+        """Not one of size 1, which at batch 1 may be taken for the batch."""
+        sizes = self.sizes(0)
+        return self.random.choice([axis for axis, size in enumerate(sizes) if size > 1] or [None])
 
     def softmax(self):
         if (axis := self.other_axis()) is not None:

@@ -115,11 +115,17 @@ def _numbered_axes(site: Site, source: Placement, column: int, first_axis: int) 
 
 
 def _renumbered(site: Site, build: Builder, indices: str, column: int, axis: int) -> str:
-    is_column = np.arange(site.length(1)) == column
+    """Column by column, so that the solver can bound each."""
+    rank = site.rank(1)
     first = indices if site.frozen == 1 else build.taken(indices, [0], axis)
-    numbers = build.reshaped(build.sample_numbers(), [-1, *[1] * (site.rank(1) - axis - 1)])
-    others = build.node("Mul", first, build.constant(~is_column))
-    return build.node("Add", others, build.node("Mul", numbers, build.constant(is_column)))
+    ones = [1] * (rank - axis - 1)
+    batch = build.sizes([PerSample(), *ones])
+    columns = [build.taken(first, [position], rank - 1) for position in range(site.length(1))]
+    numbers = build.node(
+        "Expand", build.reshaped(build.sample_numbers(), [-1, *ones]), build.node("Shape", columns[column])
+    )
+    parts = [numbers if position == column else build.node("Expand", x, batch) for position, x in enumerate(columns)]
+    return build.node("Concat", *parts, axis=-1)
 
 
 def _with_sample_numbers(site: Site, column: int, first_axis: int) -> Iterator[Step]:
