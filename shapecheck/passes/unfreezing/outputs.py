@@ -52,7 +52,8 @@ def output_placement(
 
     `label` is the output's name in the `original`, whose inputs `fed` have the batch.
     """
-    frozen, node = follower.frozen, follower.scope.producer(name)
+    frozen = follower.frozen
+    node = original.nodes[original.producers[label]] if label in original.producers else None
     if not isinstance(follower.scope.fact(name), Fact):
         return follower.options[name][0] if name in follower.options else None
     if name not in follower.options:
@@ -63,7 +64,9 @@ def output_placement(
         if not nx.ancestors(original.network, original.vertex(label)).isdisjoint(fed):
             raise Obstacle(f"gives {label!r}, which is made of sizes and has no axis for the batch", node)
         return None
-    dims, options = follower.dims(name), follower.options[name]
+    dims, options = follower.scope.dims(name), follower.options[name]
+    if dims is None:
+        raise Obstacle(f"gives {label!r}, whose shape is not known", node)
     alone = [place for place in options if place.is_alone(dims, frozen)]
     leading = [place for place in options if place.axis == 0 and place.outer(dims, frozen) == 1]
     if not alone + leading:

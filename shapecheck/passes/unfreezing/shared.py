@@ -53,6 +53,8 @@ class SharedTensors:
     def require_spreadable(self, name: str, placement: Placement) -> None:
         """That the first sample's slice can be given to any number of samples."""
         dims, frozen = self._follower.dims(name), self._follower.frozen
+        if placement.axis >= len(dims):
+            raise Obstacle(f"needs a slice of {name!r} for each sample, which has no axis for that")
         if not isinstance(dims[placement.axis], int) or not isinstance(placement.outer(dims, frozen), int):
             raise Obstacle(f"needs a slice of {name!r} for each sample, along an axis that is not of a fixed size")
         if not self.repeats(name, placement):

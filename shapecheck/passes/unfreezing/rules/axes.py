@@ -66,6 +66,12 @@ def on_matrices(site: Site) -> Step:
     return in_place(site, [-2, -1])
 
 
+@rule("Det")
+def determinant(site: Site) -> Step:
+    labels = from_right(site.rank() - 2)
+    return along(site, {0: labels}, [labels])
+
+
 @rule("DFT")
 def fourier_transform(site: Site) -> Step:
     given = site.integers(2, "") or [site.attribute("axis", 1 if site.version < 20 else -2)]

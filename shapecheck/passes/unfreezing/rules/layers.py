@@ -198,6 +198,18 @@ def fused_attention(site: Site) -> Step:
     return along(site, {0: "n", 3: "n", 4: stacked, 5: "n"}, ["n", stacked], broadcasting=[5])
 
 
+@rule("ms.QAttention")
+def quantized_attention(site: Site) -> Step:
+    _require_mask_by_sample(site, 5)
+    stacked: Labels = None, "n"
+    return along(site, {0: "n", 5: "n", 8: stacked}, ["n", stacked])
+
+
+@rule("TensorScatter")
+def update_cache(site: Site) -> Step:
+    return batch_first(site, 0, 1, 2)
+
+
 @rule("ms.MultiHeadAttention")
 def multi_head_attention(site: Site) -> Step:
     _require_mask_by_sample(site, 4)
