@@ -27,7 +27,7 @@ _GROWTH_BY_COMPUTING, _GROWTH_BY_COPYING = 512 << 10, 32 << 10  # at a node; cop
 _PASSING_BYTES, _PASSING_BYTES_IN_ALL = (
     4 << 20,
     64 << 20,
-)  # of tensors that are computed only on the way to smaller ones
+)  # of tensors computed only on the way to smaller ones
 _COPYING = GENERATORS | {"Cast", "CastLike", "Concat", "Gather", "Pad", "Slice", "Transpose", *RESHAPES}
 # Runtimes find a quantized operator by these around it.
 _QUANTIZERS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"})
