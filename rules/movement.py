@@ -54,12 +54,13 @@ def tile_one_axis(s: Solver, x: Tensor, tiles: Tensor, axis: Tensor) -> None:
 def add_up(s: Solver, parts: list[Size], total: Size) -> None:
     """The parts add up to the total; one unknown part follows from the rest."""
     missing = [part for part in parts if isinstance(part, Unknown)]
+    known = [part for part in parts if not isinstance(part, Unknown)]
     if len(missing) == 1 and not isinstance(total, Unknown):
-        rest = total - sum([part for part in parts if part is not missing[0]])
+        rest = total - sum(known)
         s.require(rest >= 0, "parts that fit in {}", total)
         s.equal(missing[0], rest)
     else:
-        s.equal(total, sum(parts) if missing else total_of(parts), "totals")
+        s.equal(total, sum(parts) if missing else total_of(known), "totals")
 
 
 @rule("Concat")

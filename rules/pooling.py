@@ -26,13 +26,13 @@ def pooled(s: Solver, x: Sequence[Size], kernel: Sequence[int], ceil_mode: int) 
 
 
 def _count(s: Solver, size: Size, window: Window, kernel: int, ceil_mode: int) -> Size:
-    reach, stride, before, after, auto_pad = window
+    reach, stride, before, after = window.reach, window.stride, window.before, window.after
     count = window.positions(size)
     # A last window that would start in the padding is dropped.
     rounded_up = ceil_divide(size + before + min(after - reach + stride, 0), stride)
-    if auto_pad == "NOTSET" and ceil_mode:
+    if window.auto_pad == "NOTSET" and ceil_mode:
         count = rounded_up
-    elif auto_pad == "VALID" and ceil_mode and s.simplify(rounded_up - count) != 0:
+    elif window.auto_pad == "VALID" and ceil_mode and s.simplify(rounded_up - count) != 0:
         s.warn("this pool gives {} by the spec, but {} in ONNX Runtime", count, rounded_up)
     elif window.is_same and reach != kernel:
         s.warn("this pool gives {} by the spec, but less in ONNX Runtime, which pads as if it had no dilation", count)

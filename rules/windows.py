@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import attrs
 
 from shapecheck.solver import Size, Solver, codes
 from shapecheck.symbolic import ceil_divide
 
 
-class Window(NamedTuple):
+@attrs.frozen
+class Window:
     """Along one axis. `reach` is the kernel's size with its dilation."""
 
     reach: Size

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import attrs
 
 from shapecheck.solver import Size, Solver, Tensor, Unknown, dtypes, rule
 from shapecheck_rules.microsoft.attention import beams, buffered, packing, score_bias
@@ -22,7 +22,8 @@ from shapecheck_rules.microsoft.common import (
 from shapecheck_rules.quantization import per_tensor
 
 
-class Heads(NamedTuple):
+@attrs.frozen
+class Heads:
     number: int
     batch: Size
     queries: Size
@@ -59,7 +60,8 @@ def _heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, c
 def _attend(s: Solver, heads: Heads, past_key: Tensor | None, past_value: Tensor | None, used: Tensor | None) -> Size:
     """States the outputs, and gives the number of keys. With `used`, the cache is a buffer filled that far."""
     output, present_key, present_value, scores = outputs(s, 4)
-    count, batch, queries, keys, size, value_size = heads
+    count, batch, queries, keys = heads.number, heads.batch, heads.queries, heads.keys
+    size, value_size = heads.size, heads.value_size
     together(s, "past keys and values", past_key, past_value)
     shaped(s, output, batch, queries, count * value_size)
     cached = s.rank(past_key, 4)[2] if past_key else 0

@@ -14,7 +14,7 @@ from shapecheck.report.formats import PASSED
 DEFAULT_DOMAIN = "ai.onnx"
 
 
-class Operator(NamedTuple):
+class Operator(NamedTuple):  # `--help` imports this module, and so must not need attrs
     domain: str
     op_type: str
     since: int  # the first opset in which it is checked

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+import attrs
 from onnx import SparseTensorProto, defs
 
 from shapecheck.errors import UnreadableModel
@@ -21,7 +22,8 @@ MALFORMED = "malformed-model"
 _MAX_SUGGESTIONS, _MAX_COMPARED, _MAX_SPELLING = 8, 200, 80  # comparing names is slow
 
 
-class Fault(NamedTuple):
+@attrs.frozen
+class Fault:
     code: str
     message: str
     step: int | None

@@ -6,10 +6,10 @@ Nothing here imports torch or onnx.reference until a program needs them, so the 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from shapecheck.kernels.arrays import Setting
 from shapecheck.kernels.registry import CONTROL_FLOW, find, has_kernel
 
 __all__ = ["fold", "support"]
@@ -20,7 +20,7 @@ def fold(
     op_type: str,
     version: int,
     inputs: Sequence[np.ndarray | None],
-    attributes: Mapping[str, Any],
+    attributes: Mapping[str, Setting],
     output_count: int,
 ) -> list[np.ndarray] | None:
     """A node's outputs, or None unless a deterministic kernel gives them as tensors. Invalid data may raise."""

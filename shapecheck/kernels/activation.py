@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -200,7 +200,7 @@ _BY_NAME: dict[str, tuple[Callable[..., Array], tuple[str, ...]]] = {
 }
 
 
-def named_activation(name: str, alphas: list[Any], betas: list[Any]) -> Callable[[Array], Array]:
+def named_activation(name: str, alphas: list[float], betas: list[float]) -> Callable[[Array], Array]:
     """The activation of this name. It takes the parameters that it needs off the front of the lists."""
     if name.lower() not in _BY_NAME:
         raise ValueError(f"unknown activation {name!r}")

@@ -5,12 +5,20 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import ml_dtypes
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy array or scalar, or a torch tensor
+Value: TypeAlias = Any  # an array, a list of values, a dict, or None for an empty optional
+Setting: TypeAlias = Any  # an attribute as a kernel takes it: a number, a string, a list of either, or a table
+DType: TypeAlias = Any  # an element type of either library
+Namespace: TypeAlias = Any  # either library, as the array API has it
+Results: TypeAlias = Array | tuple[Array, ...]  # one for each output of the node
+Scalar: TypeAlias = Array | float | str  # one element
+Subscript: TypeAlias = tuple[Array | int | slice | EllipsisType, ...]
 Ints: TypeAlias = Sequence[int]
 Floats: TypeAlias = Sequence[float]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,13 +28,13 @@ _IS_NUMPY_1 = np.__version__.startswith("1.")
 _NUMPY = importlib.import_module("array_api_compat.numpy") if _IS_NUMPY_1 else np
 
 
-def namespace(x: Array) -> Any:
+def namespace(x: Array) -> Namespace:
     """The array API namespace of x. NumPy 2 is one by itself."""
     return _NUMPY if isinstance(x, NUMPY_TYPES) else _torch_namespace()
 
 
 @functools.cache
-def _torch_namespace() -> Any:
+def _torch_namespace() -> Namespace:
     import array_api_compat.torch
 
     return array_api_compat.torch
@@ -36,7 +44,7 @@ def is_numpy(x: Array) -> bool:
     return isinstance(x, NUMPY_TYPES)
 
 
-def device(x: Array) -> Any:
+def device(x: Array) -> object:
     """NumPy 1 has no such attribute."""
     return None if isinstance(x, NUMPY_TYPES) else x.device
 
@@ -68,7 +76,7 @@ def is_bool(x: Array) -> bool:
     return bool(x.dtype == namespace(x).bool)
 
 
-def astype(x: Array, dtype: Any) -> Array:
+def astype(x: Array, dtype: DType) -> Array:
     return x if x.dtype == dtype else namespace(x).astype(x, dtype)
 
 
@@ -80,7 +88,7 @@ def as_float32(x: Array) -> Array:
     return astype(x, namespace(x).float32)
 
 
-def beside(like: Array, values: Any, dtype: Any = None) -> Array:
+def beside(like: Array, values: object, dtype: DType = None) -> Array:
     """Python or NumPy values as an array of like's library, on its device."""
     return namespace(like).asarray(values, dtype=dtype, device=device(like))
 
@@ -90,7 +98,7 @@ def arange(like: Array, count: int) -> Array:
     return xp.arange(count, dtype=xp.int64, device=device(like))
 
 
-def full(like: Array, shape: Ints, value: Any) -> Array:
+def full(like: Array, shape: Ints, value: Scalar) -> Array:
     return namespace(like).full(tuple(shape), value, dtype=like.dtype, device=device(like))
 
 
@@ -101,7 +109,7 @@ def copy(x: Array) -> Array:
     return result
 
 
-def extreme(x: Array, *, highest: bool) -> Any:
+def extreme(x: Array, *, highest: bool) -> Scalar:
     """The value of x's type that no other is above, or below."""
     if is_float(x):
         return np.inf if highest else -np.inf
@@ -111,7 +119,7 @@ def extreme(x: Array, *, highest: bool) -> Any:
     return limits.max if highest else limits.min
 
 
-def largest_finite(like: Array, dtype: Any) -> float:
+def largest_finite(like: Array, dtype: DType) -> float:
     """Of a floating type of like's library. NumPy's own `finfo` does not know the narrow ones."""
     return float((ml_dtypes if is_numpy(like) else namespace(like)).finfo(dtype).max)
 
@@ -122,7 +130,7 @@ def normal_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def along(axis: int, index: Any) -> tuple[Any, ...]:
+def along(axis: int, index: Array | int | slice) -> Subscript:
     """A subscript that applies an index to one non-negative axis."""
     return (*[slice(None)] * axis, index)
 
@@ -137,7 +145,7 @@ def transposed(x: Array) -> Array:
     return x.swapaxes(-1, -2)
 
 
-def padded(x: Array, before: Ints, after: Ints, value: Any = 0) -> Array:
+def padded(x: Array, before: Ints, after: Ints, value: Scalar = 0) -> Array:
     """x with its last axes padded by non-negative amounts of a constant."""
     if not any(before) and not any(after):
         return x
@@ -147,7 +155,7 @@ def padded(x: Array, before: Ints, after: Ints, value: Any = 0) -> Array:
     return result
 
 
-def first(outputs: int, *results: Array) -> Any:
+def first(outputs: int, *results: Array) -> Results:
     """As many of the results as the node asks for."""
     return results[0] if outputs == 1 else results[:outputs]
 
@@ -168,7 +176,7 @@ def widened(function: Function) -> Function:
     """
 
     @functools.wraps(function)
-    def wrapper(x: Array, *inputs: Any, **attributes: Any) -> Any:
+    def wrapper(x: Array, *inputs: object, **attributes: object) -> Results:
         if not is_half(x) and not _grows_by_itself(x):
             return function(x, *inputs, **attributes)
         wide = (as_float32(i) if hasattr(i, "dtype") and is_half(i) else i for i in (x, *inputs))
@@ -185,7 +193,7 @@ def specialisable(function: Function) -> Function:
     versions: dict[bool, Callable[..., Any]] = {}
 
     @functools.wraps(function)
-    def dispatch(x: Array, *inputs: Any, **attributes: Any) -> Any:
+    def dispatch(x: Array, *inputs: object, **attributes: object) -> Results:
         faster = versions.get(isinstance(x, NUMPY_TYPES))
         if faster is not None and (result := faster(x, *inputs, **attributes)) is not NotImplemented:
             return result

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from shapecheck.kernels.activation import softmax
 from shapecheck.kernels.arrays import (
     Array,
+    DType,
+    Results,
     arange,
     as_index,
     astype,
@@ -55,7 +57,7 @@ def masked(bias: Array, allowed: Array, like: Array, fill: float = -math.inf) ->
     return mask if bias is None else bias + mask
 
 
-def key_distances(query: Array, key: Array, offset: Any) -> Array:
+def key_distances(query: Array, key: Array, offset: Array | int) -> Array:
     """How far each key lies ahead of each query, when the first query is at `offset`."""
     return arange(key, key.shape[-2]) - (arange(query, query.shape[-2])[:, None] + offset)
 
@@ -143,7 +145,7 @@ def attention_stages(
     scale: float,
     softcap: float = 0.0,
     zeroed: Zeroed = "unattended",
-    precision: Any = None,
+    precision: DType = None,
 ) -> list[Array]:
     """The scores: as multiplied, capped, biased and normalized. `precision` is the dtype that Softmax works in."""
     xp = namespace(query)
@@ -180,7 +182,7 @@ def attention(
     softcap: float = 0.0,
     softmax_precision: Literal[0, 1, 10, 11, 16] = 0,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     xp, merged = namespace(query), query.ndim == 3
     if merged:
         query = split_heads(query, q_num_heads)

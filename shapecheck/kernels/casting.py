@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from shapecheck.graph import dtypes
-from shapecheck.kernels.arrays import Array, astype, is_numpy, largest_finite, namespace
+from shapecheck.kernels.arrays import Array, DType, astype, is_numpy, largest_finite, namespace
 from shapecheck.kernels.registry import kernel
 
 RoundMode: TypeAlias = Literal["up", "down", "nearest"]
@@ -18,7 +18,7 @@ _SATURATING = frozenset(
 )
 
 
-def dtype_for(like: Array, element_type: int) -> Any:
+def dtype_for(like: Array, element_type: int) -> DType:
     """The dtype in like's library for an ONNX element type."""
     dtype = dtypes.to_numpy(element_type)
     return dtype if is_numpy(like) else getattr(namespace(like), dtype.type.__name__)
@@ -60,7 +60,7 @@ def bit_cast(x: Array, *, to: int) -> Array:
     return x.view(dtype_for(x, to))
 
 
-def _parse(texts: Array, dtype: np.dtype[Any]) -> Array:
+def _parse(texts: Array, dtype: np.dtype[np.generic]) -> Array:
     if dtype.kind in "iu" and all(text.strip().lstrip("+-").isdecimal() for text in texts.flat):
         return texts.astype(dtype)  # float64 would lose the low digits
     return texts.astype(np.float64)

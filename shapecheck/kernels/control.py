@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from shapecheck.kernels.arrays import Array, Ints, along, as_int, namespace, normal_axis, padded
+from shapecheck.kernels.arrays import Array, Ints, Scalar, Value, along, as_int, namespace, normal_axis, padded
 
-Body = Callable[..., tuple[Any, ...]]
+Body = Callable[..., tuple[Value, ...]]
 # For each gathered output, what it is when the body never runs.
 Empties = Callable[[], Sequence[Array]]
 
@@ -18,8 +17,8 @@ def _stacked(turns: Sequence[Sequence[Array]], empties: Empties) -> list[Array]:
 
 
 def loop(
-    body: Body, limit: Array, going: Array, *states: Any, empties: Empties, tensor: Callable[[Any, str], Array]
-) -> tuple[Any, ...]:
+    body: Body, limit: Array, going: Array, *states: Value, empties: Empties, tensor: Callable[[Scalar, str], Array]
+) -> tuple[Value, ...]:
     """`tensor` makes the backend's scalars. As in ONNX Runtime, the body's condition always counts."""
     going, turns = tensor(True, "bool") if going is None else going, []
     for turn in itertools.count() if limit is None else range(as_int(limit)):
@@ -72,7 +71,7 @@ def batched_scan(
     return tuple(namespace(parts[0]).stack(parts) for parts in zip(*items))
 
 
-def sequence_map(body: Body, *inputs: Any, outputs: int) -> tuple[list[Array], ...]:
+def sequence_map(body: Body, *inputs: Value, outputs: int) -> tuple[list[Array], ...]:
     columns = [x if isinstance(x, list) else [x] * len(inputs[0]) for x in inputs]
     turns = [body(*items) for items in zip(*columns, strict=True)]
     return tuple([turn[index] for turn in turns] for index in range(outputs))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from shapecheck.kernels.arrays import (
     Array,
     Ints,
+    Subscript,
     along,
     arange,
     as_index,
@@ -23,7 +22,7 @@ from shapecheck.kernels.registry import kernel
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 
 
-def _select(x: Array, subscript: tuple[Any, ...]) -> Array:
+def _select(x: Array, subscript: Subscript) -> Array:
     """x[subscript], kept an array where NumPy would give the bare element, such as a string."""
     selected = x[subscript]
     return np.asarray(selected, x.dtype) if isinstance(x, np.ndarray) else selected

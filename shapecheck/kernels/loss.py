@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from shapecheck.kernels.activation import log_softmax
-from shapecheck.kernels.arrays import Array, as_index, astype, first, namespace, widened
+from shapecheck.kernels.arrays import Array, Results, as_index, astype, first, namespace, widened
 from shapecheck.kernels.indexing import gather_elements
 from shapecheck.kernels.registry import kernel
 
@@ -37,6 +37,6 @@ def cross_entropy_loss(
     ignore_index: int | None = None,
     reduction: Reduction = "mean",
     outputs: int = 1,
-) -> Any:
+) -> Results:
     logs = log_softmax(scores, axis=1)
     return first(outputs, nll_loss(logs, labels, weights, ignore_index=ignore_index, reduction=reduction), logs)

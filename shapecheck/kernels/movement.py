@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, Ints, along, arange, beside, first, namespace, normal_axis, padded
+from shapecheck.kernels.arrays import (
+    Array,
+    Ints,
+    Results,
+    Value,
+    along,
+    arange,
+    beside,
+    first,
+    namespace,
+    normal_axis,
+    padded,
+)
 from shapecheck.kernels.registry import kernel
 
 
 @kernel("Identity")
-def identity(x: Any) -> Any:
+def identity(x: Value) -> Value:
     return x
 
 
@@ -86,7 +98,7 @@ def pieces(x: Array, sizes: Ints, axis: int) -> list[Array]:
 
 
 @kernel("Split")
-def split(x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int = 1) -> Any:
+def split(x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int = 1) -> Results:
     if not split:
         step = -(-x.shape[axis] // outputs)
         split = [*[step] * (outputs - 1), x.shape[axis] - step * (outputs - 1) if num_outputs else step]

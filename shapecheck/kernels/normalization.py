@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 from onnx import TensorProto
 
 from shapecheck.kernels.arrays import (
     Array,
     Ints,
+    Results,
+    Setting,
     as_float32,
     astype,
     first,
@@ -80,7 +82,7 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     axis = normal_axis(axis, x.ndim)
     y = astype(standardize(_stashed(x, stash_type), scale, bias, axis, epsilon), x.dtype)
     if outputs == 1:
@@ -93,7 +95,7 @@ def layer_norm(
 @kernel("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(
     x: Array, scale: Array = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1, outputs: int = 1
-) -> Any:
+) -> Results:
     axis = normal_axis(axis, x.ndim)
     y = astype(unit_power(_stashed(x, stash_type), axis, epsilon), x.dtype)
     if scale is not None:
@@ -135,7 +137,7 @@ def batch_norm(
     spatial: int = 1,
     is_test: int = 0,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     wide = as_float32(x) if is_half(x) else x
     scale, bias, center, spread = (astype(p, wide.dtype) for p in (scale, bias, mean, variance))
     statistics: tuple[Array, ...] = ()
@@ -151,7 +153,9 @@ def batch_norm(
 
 
 @kernel("BatchNormalization", passes_to=batch_norm)
-def legacy_batch_norm(x: Array, scale: Array, bias: Array, mean: Array, variance: Array, **attributes: Any) -> Any:
+def legacy_batch_norm(
+    x: Array, scale: Array, bias: Array, mean: Array, variance: Array, **attributes: Setting
+) -> Results:
     """Before opset 7, a node was in training unless `is_test` said otherwise."""
     return batch_norm(x, scale, bias, mean, variance, training_mode=1, **attributes)
 

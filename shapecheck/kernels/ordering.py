@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, along, as_index, first, namespace, normal_axis, widened
+from shapecheck.kernels.arrays import Array, Results, along, as_index, first, namespace, normal_axis, widened
 from shapecheck.kernels.indexing import gather_elements
 from shapecheck.kernels.registry import kernel
 
@@ -36,7 +36,7 @@ def non_zero(x: Array) -> Array:
 
 @kernel("Unique", host=True)
 @widened
-def unique(x: Array, *, axis: int | None = None, sorted: int = 1, outputs: int = 1) -> Any:
+def unique(x: Array, *, axis: int | None = None, sorted: int = 1, outputs: int = 1) -> Results:
     keys = x.astype(str) if x.dtype == object else x
     _, firsts, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True, axis=axis)
     inverse = inverse.reshape(-1)

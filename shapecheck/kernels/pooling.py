@@ -6,11 +6,12 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from shapecheck.kernels.arrays import (
     Array,
     Ints,
+    Results,
     arange,
     extreme,
     full,
@@ -51,7 +52,7 @@ def max_pool(
     storage_order: Literal[0, 1] = 0,
     strides: Ints | None = None,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
     y = window_maxima(x, window)
     return y if outputs == 1 else (y, _winners(x, y, window, storage_order))

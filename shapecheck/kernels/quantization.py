@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import ml_dtypes
 import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.kernels.arrays import (
     Array,
+    DType,
+    Setting,
     arange,
     as_float32,
     astype,
@@ -45,7 +45,7 @@ def _centered(x: Array, zero_point: Array, axis: int, block_size: int = 0) -> Ar
     return wide if zero_point is None else wide - as_float32(_per_element(zero_point, x, axis, block_size))
 
 
-def saturated(steps: Array, zero_point: Array, dtype: Any) -> Array:
+def saturated(steps: Array, zero_point: Array, dtype: DType) -> Array:
     """Round to even, shift by the zero point and clamp to an integer type."""
     xp = namespace(steps)
     limits = (ml_dtypes if is_numpy(steps) else xp).iinfo(dtype)  # NumPy's own does not know the 2- and 4-bit types
@@ -113,7 +113,7 @@ def matmul_integer(a: Array, b: Array, a_zero_point: Array = None, b_zero_point:
 
 @kernel("ConvInteger", passes_to=conv)
 def conv_integer(
-    x: Array, weight: Array, x_zero_point: Array = None, w_zero_point: Array = None, **window: Any
+    x: Array, weight: Array, x_zero_point: Array = None, w_zero_point: Array = None, **window: Setting
 ) -> Array:
     terms = int(np.prod(weight.shape[1:]))
     operands = _exactly(terms, _centered(x, x_zero_point, 1), _centered(weight, w_zero_point, 0))
@@ -150,7 +150,7 @@ def qlinear_conv(
     y_scale: Array,
     y_zero_point: Array,
     bias: Array = None,
-    **window: Any,
+    **window: Setting,
 ) -> Array:
     total = conv_integer(x, weight, x_zero_point, w_zero_point, **window)
     if bias is not None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from onnx import TensorProto
 
 from shapecheck.graph import dtypes
 from shapecheck.kernels.activation import softmax
-from shapecheck.kernels.arrays import Array, Ints, astype, beside, first, namespace
+from shapecheck.kernels.arrays import Array, Ints, Results, astype, beside, first, namespace
 from shapecheck.kernels.registry import kernel
 
 
@@ -70,7 +68,7 @@ def dropout(
     seed: int | None = None,
     is_test: int = 0,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     xp = namespace(x)
     if is_test or not training_mode:
         return x if outputs == 1 else (x, xp.ones_like(x, dtype=xp.bool))
@@ -80,6 +78,6 @@ def dropout(
 
 
 @kernel("Dropout", foldable=False)
-def legacy_dropout(x: Array, *, ratio: float = 0.5, is_test: int = 0, outputs: int = 1) -> Any:
+def legacy_dropout(x: Array, *, ratio: float = 0.5, is_test: int = 0, outputs: int = 1) -> Results:
     """Before opset 7, a node was in training unless it said otherwise."""
     return dropout(x, ratio, training_mode=1, is_test=is_test, outputs=outputs)

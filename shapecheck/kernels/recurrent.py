@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from shapecheck.kernels.activation import named_activation
-from shapecheck.kernels.arrays import Array, Floats, first, full, namespace, transposed, widened
+from shapecheck.kernels.arrays import Array, Floats, Results, first, full, namespace, transposed, widened
 from shapecheck.kernels.elementwise import clip as clip_to
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.movement import identity
@@ -86,7 +86,7 @@ def rnn(
     hidden_size: int = 0,
     layout: Literal[0, 1] = 0,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     functions = _activations(activations, activation_alpha, activation_beta)
 
     def cell(way: int, projected: Array, states: States) -> States:
@@ -115,7 +115,7 @@ def gru(
     layout: Literal[0, 1] = 0,
     linear_before_reset: int = 0,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     functions = _activations(activations, activation_alpha, activation_beta)
     (input_bias, recurrence_bias), size = _biases(bias, weight), recurrence.shape[2]
     gating, proposing = slice(2 * size), slice(2 * size, None)
@@ -155,7 +155,7 @@ def lstm(
     layout: Literal[0, 1] = 0,
     outputs: int = 1,
     recall: Callable[[Array], Array] = identity,
-) -> Any:
+) -> Results:
     """Beyond ONNX's operator, the hidden state can pass through `recall` on its way to the next step."""
     functions = _activations(activations, activation_alpha, activation_beta)
     size = recurrence.shape[2]

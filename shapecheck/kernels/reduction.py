@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from shapecheck.kernels.arrays import (
     Array,
     Ints,
+    Namespace,
     along,
     astype,
     extreme,
@@ -25,10 +25,10 @@ from shapecheck.kernels.registry import kernel
 Axes = tuple[int, ...]
 
 
-def _reduction(op_type: str) -> Callable[[Callable[[Any, Array, Axes], Array]], Callable[..., Array]]:
+def _reduction(op_type: str) -> Callable[[Callable[[Namespace, Array, Axes], Array]], Callable[..., Array]]:
     """Make a kernel of a function that reduces the given axes to size 1."""
 
-    def register(reduce: Callable[[Any, Array, Axes], Array]) -> Callable[..., Array]:
+    def register(reduce: Callable[[Namespace, Array, Axes], Array]) -> Callable[..., Array]:
         def apply(x: Array, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Array:
             xp = namespace(x)
             chosen = {normal_axis(axis, x.ndim) for axis in axes or range(0 if noop_with_empty_axes else x.ndim)}
@@ -42,11 +42,11 @@ def _reduction(op_type: str) -> Callable[[Callable[[Any, Array, Axes], Array]], 
     return register
 
 
-def _real(xp: Any, x: Array) -> Array:
+def _real(xp: Namespace, x: Array) -> Array:
     return x if is_float(x) else astype(x, xp.float64)
 
 
-def _bound(xp: Any, x: Array, axes: Axes, *, highest: bool) -> Array:
+def _bound(xp: Namespace, x: Array, axes: Axes, *, highest: bool) -> Array:
     if 0 in x.shape:
         shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
         return full(x, shape, extreme(x, highest=not highest))
@@ -54,52 +54,52 @@ def _bound(xp: Any, x: Array, axes: Axes, *, highest: bool) -> Array:
 
 
 @_reduction("ReduceSum")
-def reduce_sum(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_sum(xp: Namespace, x: Array, axes: Axes) -> Array:
     return xp.sum(x, axis=axes, keepdims=True)
 
 
 @_reduction("ReduceMean")
-def reduce_mean(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_mean(xp: Namespace, x: Array, axes: Axes) -> Array:
     return xp.sum(_real(xp, x), axis=axes, keepdims=True) / math.prod(x.shape[axis] for axis in axes)
 
 
 @_reduction("ReduceProd")
-def reduce_prod(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_prod(xp: Namespace, x: Array, axes: Axes) -> Array:
     return xp.prod(x, axis=axes, keepdims=True)
 
 
 @_reduction("ReduceMax")
-def reduce_max(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_max(xp: Namespace, x: Array, axes: Axes) -> Array:
     return _bound(xp, x, axes, highest=True)
 
 
 @_reduction("ReduceMin")
-def reduce_min(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_min(xp: Namespace, x: Array, axes: Axes) -> Array:
     return _bound(xp, x, axes, highest=False)
 
 
 @_reduction("ReduceL1")
-def reduce_l1(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_l1(xp: Namespace, x: Array, axes: Axes) -> Array:
     return xp.sum(xp.abs(x), axis=axes, keepdims=True)
 
 
 @_reduction("ReduceL2")
-def reduce_l2(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_l2(xp: Namespace, x: Array, axes: Axes) -> Array:
     return xp.sqrt(xp.sum(xp.square(_real(xp, x)), axis=axes, keepdims=True))
 
 
 @_reduction("ReduceSumSquare")
-def reduce_sum_square(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_sum_square(xp: Namespace, x: Array, axes: Axes) -> Array:
     return xp.sum(x * x, axis=axes, keepdims=True)
 
 
 @_reduction("ReduceLogSum")
-def reduce_log_sum(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_log_sum(xp: Namespace, x: Array, axes: Axes) -> Array:
     return xp.log(xp.sum(_real(xp, x), axis=axes, keepdims=True))
 
 
 @_reduction("ReduceLogSumExp")
-def reduce_log_sum_exp(xp: Any, x: Array, axes: Axes) -> Array:
+def reduce_log_sum_exp(xp: Namespace, x: Array, axes: Axes) -> Array:
     x = _real(xp, x)
     peak = _bound(xp, x, axes, highest=True)
     peak = xp.where(xp.isfinite(peak), peak, 0.0)

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from shapecheck.graph import elements
+from shapecheck.kernels.arrays import Value
 
 _PACKAGES = {
     "": "onnx.reference.ops",
@@ -72,14 +73,14 @@ def can_run(model: bytes) -> bool:
     return True
 
 
-def run_reference(model: np.ndarray, *inputs: Any) -> Any:
+def run_reference(model: np.ndarray, *inputs: Value) -> Value:
     """Run a `single_node_model`, given as an array of its bytes so that it is stored like any weight."""
     feeds = {f"input {index}": _plain(value) for index, value in enumerate(inputs) if value is not None}
     results = [_plain(result) for result in _evaluator(model.tobytes()).run(None, feeds)]
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Value) -> Value:
     """Scalars as arrays, and strings as objects."""
     if not isinstance(value, np.ndarray | np.generic):
         return value

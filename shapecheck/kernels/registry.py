@@ -17,12 +17,12 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
+import attrs
 import numpy as np
 
-from shapecheck.kernels.arrays import as_float, as_floats, as_int, as_ints
+from shapecheck.kernels.arrays import Array, Setting, Value, as_float, as_floats, as_int, as_ints
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Table: TypeAlias = Any  # a NumPy array, or None for an attribute that is left out
@@ -39,12 +39,17 @@ _FAMILIES = {
     MICROSOFT: "microsoft.attention microsoft.fused microsoft.normalization microsoft.quantized microsoft.text",
     ML: "ml.features ml.maps ml.trees ml.vector_machines",
 }
-_READERS: dict[str, Callable[[Any], Any]] = {"Ints": as_ints, "Floats": as_floats, "int": as_int, "float": as_float}
+_READERS: dict[str, Callable[[Array], object]] = {
+    "Ints": as_ints,
+    "Floats": as_floats,
+    "int": as_int,
+    "float": as_float,
+}
 # Old opsets used these as hints to the runtime; they do not change a result.
 _IGNORED_ATTRIBUTES = frozenset({"consumed_inputs", "output_sequence"})
 
 
-@dataclass(eq=False)
+@attrs.define(eq=False, slots=False)
 class Kernel:
     """One operator's function, from the opset version `since` until the next kernel's."""
 
@@ -52,9 +57,9 @@ class Kernel:
     since: int = 1
     host: bool = False
     foldable: bool = True
-    only: Mapping[str, object] = field(default_factory=dict)
+    only: Mapping[str, object] = attrs.Factory(dict)
     passes_to: Callable[..., Any] | None = None
-    prepare: Callable[..., dict[str, Any]] | None = None
+    prepare: Callable[..., dict[str, Setting]] | None = None
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
@@ -82,19 +87,19 @@ class Kernel:
         listed = {name: get_args(hint) for name, hint in hints.items() if get_origin(hint) is Literal}
         return listed | {name: (value,) for name, value in self.only.items()}
 
-    def reader(self, position: int) -> Callable[[Any], Any] | None:
+    def reader(self, position: int) -> Callable[[Array], object] | None:
         """What turns this input into the Python value that the kernel takes; None if it takes the tensor."""
         if position >= len(self._positional):
             return None
         return _READERS.get(self._positional[position].annotation.removesuffix(" | None"))
 
-    def _given(self, attributes: Mapping[str, Any], output_count: int) -> dict[str, Any]:
+    def _given(self, attributes: Mapping[str, Setting], output_count: int) -> dict[str, Setting]:
         given = {name: value for name, value in attributes.items() if name not in _IGNORED_ATTRIBUTES}
         if output_count > 1 and "outputs" in self.parameters:
             given["outputs"] = output_count
         return given
 
-    def keywords(self, attributes: Mapping[str, Any], output_count: int) -> dict[str, Any]:
+    def keywords(self, attributes: Mapping[str, Setting], output_count: int) -> dict[str, Setting]:
         """What the function is called with, for a node that it does not refuse."""
         keywords = {
             name: _table(value) if self.parameters[name].annotation == "Table" else value
@@ -103,7 +108,7 @@ class Kernel:
         }
         return self.prepare(**keywords) if self.prepare else keywords
 
-    def refusal(self, inputs: Sequence[object], attributes: Mapping[str, Any], output_count: int) -> str:
+    def refusal(self, inputs: Sequence[object], attributes: Mapping[str, Setting], output_count: int) -> str:
         """Why the kernel cannot take this node, or "" if it can."""
         for name, value in self._given(attributes, output_count).items():
             if name not in self.parameters and name not in self.only:
@@ -119,7 +124,7 @@ class Kernel:
             return str(error).replace("keyword argument", "attribute")
         return ""
 
-    def call(self, inputs: Sequence[Any], attributes: Mapping[str, Any], output_count: int) -> list[Any]:
+    def call(self, inputs: Sequence[Value], attributes: Mapping[str, Setting], output_count: int) -> list[Value]:
         arguments = [
             read(value) if value is not None and (read := self.reader(position)) else value
             for position, value in enumerate(without_absent_tail(inputs))
@@ -128,7 +133,7 @@ class Kernel:
         return [results] if output_count == 1 else list(results)
 
 
-def _table(values: Any) -> np.ndarray:
+def _table(values: Setting) -> np.ndarray:
     if isinstance(values, np.ndarray):
         return values
     return np.array(values, {str: object, int: np.int64}.get(type(next(iter(values), 0)), np.float32))
@@ -145,7 +150,7 @@ def kernel(
     foldable: bool = True,
     only: Mapping[str, object] | None = None,
     passes_to: Callable[..., Any] | None = None,
-    prepare: Callable[..., dict[str, Any]] | None = None,
+    prepare: Callable[..., dict[str, Setting]] | None = None,
 ) -> Callable[[Function], Function]:
     """Register a kernel. With `host` it takes and gives NumPy arrays on every backend.
 
@@ -173,7 +178,7 @@ def has_kernel(domain: str, op_type: str) -> bool:
     return bool(_versions(domain, op_type))
 
 
-def without_absent_tail(inputs: Sequence[Any]) -> list[Any]:
+def without_absent_tail(inputs: Sequence[Value]) -> list[Value]:
     present = list(inputs)
     while present and present[-1] is None:
         present.pop()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
+import attrs
 import numpy as np
 
 from shapecheck.kernels.arrays import (
@@ -47,7 +48,8 @@ _ROUNDING: dict[str, Callable[[Array], Array]] = {
 }
 
 
-class Stretch(NamedTuple):
+@attrs.frozen
+class Stretch:
     """What happens to one axis."""
 
     axis: int
@@ -59,7 +61,8 @@ class Stretch(NamedTuple):
     end: float
 
 
-class Method(NamedTuple):
+@attrs.frozen
+class Method:
     mode: str
     coordinates: str
     nearest_mode: str
@@ -163,7 +166,8 @@ def interpolate(x: Array, stretches: list[Stretch], method: Method) -> Array:
 
 def _positions(stretch: Stretch, coordinates: str) -> Array:
     """Where in the input each output lies."""
-    _, old, new, scale, extent, start, end = stretch
+    old, new, scale = stretch.old, stretch.new, stretch.scale
+    extent, start, end = stretch.extent, stretch.start, stretch.end
     steps = np.arange(new, dtype=np.float64)
     match coordinates:
         case "half_pixel":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from shapecheck.kernels.arrays import (
     Array,
     Floats,
     Ints,
+    Setting,
     arange,
     as_float32,
     as_index,
@@ -159,7 +160,7 @@ def roi_align(
 
 
 @kernel("RoiAlign", passes_to=roi_align)
-def roi_align_10(x: Array, regions: Floats, images: Ints, **attributes: Any) -> Array:
+def roi_align_10(x: Array, regions: Floats, images: Ints, **attributes: Setting) -> Array:
     return roi_align(x, regions, images, coordinate_transformation_mode="output_half_pixel", **attributes)
 
 

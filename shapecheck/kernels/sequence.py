@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, as_int, as_ints, namespace
+from shapecheck.kernels.arrays import Array, Value, as_int, as_ints, namespace
 from shapecheck.kernels.movement import pieces, squeeze
 from shapecheck.kernels.registry import kernel
 
@@ -64,17 +62,17 @@ def split_to_sequence(x: Array, split: Array = None, *, axis: int = 0, keepdims:
 
 
 @kernel("Optional", foldable=False)
-def optional(value: Any = None, *, type: object = None) -> Any:
+def optional(value: Value = None, *, type: object = None) -> Value:
     return value
 
 
 @kernel("OptionalGetElement", foldable=False)
-def optional_get_element(value: Any) -> Any:
+def optional_get_element(value: Value) -> Value:
     if value is None:
         raise ValueError("the optional is empty")
     return value
 
 
 @kernel("OptionalHasElement", host=True, foldable=False)
-def optional_has_element(value: Any = None) -> Array:
+def optional_has_element(value: Value = None) -> Array:
     return np.array(value is not None)

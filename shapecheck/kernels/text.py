@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, Ints
+from shapecheck.kernels.arrays import Array, Ints, Setting
 from shapecheck.kernels.registry import Table, kernel
 
 
@@ -112,7 +112,7 @@ def _prepare_grams(
     pool_int64s: Table = None,
     pool_strings: Table = None,
     weights: Table = None,
-) -> dict[str, Any]:
+) -> dict[str, Setting]:
     """A gram becomes a row of its tokens' numbers, from 1, filled up with 0. The rows are sorted, to be searched."""
     vocabulary, tokens = np.unique(pool_int64s if pool_strings is None else pool_strings, return_inverse=True)
     by_length = (tokens[start:end] + 1 for start, end in itertools.pairwise([*ngram_counts, tokens.size]))

@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
-from shapecheck.kernels.arrays import Array, Ints, padded
+import attrs
+
+from shapecheck.kernels.arrays import Array, Ints, Scalar, Subscript, padded
 
 Sizes = tuple[int, ...]
 AutoPad: TypeAlias = Literal["NOTSET", "", "SAME_UPPER", "SAME_LOWER", "VALID"]
 
 
-class Window(NamedTuple):
+@attrs.frozen
+class Window:
     kernel: Sizes
     strides: Sizes
     dilations: Sizes
@@ -22,10 +25,10 @@ class Window(NamedTuple):
     overhang: Sizes  # how far past the padding the last window reaches
     counts: Sizes  # how many windows fit on each axis
 
-    def pad(self, x: Array, value: Any = 0) -> Array:
+    def pad(self, x: Array, value: Scalar = 0) -> Array:
         return padded(x, self.before, [pad + extra for pad, extra in zip(self.after, self.overhang)], value)
 
-    def taps(self) -> Iterator[tuple[Any, ...]]:
+    def taps(self) -> Iterator[Subscript]:
         """For each element of the kernel, the subscript of the padded tensor that it meets in all the windows."""
         per_axis = [
             [slice(tap * dilation, tap * dilation + count * stride, stride) for tap in range(size)]

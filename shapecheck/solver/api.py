@@ -9,7 +9,17 @@ import numpy as np
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.solver import broadcasting, cases, causes, constants, extents, indices, subgraphs
+from shapecheck.solver import (
+    broadcasting,
+    cases,
+    causes,
+    constants,
+    equating,
+    extents,
+    fresh_symbols,
+    indices,
+    subgraphs,
+)
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.extents import Extent, Walk
 from shapecheck.solver.mode import Assuming
@@ -17,7 +27,7 @@ from shapecheck.solver.model_solver import ABSENT
 from shapecheck.solver.provenance import Link
 from shapecheck.solver.signals import Mismatch, Pending, Undecided
 from shapecheck.solver.tensors import Shape, Size, Sizes, SizeTruth, Tensor, Unknown, resolve
-from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, all_of, as_term, eq, to_text
+from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, as_term, eq, to_text
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck.symbolic.expr import Operand
 from shapecheck.symbolic.floats import FLOAT32_EXACT
@@ -25,7 +35,7 @@ from shapecheck.typed import codes, type_protos
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic, Phrase, Place
 from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Element, Fact, describe, fill, is_plain, schema_type
-from shapecheck.typed.symbols import Cause, Origin
+from shapecheck.typed.symbols import Cause
 
 if TYPE_CHECKING:
     from onnx import TypeProto
@@ -50,7 +60,7 @@ class Solver:
     is_finished = True  # whether the rule got to its end
     has_lost = False  # whether knowing more of the symbols might give a better result
     walk = Walk()
-    _symbol_count = 0
+    symbol_count = 0  # of those that the rule has asked for
     asked: tuple[Tensor, ...] = ()  # inputs whose elements the rule wanted
 
     def __init__(self, host: GraphSolver, index: int, *, may_split: bool = False) -> None:
@@ -181,38 +191,12 @@ class Solver:
     def equal(self, a: Operand, b: Operand, what: str = "sizes", code: str = codes.SHAPE_MISMATCH) -> None:
         """Two sizes or two shapes are equal; what is known of either flows to the other. `what` names them."""
         if isinstance(a, _SHAPES):
-            self._equal_shapes(a, b, what, code)
+            equating.shapes(self, a, b, what, code)
         elif a is not b:
             if type(a) is Unknown and a.is_blank and a.target is None and (type(b) is int or isinstance(b, Expr)):
                 a.target = b
             else:
-                self._equal_sizes(self.as_term(resolve(a)), self.as_term(resolve(b)), what, code)
-
-    def _equal_sizes(self, a: Size, b: Size, what: str, code: str) -> None:
-        if a is b:
-            return
-        if type(b) is Unknown and (type(a) is not Unknown or (b.is_blank and not a.is_blank)):
-            a, b = b, a
-        if type(a) is Unknown:
-            if not a.is_blank:
-                self.doubt("equal " + what)
-            a.target = b
-        elif a != b:
-            self.require(eq(a, b), "equal " + what + " ({} and {})", a, b, code=code)
-
-    def _equal_shapes(self, a: Sizes, b: Sizes, what: str, code: str) -> None:
-        if type(b) is Shape and b.dims is None:
-            a, b = b, a
-        if type(b) is Shape and b.dims is None:
-            return
-        if type(a) is Shape and a.dims is None:
-            a.dims = b.current()[:] if type(b) is Shape else list(b)
-        elif len(a) != len(b):
-            self.fail("shapes of one rank ({} and {})", a, b, code=codes.RANK_MISMATCH)
-        else:
-            for x, y in zip(a, b):
-                if x is not y:
-                    self.equal(x, y, what, code)
+                equating.sizes(self, self.as_term(resolve(a)), self.as_term(resolve(b)), what, code)
 
     def equal_except(self, axis: int, a: Shape, b: Shape, what: str = "sizes") -> None:
         self.equal([*a[:axis], *a[axis + 1 :]], [*b[:axis], *b[axis + 1 :]], what)
@@ -489,17 +473,7 @@ class Solver:
         kind: Kind = Kind.DATA,
         key: object = None,
     ) -> Symbol:
-        self._symbol_count += 1
-        key = key or (self.index, self._symbol_count, hint, kind)
-        symbols, symbol = self.scope.symbols, self.host.fresh.get(key)  # a node that is visited again keeps its symbols
-        if symbol is None:
-            symbol = self.host.fresh[key] = symbols.fresh(hint, kind, Origin(self.output.name, None, self.place, cause))
-        self.is_pure = False
-        self.has_lost |= cause is Cause.SIZES
-        low, high = symbols.ends[symbol] = _stated(self.as_term(low)), _stated(self.as_term(high))
-        is_implied = low == 0 and kind is Kind.DATA
-        self.scope.define(all_of([low is None or is_implied or symbol >= low, high is None or symbol <= high]))
-        return symbol
+        return fresh_symbols.make(self, hint, cause, low, high, kind, key)
 
     def counter(self, hint: str) -> Symbol:
         """A new symbol for the number of a loop's turn."""
@@ -525,7 +499,3 @@ class Solver:
     ) -> subgraphs.Trial:
         """Solve a subgraph where `when` holds. Nothing leaves the trial until its `accept` is called."""
         return subgraphs.Trial(self, graph, inputs, when, sources, carried or {}, sliced, repeats=repeats, turn=turn)
-
-
-def _stated(bound: Size | None) -> Dim | None:
-    return None if type(bound) is Unknown else bound

@@ -80,7 +80,7 @@ class Audit:
                 if finding.clash.gravity in _NEVER and key not in known:
                     known.add(key)
                     reason = f"in turn {number}, {finding.clash.reason.replace('never', 'not')}"
-                    found.append(attrs.evolve(finding, clash=finding.clash._replace(reason=reason)))
+                    found.append(attrs.evolve(finding, clash=attrs.evolve(finding.clash, reason=reason)))
         return found
 
     def _own(self, host: GraphSolver, judge: Judge, *, is_live: bool) -> Iterator[Finding]:
@@ -111,7 +111,7 @@ class Audit:
             if clash is None:
                 clash = self._shape_in_dead_body(host, value)
             elif clash.gravity is Gravity.FALSE and name not in interface and _is_ignored(host, value):
-                clash = clash._replace(gravity=Gravity.HARMLESS_FALSE)
+                clash = attrs.evolve(clash, gravity=Gravity.HARMLESS_FALSE)
             if clash:
                 yield Finding(clash, host, judge, value)
 

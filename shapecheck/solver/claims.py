@@ -6,7 +6,8 @@ import enum
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+
+import attrs
 
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.symbols import SymbolMaker
@@ -39,7 +40,8 @@ class Gravity(enum.IntEnum):
     OPEN = 4  # it states a rank or a number that is not known
 
 
-class Clash(NamedTuple):
+@attrs.frozen
+class Clash:
     gravity: Gravity
     reason: str
 

@@ -158,9 +158,9 @@ class GraphSolver:
             ids[name] = number
 
     def _report_faults(self) -> None:
-        for code, message, index in self.graph.faults:
-            place = self.place(index) if index is not None else Place(self.path) if self.path else None
-            self.report(Diagnostic(codes.CODES[code], message, place))
+        for fault in self.graph.faults:
+            place = self.place(fault.step) if fault.step is not None else Place(self.path) if self.path else None
+            self.report(Diagnostic(codes.CODES[fault.code], fault.message, place))
         for name in self.graph.producers:  # a cycle reads them before they are made
             self.ids.setdefault(name, UNKNOWN)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+import attrs
 
 from shapecheck.graph import Node
 from shapecheck.solver.api import Solver
@@ -26,7 +28,8 @@ MAX_HOPS = 2000
 Run = Callable[[Solver], None]
 
 
-class Spot(NamedTuple):
+@attrs.frozen
+class Spot:
     """An axis of a tensor's shape, or an element of its value."""
 
     tensor: str
@@ -34,7 +37,8 @@ class Spot(NamedTuple):
     in_value: bool = False
 
 
-class Trace(NamedTuple):
+@attrs.frozen
+class Trace:
     size: Element
     source: Spot
     maker: Node | None  # the node that computes it, unless it comes from an input or weight
@@ -121,10 +125,10 @@ def describe_trace(host: GraphSolver, found: Trace, run: Run) -> str:
     """Such as "768 from weight 'embed.weight', axis 1, through /embed/Gather"."""
     while found.maker is None and (outer := _outer_name(host, found.source.tensor)) and host.caller:
         host, inner = host.caller, found
-        found = trace(host, found.source._replace(tensor=outer), run)
-        found = found._replace(size=inner.size, through=found.through + inner.through)
-    tensor, position, in_value = found.source
-    where = f"{'element' if in_value else 'axis'} {position}"
+        found = trace(host, attrs.evolve(found.source, tensor=outer), run)
+        found = attrs.evolve(found, size=inner.size, through=found.through + inner.through)
+    tensor = found.source.tensor
+    where = f"{'element' if found.source.in_value else 'axis'} {found.source.position}"
     if found.maker is None:
         kind = "weight" if tensor in host.graph.initializers else "input" if tensor in host.graph.inputs else "tensor"
         text = f"from {kind} {tensor!r}, {where}"

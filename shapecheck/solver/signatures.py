@@ -5,8 +5,9 @@ from __future__ import annotations
 import inspect
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
+import attrs
 from onnx import AttributeProto, defs
 
 from shapecheck.graph import Operation, dtypes
@@ -36,7 +37,8 @@ _ATTRIBUTE_TYPES = {  # by a rule's annotation
 _SINGLE, _VARIADIC = defs.OpSchema.FormalParameterOption.Single, defs.OpSchema.FormalParameterOption.Variadic
 
 
-class Formal(NamedTuple):
+@attrs.frozen
+class Formal:
     name: str
     variable: str | None  # formals with the same one have the same type
     allowed: set[str]

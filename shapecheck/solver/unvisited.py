@@ -32,9 +32,9 @@ def unvisited_faults(shared: ModelSolver) -> list[Diagnostic]:
 
 
 def _faults(model: Model, graph: Graph, path: tuple[Node, ...], where: str) -> Iterator[Diagnostic]:
-    for code, message, index in graph.faults:
-        nodes = path if index is None else (*path, graph.node(index))
-        yield Diagnostic(codes.CODES[code], where + message, Place(nodes) if nodes else None)
+    for fault in graph.faults:
+        nodes = path if fault.step is None else (*path, graph.node(fault.step))
+        yield Diagnostic(codes.CODES[fault.code], where + fault.message, Place(nodes) if nodes else None)
     for node in graph.nodes:
         operation = node.operation
         try:

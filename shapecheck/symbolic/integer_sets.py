@@ -24,7 +24,7 @@ class Unsolvable(Exception):
     """The condition is not piecewise linear, or is past the limits above."""
 
 
-class Piece(NamedTuple):
+class Piece(NamedTuple):  # the prover builds these for each bound that it learns, a tuple in half the time of attrs
     """From `start` up to the next piece, x is a member where bit `x % period` of `mask` is set."""
 
     start: Edge

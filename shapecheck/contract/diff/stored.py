@@ -76,7 +76,7 @@ def _looks_like(stored: AnyFact | None, fact: AnyFact) -> bool:
 
 class StoredVersion(Version):
     def __init__(self, report: Json, name: str) -> None:
-        self.name, self._report = name, report
+        self.name = name
         try:
             self._read(report, report.get("contract") or {})
         except (KeyError, TypeError, ValueError, AttributeError) as error:

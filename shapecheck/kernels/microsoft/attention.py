@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
-from shapecheck.kernels.arrays import Array, Ints, arange, as_index, first, full, namespace, padded, widened
+from shapecheck.kernels.arrays import Array, Ints, Results, arange, as_index, first, full, namespace, padded, widened
 from shapecheck.kernels.attention import (
     attend,
     attention_stages,
@@ -38,7 +39,7 @@ def _unmasked_keys(mask: Array, query: Array, key: Array) -> Array:
 
 
 def _attend_with_past(
-    heads: list[Array], past: Any, mask: Array, bias: Array, scale: float, fill: float, causal: int
+    heads: list[Array], past: Sequence[Array] | None, mask: Array, bias: Array, scale: float, fill: float, causal: int
 ) -> tuple[Array, Array, Array]:
     """The result, and the keys and values with the past ones before them."""
     query, key, value = heads
@@ -71,7 +72,7 @@ def projected_attention(
     scale: float = 0.0,
     unidirectional: int = 0,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     parts = pieces(dense(x, weight, bias), qkv_hidden_sizes or [weight.shape[1] // 3] * 3, -1)
     heads = [split_heads(part, num_heads) for part in parts]
     y, key, value = _attend_with_past(heads, past, mask, attention_bias, scale, mask_filter_value, unidirectional)
@@ -95,7 +96,7 @@ def multi_head_attention(
     scale: float = 0.0,
     unidirectional: int = 0,
     outputs: Literal[1, 2, 3] = 1,
-) -> Any:
+) -> Results:
     parts: list[Array] = []
     for given in (query, key, value):
         if given is not None and given.ndim == 5:  # [batch, length, heads, parts, size]
@@ -156,7 +157,7 @@ def group_query_attention(
     smooth_softmax: int = -1,
     softcap: float = 0.0,
     outputs: Literal[1, 2, 3] = 1,
-) -> Any:
+) -> Results:
     if key is None:
         packed = split_heads(query, num_heads + 2 * kv_num_heads)
         query, key, value = pieces(packed, [num_heads, kv_num_heads, kv_num_heads], 1)

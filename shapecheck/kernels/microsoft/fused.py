@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from shapecheck.kernels import activation as functions
-from shapecheck.kernels.arrays import Array, Floats, namespace, transposed, widened
+from shapecheck.kernels.arrays import Array, Floats, Setting, namespace, transposed, widened
 from shapecheck.kernels.convolution import conv
 from shapecheck.kernels.elementwise import clip
 from shapecheck.kernels.linear import dense, gemm, matmul
@@ -17,7 +15,7 @@ kernel("Gelu", domain=MICROSOFT)(functions.gelu)
 def _activate(x: Array, name: str, alpha: float | None = None, beta: float | None = None) -> Array:
     if name == "Clip":
         return clip(x, alpha, beta)
-    return functions.named_activation(name, [alpha] * (alpha is not None), [beta] * (beta is not None))(x)
+    return functions.named_activation(name, [] if alpha is None else [alpha], [] if beta is None else [beta])(x)
 
 
 @kernel("BiasGelu", domain=MICROSOFT)
@@ -63,7 +61,7 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: Floats = (),
-    **window: Any,
+    **window: Setting,
 ) -> Array:
     if activation in ("", "Relu"):
         return conv(x, weight, bias, residual, activation=activation.lower(), **window)
@@ -80,7 +78,7 @@ def fused_gemm(
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
-    **product: Any,
+    **product: Setting,
 ) -> Array:
     y = gemm(a, b, c, **product)
     second = activation_gamma if activation == "Selu" else activation_beta

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 from shapecheck.kernels.activation import swish
-from shapecheck.kernels.arrays import Array, arange, astype, first, full, namespace, widened
+from shapecheck.kernels.arrays import Array, Results, arange, astype, first, full, namespace, widened
 from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.normalization import group_norm, layer_norm, rms_norm
 from shapecheck.kernels.registry import MICROSOFT, kernel
@@ -25,7 +25,7 @@ def skip_layer_norm(
     *,
     epsilon: float = 1e-12,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     total = _total(x, skip, bias)
     results = layer_norm(total, scale, shift, epsilon=epsilon, outputs=outputs)
     return (*results, total) if outputs == 4 else results
@@ -34,7 +34,7 @@ def skip_layer_norm(
 @kernel("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
 def skip_rms_norm(
     x: Array, skip: Array, scale: Array, bias: Array = None, *, epsilon: float = 1e-12, outputs: int = 1
-) -> Any:
+) -> Results:
     total = _total(x, skip, bias)
     if outputs == 1:
         return rms_norm(total, scale, epsilon=epsilon)
@@ -57,7 +57,7 @@ def embed_layer_norm(
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
     outputs: int = 1,
-) -> Any:
+) -> Results:
     xp = namespace(tokens)
     positions = arange(tokens, tokens.shape[1]) if positions is None else positions
     total = gather(word_table, tokens) + gather(position_table, positions)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from shapecheck.kernels import activation, elementwise, pooling
 from shapecheck.kernels.arrays import (
     Array,
+    Results,
+    Setting,
     arange,
     as_float32,
     as_index,
@@ -45,7 +47,7 @@ def _unary(op_type: str, name: str, function: Callable[..., Array]) -> Callable[
         y_zero_point: Array = None,
         *,
         channels_last: int = 0,
-        **attributes: Any,
+        **attributes: Setting,
     ) -> Array:
         xp, real = namespace(x), dequantize(x, x_scale, x_zero_point)
         y = function(xp.moveaxis(real, -1, 1) if channels_last else real, **attributes)
@@ -164,8 +166,8 @@ def dynamic_quantize_lstm(
     weight_zero_point: Array,
     recurrence_scale: Array,
     recurrence_zero_point: Array,
-    **attributes: Any,
-) -> Any:
+    **attributes: Setting,
+) -> Results:
     """The input is quantized as a whole, and the hidden state at each step."""
     weight = _gate_weights(weight, weight_scale, weight_zero_point)
     recurrence = _gate_weights(recurrence, recurrence_scale, recurrence_zero_point)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, Ints, padded
+from shapecheck.kernels.arrays import Array, DType, Ints, Scalar, Setting, padded
 from shapecheck.kernels.ml.scores import given
 from shapecheck.kernels.registry import ML, Table, kernel
 
 
-def _keys(x: Array) -> list[Any]:
+def _keys(x: Array) -> list[Scalar]:
     """The elements as keys of a dict, where NaN finds NaN."""
     return [key if key == key else None for key in x.reshape(-1).tolist()]
 
 
-def _looked_up(x: Array, pairs: Iterable[tuple[Any, Any]], default: Any, dtype: Any) -> Array:
+def _looked_up(x: Array, pairs: Iterable[tuple[Scalar, Scalar]], default: Scalar, dtype: DType) -> Array:
     """Of a repeated key, the last counts."""
     table = dict(pairs)
     return np.array([table.get(key, default) for key in _keys(x)], dtype).reshape(x.shape)
@@ -64,9 +64,9 @@ def label_encoder(
 
 
 @kernel("LabelEncoder", domain=ML, since=2, host=True, foldable=False, passes_to=label_encoder)
-def label_encoder_2(x: Array, **attributes: Any) -> Array:
+def label_encoder_2(x: Array, **attributes: Setting) -> Array:
     """Of a repeated key, the first counts."""
-    backward: dict[str, Any] = {
+    backward: dict[str, Setting] = {
         name: value[::-1] for name, value in attributes.items() if isinstance(value, np.ndarray)
     }
     return label_encoder(x, **{**attributes, **backward})

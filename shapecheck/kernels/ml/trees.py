@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, widened
+from shapecheck.kernels.arrays import Array, Setting, widened
 from shapecheck.kernels.ml.forest import TESTS, Aggregate, children_of, tally, votes_by_node
 from shapecheck.kernels.ml.scores import PostTransform, given, transformed, two_classes
 from shapecheck.kernels.registry import ML, Table, kernel
@@ -82,7 +82,7 @@ def _prepare_regressor(
     target_weights: Table = None,
     target_weights_as_tensor: Table = None,
     **nodes: Table,
-) -> dict[str, Any]:
+) -> dict[str, Setting]:
     votes = _within(target_ids, n_targets, "target"), given(target_weights, target_weights_as_tensor)
     return {
         "aggregate": aggregate_function,
@@ -115,7 +115,7 @@ def _prepare_classifier(
     classlabels_strings: Table = None,
     post_transform: PostTransform = "NONE",
     **nodes: Table,
-) -> dict[str, Any]:
+) -> dict[str, Setting]:
     labels, base = given(classlabels_strings, classlabels_int64s), given(base_values, base_values_as_tensor)
     weights, classes = (
         given(class_weights, class_weights_as_tensor),
@@ -178,7 +178,7 @@ def _prepare_ensemble(
     nodes_hitrates: Table = None,
     nodes_missing_value_tracks_true: Table = None,
     post_transform: Literal[0, 1, 2, 3, 4] = 0,
-) -> dict[str, Any]:
+) -> dict[str, Setting]:
     """The leaves follow the inner nodes. After them come the tests for equality that a test for membership becomes."""
     inner, leaves = nodes_modes.size, leaf_weights.size
     if_true, if_false = (

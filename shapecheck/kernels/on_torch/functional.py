@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import torch
 from torch.nn import functional
 
 from shapecheck.kernels import activation, attention, elementwise, indexing, normalization, pooling, resize, scatter
-from shapecheck.kernels.arrays import Array, extreme, specialises
+from shapecheck.kernels.arrays import Array, DType, extreme, specialises
 from shapecheck.kernels.windows import Window
 
 specialises(elementwise.erf, "torch")(torch.erf)
@@ -71,7 +70,7 @@ def unit_power(x: Array, axis: int, epsilon: float) -> Array:
 
 
 @functools.lru_cache(maxsize=64)
-def _scalar(number: float, dtype: Any) -> Array:
+def _scalar(number: float, dtype: DType) -> Array:
     return torch.tensor(number, dtype=dtype, device="cpu")
 
 

@@ -89,7 +89,7 @@ def convolve(
 
 
 def _convolve_image(
-    x: Array, weight: Array, bias: Array, residual: Array, geometry: tuple[Any, ...], activation: str
+    x: Array, weight: Array, bias: Array, residual: Array, geometry: tuple[object, ...], activation: str
 ) -> Array:
     """The result keeps its channels last in memory, which is what the next convolution wants."""
     onednn: Any = _ONEDNN
