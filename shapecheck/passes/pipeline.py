@@ -21,6 +21,7 @@ from shapecheck.passes.merging import merge_neighbours
 from shapecheck.passes.projections import join_products, split_late
 from shapecheck.passes.pruning import drop_output_copies, prune
 from shapecheck.passes.reshapes import merge_reshapes
+from shapecheck.passes.runtime_faults import shield_ranges
 from shapecheck.passes.sharing import share
 from shapecheck.passes.shortcuts import take_shortcuts
 from shapecheck.passes.size_formulas import state_formulas
@@ -87,6 +88,7 @@ PIPELINE = (
     Pass(prune, Target.ONNX, ensures=State.PRUNED, is_last=True),
     Pass(split_late, Target.ONNX, requires=State.PRUNED, spoils=State.PRUNED, is_last=True),
     Pass(prune, Target.ONNX, ensures=State.PRUNED, is_last=True),
+    Pass(shield_ranges, Target.ONNX, requires=State.PRUNED, is_last=True),
     Pass(drop_output_copies, Target.ONNX, requires=State.PRUNED, is_last=True),
     Pass(absorb_epilogues, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(join_projections, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
