@@ -14,13 +14,6 @@ _MAX_RIVALS = 48  # a formula is compared with so many of the greatest
 _MAX_PROOFS = 200  # past which formulas are compared only term by term
 
 
-def add_up(amounts: Iterable[Dim]) -> Dim:
-    total: Dim = 0
-    for amount in amounts:
-        total += amount
-    return total
-
-
 def product(sizes: Iterable[Dim]) -> Dim:
     total: Dim = 1
     for size in sizes:

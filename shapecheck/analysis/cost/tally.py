@@ -9,10 +9,11 @@ from typing import TypeAlias
 import attrs
 
 from shapecheck.analysis.cost import products
-from shapecheck.analysis.cost.formulas import add_up, greatest, product
+from shapecheck.analysis.cost.formulas import greatest, product
 from shapecheck.analysis.cost.turns import Runs, is_foreseen, truth_of, turns_of
 from shapecheck.graph import Node, Operation, dtypes
 from shapecheck.symbolic import Dim, Kind, Symbol, Truth, maximum, negate, select, to_text
+from shapecheck.symbolic.expr import total_of
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, is_resolved, map_terms, type_only
 from shapecheck.typed.graphs import CALLED, TypedGraph, TypedNode, Verdict
@@ -34,7 +35,7 @@ def byte_size(fact: AnyFact) -> Dim | None:
         copies = 1 if fact.items else fact.length
         if copies == 0:
             return 0
-        return None if copies is None or None in sizes else copies * add_up([size or 0 for size in sizes])
+        return None if copies is None or None in sizes else copies * total_of([size or 0 for size in sizes])
     if not isinstance(fact, Fact) or not is_resolved(fact) or fact.dtype == dtypes.STRING:
         return None
     size: Dim = dtypes.byte_size(fact.dtype, product([dim or 0 for dim in fact.shape or ()]))
@@ -94,12 +95,12 @@ class Tally:
         self.multiply_adds: list[Dim] = []
         self.made: list[Dim] = []
         self.live: list[Dim] = []
-        self.held = add_up([self._size(name, None) for name in held])
+        self.held = total_of([self._size(name, None) for name in held])
         self._walk()
 
     @cached_property
     def work(self) -> Dim:
-        return add_up(self.multiply_adds)
+        return total_of(self.multiply_adds)
 
     @cached_property
     def peak(self) -> Dim:
@@ -156,7 +157,7 @@ class Tally:
             operation, before = node.operation, current
             count: Dim = 0
             sizes.update({name: self._size(name, node) for name in taken})
-            self.made.append(add_up([sizes[name] for name in taken]))
+            self.made.append(total_of([sizes[name] for name in taken]))
             live = current = current + self.made[-1]
             if node.verdict is Verdict.FAILED:
                 self._miss("nodes with an error", node)

@@ -8,7 +8,7 @@ from math import factorial, inf
 
 import attrs
 
-from shapecheck.analysis.cost.formulas import add_up, product
+from shapecheck.analysis.cost.formulas import product
 from shapecheck.analysis.meanings import counter_of, is_counter
 from shapecheck.symbolic import (
     Condition,
@@ -25,6 +25,7 @@ from shapecheck.symbolic import (
     symbols_of,
 )
 from shapecheck.symbolic.conditions import NonNegative, conjuncts
+from shapecheck.symbolic.expr import total_of
 from shapecheck.symbolic.quantifiers import GREATEST, Eliminator, Ends
 from shapecheck.typed.facts import AnyFact, Fact, SequenceFact
 from shapecheck.typed.graphs import TypedGraph, TypedNode
@@ -160,7 +161,7 @@ class Runs:
         if all([atom is counter or counter not in atom.symbols for atom in amount.atoms]):
             return _polynomial_sum(amount, counter, count)
         if isinstance(count, int) and count <= _MAX_LISTED:
-            return add_up([substitute(amount, {counter: turn}) for turn in range(count)])
+            return total_of([substitute(amount, {counter: turn}) for turn in range(count)])
         self.is_exact = False
         return self._bounded(amount) * count
 
