@@ -11,10 +11,13 @@ from collections.abc import Mapping
 
 import attrs
 
-from shapecheck.graph import Node
+from shapecheck.graph import Node, dtypes
+from shapecheck.passes.editor import Editor, Outcome, rewrite
+from shapecheck.passes.reshapes import FIRST_OPSET
 from shapecheck.symbolic import Condition, Constraints, Symbol, negate
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.symbolic.search import find_sizes
+from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import Fact, symbols_in
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
@@ -41,11 +44,38 @@ def always_kept(typed: TypedModel) -> dict[Node, Keep]:
     if len(typed.graph.nodes) > _MANY_NODES:  # these are the likeliest to be lost, and a second attempt is slow
         equations = [r.place.node for r in listed.required if r.place and isinstance(r.formula, Zero)]
         kept |= {node: Keep.SIZES for node in equations if node.operation.op_type == "Reshape"}
-    for place in [r.place for r in listed.required if r.place and r.formula.symbols - comparable]:
-        graph = typed.graph_at(place)
-        is_closed = graph is None or not graph.completes  # then the condition has decided the If around it
-        kept |= dict.fromkeys(place.nodes if is_closed else [place.node], Keep.SIZES)
-    return kept
+    kept |= {r.place.node: Keep.SIZES for r in listed.required if r.place and r.formula.symbols - comparable}
+    return kept | dict.fromkeys(_with_failing_bodies(typed), Keep.SIZES)
+
+
+def _with_failing_bodies(typed: TypedModel) -> set[Node]:
+    """The outermost nodes of which it is required that they stay out of a body."""
+    found = set()
+    for nodes in [r.place.nodes for r in typed.conditions.required if r.place]:
+        bodies = [typed.graph_at(Place(nodes[:depth])) for depth in range(2, len(nodes) + 1)]
+        found.update([holder for holder, body in zip(nodes, bodies) if body and not body.completes][:1])
+    return found
+
+
+def without_failing_branches(typed: TypedModel, solved: TypedModel) -> TypedModel:
+    """The other branch takes the If's place, after an index that is out of range where the failing one was taken.
+
+    A runtime may not even load such a branch, once it knows more of the sizes. `solved` is the model before any pass.
+    """
+    holders = _with_failing_bodies(solved)
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        sound = [key for key, body in node.bodies.items() if body.completes]
+        if node.op != "If" or node.source not in holders or len(sound) != 1:
+            return None
+        fails, shape = node.inputs[0], edit.shape(node.inputs[0])
+        if sound == ["then_branch"]:
+            fails = edit.add(edit.standard("Not"), [fails], Fact(dtypes.BOOL, shape))
+        index = edit.add(edit.standard("Cast", to=dtypes.INT64), [fails], Fact(dtypes.INT64, shape))
+        edit.add(edit.standard("Gather"), [edit.add_integers([0], "only_item"), index], Fact(dtypes.INT64, shape))
+        return edit.splice(node.bodies[sound[0]])
+
+    return rewrite(typed, rule) if holders and typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
 
 
 def every_condition_kept(typed: TypedModel) -> dict[Node, Keep]:

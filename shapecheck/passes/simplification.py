@@ -13,7 +13,13 @@ from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, writing
 from shapecheck.graph.model import all_nodes
 from shapecheck.graph.operations import canonical_domain, text
-from shapecheck.passes.enforcement import always_kept, every_condition_kept, keeping_more, with_kept_nodes
+from shapecheck.passes.enforcement import (
+    always_kept,
+    every_condition_kept,
+    keeping_more,
+    with_kept_nodes,
+    without_failing_branches,
+)
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import with_given_values
 from shapecheck.passes.inlining import inline_portable_calls
@@ -32,7 +38,8 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     general = without_assumptions(_without_declared_shapes(typed))
     if not general.runs:
         raise ShapecheckError(f"cannot simplify a model that fails without assumptions: {general.errors[0].message}")
-    kept, start = always_kept(general), with_given_values(inline_portable_calls(general))
+    kept = always_kept(general)
+    start = with_given_values(without_failing_branches(inline_portable_calls(general), general))
     while True:
         result = _checked(typed, exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step)))
         if result.runs:

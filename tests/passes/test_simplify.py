@@ -223,6 +223,17 @@ def test_given_sizes_and_values_specialise_the_result():
     assert next(outcomes(written, [{"x": np.ones((3, 2), "f"), "c": np.array(True)}]))[0].tolist() == [3, 2]
 
 
+def test_a_branch_that_always_fails_gives_way_to_a_test_of_its_condition():
+    model = parsed("""g (float[n] x, bool c) => (y) <int64[1] three = {3}> {
+        y = If (c) <then_branch = a () => (s) { s = Neg (x) }, else_branch = b () => (t) { t = Reshape (x, three) }>
+    }""")
+    written = shapecheck.check(model, dims={"n": 2}).simplify().to_onnx()
+    assert "If" not in ops(written)
+    for level in LEVEL.ORT_DISABLE_ALL, LEVEL.ORT_ENABLE_ALL:
+        ran, refused = outcomes(written, [{"x": np.ones(2, "f"), "c": np.array(c)} for c in (True, False)], level)
+        assert (ran[0].tolist(), refused) == ([-1, -1], None)
+
+
 def test_folding_neither_inflates_the_file_nor_undoes_quantization():
     model = parsed("""g (float[n, 2] x) => (y, z)
         <int8[2, 2] q = {1, 2, 3, 4}, float s = {0.5}, int64[2] t = {500, 500}> {
