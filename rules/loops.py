@@ -119,13 +119,19 @@ def _turn_by_turn(
         if not isinstance(trips, int) and (len(turns) == most or not s.afford_turns(body, 1)):
             return None
         condition = later_condition(turns[-1]) if turns else first_condition(body)
-        inputs = [counter_at(body, len(turns)), condition, *[x.fact for x in state]]
+        inputs = [counter_at(body, len(turns)), condition, *map(_like_first, state, initial)]
         turns.append(turn := s.subgraph(body, inputs, sources=[None, None, *state], turn=True))
         if turn.fails:
             return turns
         state = [turn.output(1 + position) for position in range(len(state))]
         going_on = s.scalar(turn.output(0))
     return None if more is None else turns
+
+
+def _like_first(state: Tensor, first: Tensor) -> AnyFact:
+    """A state that starts as an optional stays one, though the body may give just its element."""
+    is_unwrapped = isinstance(first.fact, OptionalFact) and not isinstance(state.fact, OptionalFact)
+    return OptionalFact(state.fact, True) if is_unwrapped else state.fact
 
 
 def _finish_turns(s: Solver, turns: list[Trial], carried: int) -> None:

@@ -53,8 +53,9 @@ def _of_items(items: Sequence[AnyFact], element: AnyFact) -> SequenceFact:
     return SequenceFact(shared, len(items), tuple(items) if len(items) <= MAX_ITEMS else None)
 
 
-def _position(s: Solver, position: Tensor | None, default: Size, length: Size, room: int = 0) -> Size:
-    index = s.scalar(position) if position else default
+def _position(s: Solver, position: Tensor | None, length: Size, room: int = 0) -> Size:
+    """Without one, the last."""
+    index = s.scalar(position) if position else -1
     fits = all_of([index >= -length, index < length + room])
     s.require(fits, "the position {} to lie in a sequence of length {}", index, length, code=codes.INDEX_OUT_OF_RANGE)
     return index
@@ -75,7 +76,7 @@ def sequence_construct(s: Solver, *items: Tensor) -> None:
 def sequence_insert(s: Solver, x: Tensor, item: Tensor, position: Tensor | None = None) -> None:
     sequence, new = _sequence(s, x), item.fact
     s.same_type(sequence.element, new)
-    index = _position(s, position, _length(sequence), _length(sequence), room=1)
+    index = _position(s, position, _length(sequence), room=1) if position else _length(sequence)
     items, length = sequence.items, sequence.length
     if items is None and isinstance(length, int) and length < MAX_ITEMS and is_resolved(sequence.element):
         items = (sequence.element,) * length  # so that a new one of another shape is not merged with them
@@ -89,7 +90,7 @@ def sequence_insert(s: Solver, x: Tensor, item: Tensor, position: Tensor | None 
 @rule("SequenceErase")
 def sequence_erase(s: Solver, x: Tensor, position: Tensor | None = None) -> None:
     sequence = _sequence(s, x)
-    index = _position(s, position, -1, _length(sequence))
+    index = _position(s, position, _length(sequence))
     if sequence.items is not None and isinstance(index, int):
         items = list(sequence.items)
         del items[index]
@@ -101,7 +102,7 @@ def sequence_erase(s: Solver, x: Tensor, position: Tensor | None = None) -> None
 @rule("SequenceAt")
 def sequence_at(s: Solver, x: Tensor, position: Tensor) -> None:
     sequence = _sequence(s, x)
-    index = _position(s, position, Unknown(), _length(sequence))
+    index = _position(s, position, _length(sequence))
     s.assign(s.output, sequence.items[index] if sequence.items and isinstance(index, int) else sequence.element)
 
 

@@ -40,7 +40,7 @@ class Job:
         report = self.settings.check(self.model)
         typed = report.typed
         for pattern in self.view.filters * (not self.view.several):
-            if not matching(typed, [pattern]):
+            if pattern and not matching(typed, [pattern]):
                 raise unknown_name("tensor like", pattern, typed.facts)
         if self.output and typed.runs:
             report.save(self.output)

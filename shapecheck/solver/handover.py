@@ -56,9 +56,6 @@ def pass_assumptions(inner: ConditionScope, outer: ConditionScope, guard: Truth,
 
 def pass_conditions(inner: ConditionScope, host: GraphSolver, guard: Truth, turns: Turns = ONCE) -> None:
     outer, eliminator = host.scope, host.scope.eliminator
-    for definition in inner.definitions:
-        if not turns.touch(definition):
-            outer.define(implies(guard, definition))
     guard = outer.simplify(guard)
     is_plain = isinstance(guard, bool) or is_on_inputs(guard)
     doubts, settled = list(inner.doubts), set[Condition]()
@@ -75,6 +72,10 @@ def pass_conditions(inner: ConditionScope, host: GraphSolver, guard: Truth, turn
                 cause = outer.symbols.cause_of(symbols_of(part) | symbols_of(guard))
                 doubts.append(Doubt(demand, cause, part, eliminator.for_all(part)))
             require(host, implies(guard, part), demand)
+    # Only now, or they would hide the requirements that they rest on: an index is below a size only if that is not 0.
+    for definition in inner.definitions:
+        if not turns.touch(definition):
+            outer.define(implies(guard, definition))
     for doubt in doubts:
         if not (doubt.text is None and doubt.enough in settled):
             outer.doubts.append(_from_outside(doubt, turns, inner).under(guard, eliminator))

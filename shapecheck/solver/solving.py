@@ -56,8 +56,8 @@ def solve(model: Model, given: Given, mode: Mode = _USUAL, name: str = "<model>"
         careful = _Attempt(model, given, attrs.evolve(mode, assuming=mode.assuming & ~suspects), hindsight)
         if careful.host.first_error is None:
             attempt, mode = careful, careful.host.shared.mode
-    if attempt.could_do_better:
-        attempt = _Attempt(model, given, mode, hindsight := attempt.hindsight())
+    if attempt.could_do_better and (learnt := attempt.hindsight()) != hindsight:
+        attempt = _Attempt(model, given, mode, hindsight := learnt)
     # A data-dependent size takes the name that the model declares for it, which may be many nodes later.
     declared = attempt.declarations.labels.names.items()
     if names := {symbol.serial: label for symbol, label in declared if not attempt.inputs.symbols.find(label)}:
@@ -175,6 +175,8 @@ class _Attempt:
 
     def hindsight(self) -> _Hindsight:
         host, scope, known = self.host, self.host.scope, self._first_symbols
+        if any([c.symbols - known for c in scope.assumptions if c not in scope.limits]):
+            return _Hindsight()  # what was learnt may rest on an assumption that the next attempt cannot list
         inferred = {name: type_only(host.fact(name)) for name in self.inputs.facts if name in host.wishes}
         return _Hindsight(
             {name: map_terms(fact, lambda x: x if x.symbols <= known else None) for name, fact in inferred.items()},

@@ -385,3 +385,12 @@ def test_the_condition_that_a_body_gives_is_a_bool():
       y = Loop (k, , x) <body = b (int64 i, bool c, float[] s) => (d, t) { d = Identity (k)  t = Neg (s) }>
     }""")
     assert codes(check(model)) == ["dtype-mismatch"]
+
+
+def test_the_bounds_of_a_result_do_not_hide_what_a_branch_requires_for_it():
+    model = parse("""(float[n] x, bool c) => (y) <int64[1] one = {1}, int64 seven = {7}, bool yes = {1}> {
+      count = Shape (x)  times = Mod (count, seven)  tiled = Tile (x, times)
+      y = If (yes) <then_branch = a () => (at) { top, at = TopK (tiled, one) },
+                    else_branch = b () => (q) { q = Identity (one) }>
+    }""")
+    assert is_proved(model, n=(1, 6)) and is_refuted(model, n=(1, 7))
