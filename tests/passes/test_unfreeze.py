@@ -1,48 +1,9 @@
 """`unfreeze` gives each sample the result that it had, or refuses."""
 
-import random
-
-import numpy as np
-import onnx
 import pytest
-from text_models import parse, run
+from frozen_models import assert_each_sample_keeps_its_result, floats, graph, ints
 
 import shapecheck
-
-
-def ints(**vectors):
-    return ", ".join(f"int64[{len(x)}] {name} = {{{','.join(map(str, x))}}}" for name, x in vectors.items())
-
-
-def floats(name, *dims, repeats=1):
-    """An initializer whose first axis has this many copies of the same elements."""
-    elements = np.random.default_rng(len(name)).integers(-9, 9, dims).astype(float) / 8
-    whole = np.concatenate([elements] * repeats)
-    return f"float[{','.join(map(str, whole.shape))}] {name} = {{{','.join(map(str, whole.ravel()))}}}"
-
-
-def graph(inputs, body, *constants, opset=18, output="float y"):
-    initializers = f"<{', '.join(constants)}>" if constants else ""
-    model = parse(f"({inputs}) => ({output}) {initializers} {{ {body} }}", opset)
-    for value in model.graph.output:
-        value.type.tensor_type.ClearField("shape")
-    return model
-
-
-def assert_each_sample_keeps_its_result(model, result, frozen, input_axis=0, output_axis=0, sizes=None):
-    onnx.checker.check_model(result, full_check=True)
-    generator = np.random.default_rng(0)
-    for batch in 1, 3:
-        feeds = {}
-        for value in result.graph.input:
-            dims = [d.dim_value or (sizes or {}).get(d.dim_param, batch) for d in value.type.tensor_type.shape.dim]
-            is_float = value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
-            feeds[value.name] = generator.normal(size=dims).astype("f") if is_float else generator.integers(0, 3, dims)
-        alone = [run(model, {k: x.take([i] * frozen, input_axis) for k, x in feeds.items()}) for i in range(batch)]
-        for found, parts in zip(run(result, feeds), zip(*alone), strict=True):
-            wanted = np.concatenate([np.split(part, frozen, output_axis)[0] for part in parts], output_axis)
-            assert found.shape == wanted.shape
-            np.testing.assert_allclose(found, wanted, atol=1e-4, rtol=1e-4)
 
 
 def mendable(b):
@@ -74,6 +35,12 @@ def mendable(b):
         "squeeze": graph(f"float[{b},1,6] x", "s = Squeeze(x) y = Reshape(s, t)", ints(t=[b, 3, 2])),
         "stacked": graph(
             x, "n = Neg(x) c = Concat<axis=0>(x, n) e = Exp(c) p, q = Split(e, s) y = Sub(p, q)", ints(s=[b, b])
+        ),
+        "second half": graph(x, "n = Neg(x) c = Concat<axis=0>(x, n) y = Slice(c, s, e)", ints(s=[b], e=[2 * b])),
+        "grid": graph(f"float[{b},2,3] x", "y = AffineGrid(x, s)", ints(s=[b, 1, 3, 4]), opset=20),
+        "determinant": graph(f"float[{b},2,3,3] x", "y = Det(x)"),
+        "attention": graph(
+            f"float[{b},2,4,3] x", "y = Attention(x, x, x, mask)", floats("mask", 1, 2, 4, 4, repeats=b), opset=23
         ),
         "batch size as a number": graph(x, "s = Shape<end=1>(x) n = Cast<to=1>(s) y = Div(x, n)"),
         "initial state": graph(
@@ -273,74 +240,3 @@ def test_a_batch_that_is_not_frozen_needs_its_size():
     with pytest.raises(shapecheck.CannotUnfreeze, match="--dim n=1"):
         shapecheck.unfreeze(model)
     assert str(shapecheck.unfreeze(model, dims={"n": 1}).types["y"]) == "float32[n, 6]"
-
-
-class Program:
-    """Random steps on a tensor whose axes are products of factors, one of which is the batch."""
-
-    def __init__(self, seed, frozen):
-        self.random, self.frozen, self.lines, self.constants = random.Random(seed), frozen, [], []
-        self.axes, self.name = [["batch"], [2, 2], [3], [1]], "x"
-        for _ in range(7):
-            self.random.choice([self.regroup, self.regroup, self.transpose, self.softmax, self.add, self.double])()
-        self.regroup(apart=True)
-        first = self.axes.index(["batch"])
-        self.transpose([first, *[axis for axis in range(len(self.axes)) if axis != first]])
-        self.model = graph(
-            f"float[{frozen},4,3,1] x", " ".join([*self.lines, f"y = Neg({self.name})"]), *self.constants
-        )
-
-    def sizes(self, batch):
-        return [int(np.prod([batch if factor == "batch" else factor for factor in axis])) for axis in self.axes]
-
-    def step(self, operator, *others):
-        self.lines.append(f"t{len(self.lines)} = {operator}({', '.join([self.name, *others])})")
-        self.name = f"t{len(self.lines) - 1}"
-
-    def constant(self, array):
-        name, kind = f"c{len(self.constants)}", "float" if array.dtype.kind == "f" else "int64"
-        self.constants.append(f"{kind}{list(array.shape)} {name} = {{{','.join(map(str, array.ravel()))}}}")
-        return name
-
-    def regroup(self, apart=False):
-        factors, self.axes = [factor for axis in self.axes for factor in axis], []
-        for factor in factors:
-            if self.axes and not apart and self.random.random() < 0.4:
-                self.axes[-1].append(factor)
-            else:
-                self.axes.append([factor])
-        self.step("Reshape", self.constant(np.array(self.sizes(self.frozen))))
-
-    def transpose(self, order=None):
-        order = order or self.random.sample(range(len(self.axes)), len(self.axes))
-        self.axes = [self.axes[axis] for axis in order]
-        self.step(f"Transpose<perm={order}>")
-
-    def other_axis(self):
-        """Not one of size 1, which at batch 1 may be taken for the batch."""
-        sizes = self.sizes(0)
-        return self.random.choice([axis for axis, size in enumerate(sizes) if size > 1] or [None])
-
-    def softmax(self):
-        if (axis := self.other_axis()) is not None:
-            self.step(f"Softmax<axis={axis}>")
-
-    def double(self):
-        if (axis := self.other_axis()) is not None:
-            self.step(f"Concat<axis={axis}>", self.same_for_all())
-            self.axes[axis] = [2, *self.axes[axis]]
-
-    def add(self):
-        self.step("Add", self.same_for_all())
-
-    def same_for_all(self):
-        factors = [factor for axis in self.axes for factor in axis]
-        one = np.random.default_rng(len(self.lines)).integers(-8, 8, [1 if x == "batch" else x for x in factors]) / 4
-        return self.constant(np.repeat(one, self.frozen, factors.index("batch")).reshape(self.sizes(self.frozen)))
-
-
-@pytest.mark.parametrize("frozen", [1, 2])
-def test_random_programs_keep_the_result_of_each_sample(frozen):
-    for seed in range(60):
-        model = Program(seed, frozen).model
-        assert_each_sample_keeps_its_result(model, shapecheck.unfreeze(model).to_onnx(), frozen)

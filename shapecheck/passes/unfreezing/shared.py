@@ -27,6 +27,7 @@ class SharedTensors:
         self._follower = follower
         self.outside = {name: name for name in follower.graph.captures}  # the names of the same tensors there
         self._arrays: dict[str, Array | None] = {}
+        self._depth = 0
         self._repeating: dict[tuple[str, Placement], bool] = {}
 
     def array(self, name: str) -> Array | None:
@@ -60,19 +61,23 @@ class SharedTensors:
         if not self.repeats(name, placement):
             raise Obstacle(f"may give each sample another slice of {name!r}, so its result depends on its place")
 
-    def repeats(self, name: str, placement: Placement, depth: int = 0) -> bool:
+    def repeats(self, name: str, placement: Placement) -> bool:
         """Whether the slices of all samples are known to be equal."""
         if self._follower.frozen == 1:
             return True
         if name in self.outside and self._follower.outer:
-            return self._follower.outer.shared.repeats(self.outside[name], placement, depth)
+            return self._follower.outer.shared.repeats(self.outside[name], placement)
         key = name, placement
         if key not in self._repeating:
             self._repeating[key] = False
-            self._repeating[key] = depth < _MAX_DEPTH and self._repeats(name, placement, depth)
+            self._depth += 1
+            try:
+                self._repeating[key] = self._depth <= _MAX_DEPTH and self._repeats(name, placement)
+            finally:
+                self._depth -= 1
         return self._repeating[key]
 
-    def _repeats(self, name: str, placement: Placement, depth: int) -> bool:
+    def _repeats(self, name: str, placement: Placement) -> bool:
         follower, (axis, inner) = self._follower, placement
         node = follower.scope.producer(name)
         if node and (node.op == "ConstantOfShape" or self._is_broadcast(node, axis)):
@@ -85,7 +90,7 @@ class SharedTensors:
         # What treats all samples alike makes equal slices of equal slices.
         for position, source in self._sources(node, placement):
             placements = tuple([source if other == position else None for other in range(len(node.inputs))])
-            if self.repeats(node.inputs[position], source, depth + 1):
+            if self.repeats(node.inputs[position], source):
                 with suppress(Obstacle):
                     steps = follower.steps(node, placements)
                     if any([step.outputs[node.outputs.index(name)] == placement for step in steps]):

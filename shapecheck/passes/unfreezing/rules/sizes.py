@@ -10,7 +10,7 @@ from shapecheck.graph import dtypes
 from shapecheck.passes.editor import Outcome, replaced
 from shapecheck.passes.unfreezing.building import Builder, PerSample
 from shapecheck.passes.unfreezing.placements import Placement
-from shapecheck.passes.unfreezing.rules.labels import all_but, along, in_place
+from shapecheck.passes.unfreezing.rules.labels import all_but, along, batch_first, in_place
 from shapecheck.passes.unfreezing.sites import Mixing, Obstacle, Site, Step, rule
 from shapecheck.typed.facts import NOTHING
 from shapecheck.typed.graphs import TypedNode
@@ -67,6 +67,14 @@ def expand(site: Site) -> Step:
     return Step((place,), rewrite=rewrite if position >= 0 and dims[place.axis] != 1 else None)
 
 
+@rule("AffineGrid")
+def affine_grid(site: Site) -> Step:
+    def rewrite(build: Builder, node: TypedNode) -> Outcome:
+        return with_inputs(node, {1: build.resized(node.inputs[1], site.length(1), 0, site.dims()[0])})
+
+    return attrs.evolve(batch_first(site, 0), rewrite=rewrite)
+
+
 @rule("Tile")
 def tile(site: Site) -> Step:
     """Copies along the batch's axis are an outer factor of it."""
@@ -110,21 +118,35 @@ def slice_(site: Site) -> Step:
     if source.axis not in axes:
         return in_place(site, axes)
     position = axes.index(source.axis)
-    is_whole = site.output_dims()[source.axis] == site.dims()[source.axis]
-    if not is_whole or (site.name(4) and site.elements(4)[position] != 1):
+    if site.name(4) and site.elements(4)[position] != 1:
         raise Mixing(site.name(0), source.axis)
+    is_whole = site.output_dims()[source.axis] == site.dims()[source.axis]
+    bounds: Sequence[int | PerSample] = [0, _TO_THE_END] if is_whole else _whole_batches(site, source, position)
 
     def rewrite(build: Builder, node: TypedNode) -> Outcome:
-        bounds = {"starts": 0, "ends": _TO_THE_END}
         if site.version < _FIRST_SLICE_WITH_INPUTS:
-            changed = {key: _with(site.attribute(key), position, bound) for key, bound in bounds.items()}
+            changed = {
+                key: _with(site.attribute(key), position, bound)
+                for key, bound in (("starts", 0), ("ends", _TO_THE_END))
+            }
             return replaced(node, build.edit.standard("Slice", **{**node.attributes, **changed}), node.inputs)
         is_narrow = build.edit.dtype(node.inputs[1]) != dtypes.INT64
         wide = [build.node("Cast", name, to=dtypes.INT64) if is_narrow and name else name for name in node.inputs[1:]]
-        patched = [build.patched(name, count, {position: bound}) for name, bound in zip(wide, bounds.values())]
+        patched = [build.patched(name, count, {position: bound}) for name, bound in zip(wide, bounds)]
         return attrs.evolve(node, inputs=(node.inputs[0], *patched, *wide[2:]))
 
     return Step((source,), rewrite=rewrite)
+
+
+def _whole_batches(site: Site, source: Placement, position: int) -> list[PerSample]:
+    """The bounds of a Slice that takes some of the batches which were joined along an axis."""
+    if site.version >= _FIRST_SLICE_WITH_INPUTS:
+        start, end, size = site.elements(1)[position], site.elements(2)[position], site.dims()[source.axis]
+        if isinstance(start, int) and isinstance(end, int) and isinstance(size, int) and isinstance(source.inner, int):
+            taken, run = range(size)[start:end], source.inner * site.frozen
+            if taken and taken.start % run == taken.stop % run == 0:
+                return [PerSample(taken.start // site.frozen), PerSample(taken.stop // site.frozen)]
+    raise Mixing(site.name(0), source.axis)
 
 
 def _with(numbers: Sequence[int], position: int, number: int) -> tuple[int, ...]:
