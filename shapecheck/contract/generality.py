@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import prod
 from weakref import WeakKeyDictionary
 
+from shapecheck.graph import dtypes
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Condition, Evaluator, Truth, negate
@@ -12,7 +13,8 @@ from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.model import TypedModel
 
-HUGE = 2**31  # elements; that a size fits a type is still relied on where only so large a tensor can break it
+# That a size fits a type is still relied on where only so large a tensor can break it.
+HUGE_ELEMENTS, HUGE_BYTES = 2**31, 2**32
 _STEPS = Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW, Assuming.NO_OVERFLOW
 _solved: WeakKeyDictionary[TypedModel, TypedModel] = WeakKeyDictionary()
 
@@ -46,14 +48,14 @@ def for_all_data(typed: TypedModel) -> TypedModel:
 
 def is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:
     """Whether some tensor is huge at the least sizes that break the limit."""
-    shapes = {
-        fact.shape for _, graph in typed.graph.walk() for fact in set(graph.facts.values()) if isinstance(fact, Fact)
-    }
-    symbols = {x for shape in shapes for dim in shape or () for x in getattr(dim, "symbols", ())} | limit.symbols
+    facts = {fact for _, graph in typed.graph.walk() for fact in graph.facts.values() if isinstance(fact, Fact)}
+    types = {(fact.dtype, fact.shape) for fact in facts if fact.shape}
+    symbols = {x for _, shape in types for dim in shape for x in getattr(dim, "symbols", ())} | limit.symbols
     held: list[Truth] = [r.formula for r in typed.conditions.requirements if r.on_inputs]
     held += [symbol >= 1 for symbol in typed.nonzero]
     sizes = find_sizes([*held, negate(limit)], dict.fromkeys(symbols, 1), default=1)
     if sizes is None:
         return False
     size_of = Evaluator(sizes)
-    return any(prod([0 if dim is None else size_of(dim) or 0 for dim in shape]) >= HUGE for shape in shapes if shape)
+    counts = [(dtype, prod([0 if dim is None else size_of(dim) or 0 for dim in shape])) for dtype, shape in types]
+    return any([n >= HUGE_ELEMENTS or (dtype and dtypes.byte_size(dtype, n) >= HUGE_BYTES) for dtype, n in counts])
