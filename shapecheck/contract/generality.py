@@ -15,6 +15,7 @@ from shapecheck.typed.model import TypedModel
 
 # That a size fits a type is still relied on where only so large a tensor can break it.
 HUGE_ELEMENTS, HUGE_BYTES = 2**31, 2**32
+_TRIES = 500  # in the search for sizes that break a limit; most searches that take more find none
 _STEPS = Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW, Assuming.NO_OVERFLOW
 _solved: WeakKeyDictionary[TypedModel, TypedModel] = WeakKeyDictionary()
 
@@ -53,7 +54,7 @@ def is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:
     symbols = {x for _, shape in types for dim in shape for x in getattr(dim, "symbols", ())} | limit.symbols
     held: list[Truth] = [r.formula for r in typed.conditions.requirements if r.on_inputs]
     held += [symbol >= 1 for symbol in typed.nonzero]
-    sizes = find_sizes([*held, negate(limit)], dict.fromkeys(symbols, 1), default=1)
+    sizes = find_sizes([*held, negate(limit)], dict.fromkeys(symbols, 1), default=1, budget=_TRIES)
     if sizes is None:
         return False
     size_of = Evaluator(sizes)
