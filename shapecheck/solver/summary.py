@@ -139,9 +139,7 @@ def _still_open(scope: ConditionScope, held: list[Truth]) -> list[Doubt]:
     """Without those that the requirements settle, or whose branch they close."""
     known: Constraints | None = None
     found = []
-    for doubt in scope.doubts:
-        if scope.constraints.decide(doubt.guard) is False:
-            continue
+    for doubt in filter(None, [_unless_closed(scope, doubt) for doubt in scope.doubts]):
         safe = doubt.safe
         if isinstance(safe, Condition):
             known = known or Constraints([*held, *filter(is_on_inputs, scope.requirements)])
@@ -155,6 +153,20 @@ def _still_open(scope: ConditionScope, held: list[Truth]) -> list[Doubt]:
         if safe is not True or doubt.masks:
             found.append(doubt if safe is doubt.safe else attrs.evolve(doubt, safe=safe))
     return found
+
+
+def _unless_closed(scope: ConditionScope, doubt: Doubt) -> Doubt | None:
+    """Where only requirements on the data keep its branch from being entered, that is what the data has to meet."""
+    if scope.constraints.decide(doubt.guard) is not False:
+        return doubt
+    avoided = conditions.negate(doubt.guard)
+    if not isinstance(avoided, Condition):
+        return None
+    on_data = {symbol for symbol in avoided.symbols if not symbol.is_input}
+    if all([on_data.isdisjoint(required.symbols) for required in scope.requirements]):
+        return None
+    safe = scope.eliminator.for_all(avoided)
+    return Doubt(doubt.demand, scope.symbols.cause_of(avoided.symbols), avoided, False if safe is None else safe)
 
 
 def _needs_empty_inputs(scope: ConditionScope, known: Constraints, safe: Condition) -> bool:

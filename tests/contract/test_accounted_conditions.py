@@ -394,3 +394,15 @@ def test_the_bounds_of_a_result_do_not_hide_what_a_branch_requires_for_it():
                     else_branch = b () => (q) { q = Identity (one) }>
     }""")
     assert is_proved(model, n=(1, 6)) and is_refuted(model, n=(1, 7))
+
+
+def test_that_the_data_must_keep_a_failing_loop_from_starting_is_a_proviso():
+    model = parse("""(bool[n] mask) => (y) <int64 one = {1}, int64 six = {6}, bool yes = {1}> {
+      found = NonZero (mask)  sizes = Shape (found)  count = Gather (sizes, one)
+      y = Loop (count, yes) <body = b (int64 i, bool c) => (d, r) { r = Mod (six, i)  d = Identity (c) }>
+    }""")
+    report = check(model)
+    assert [str(proviso) for proviso in report.provisos] == ["nonzero <= 0"]
+    report.preflight({"mask": np.array([False, False])})
+    with pytest.raises(ShapeError):
+        report.preflight({"mask": np.array([False, True])})
