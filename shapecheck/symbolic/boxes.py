@@ -17,6 +17,7 @@ Point: TypeAlias = dict[Symbol, int]
 
 MAX_PARTS = 4000  # into which a box is cut in search of a proof
 MAX_FOLLOWED_PARTS = 300  # the same, where each needs a search for the other symbols
+MAX_FRUITLESS = 3  # of those searches; after one there is no proof, only the chance of a point that refutes
 
 
 def inside(box: Box) -> list[Truth]:
@@ -79,6 +80,7 @@ def unmeetable_point(conditions: Sequence[Truth], box: Box, given: Sequence[Trut
     used = {symbol for condition in conditions for symbol in symbols_of(condition)}
     start = narrowed(box, given)
     pending: list[Box] = [] if start is None else [{x: ends for x, ends in start.items() if x in used}]
+    fruitless = 0
     for _ in range(MAX_FOLLOWED_PARTS):
         if not pending:
             return True
@@ -91,6 +93,8 @@ def unmeetable_point(conditions: Sequence[Truth], box: Box, given: Sequence[Trut
                 solutions.append(found | point)
             elif Constraints().refutes(all_of(left)):
                 return point
+            elif (fruitless := fruitless + 1) == MAX_FRUITLESS:
+                return False
         if not (halves := _halves(part)):
             if len(solutions) < len(corners):
                 return False
