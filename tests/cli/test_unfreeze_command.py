@@ -23,6 +23,7 @@ def test_a_shape_names_the_batch(command, model):
     assert str(shapecheck.check("out.onnx").types["y"]) == "float32[4, batch, 8]"
     assert command("unfreeze", path, "-o", "out.onnx", "--shape", "x=a,b,8").refused("only the batch")
     assert command("unfreeze", path, "-o", "out.onnx", "--shape", "x=batch,8").refused("has 3 axes")
+    assert command("unfreeze", path, "-o", "out.onnx", "--shape", "x=2,1,8").refused("fixed at 4, not 2")
 
 
 def test_a_refusal_names_the_node_and_writes_nothing(command, model):

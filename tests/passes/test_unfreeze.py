@@ -155,6 +155,7 @@ def mixing(b):
         "one more sample": graph(rows, "[bad] y = Concat<axis=0>(x, c)", floats("c", 1, 6)),
         "pooling indices": graph(x, "[bad] y, i = MaxPool<kernel_shape=[2]>(x)", output="float y, int64 i"),
         "same noise": graph(x, "[bad] n = RandomNormal<shape=[1,4,6]>() y = Add(x, n)"),
+        "same dropout": graph(x, '[bad] d = Dropout(c, "", t) y = Add(x, d)', floats("c", 6), "bool t = {1}"),
         "unknown operator": graph(x, "[bad] y = com.acme.Odd(x)"),
         "interleaved": graph(x, "[bad] y = Concat<axis=0>(x, x)"),
         "sizes as a result": graph(x, "[bad] s = Shape(x) y = Cast<to=1>(s)"),
@@ -181,6 +182,12 @@ def test_what_mixes_samples_is_refused(name, frozen):
         graph("float[2,6] x", "f = Reshape(x, s) [bad] y = Gather(f, i)", ints(s=[12], i=[0, 1])),
         graph("float[2,2] x", "t = Transpose(x) [bad] y = Add(x, t)"),
         graph("float[1,6] x", "[bad] y = Add(x, c)", floats("c", 3, 6)),
+        graph(
+            "float[1,4,6] x",
+            """t = Transpose<perm=[1,0,2]>(x) [bad] s = SplitToSequence<keepdims=0>(t, n)
+            item = SequenceAt(s, n) y = Softmax<axis=0>(item)""",
+            "int64 n = {1}",
+        ),
         graph("float[1,6] x", "[bad] s = Squeeze(x) y = Relu(s)"),
         graph(
             "float[1,1] x",

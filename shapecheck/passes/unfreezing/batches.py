@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
@@ -29,7 +29,8 @@ class Batch:
     given: Given
 
 
-class _Mark(NamedTuple):
+@attrs.frozen
+class _Mark:
     """A name on an axis of an input."""
 
     input: str
@@ -51,6 +52,9 @@ def find_batch(typed: TypedModel, shapes: Shapes) -> Batch:
                 named.append(_Mark(name, axis, str(size)))
             elif not is_fixed and str(size).isdecimal():
                 sizes[name][axis] = int(str(size))
+            elif str(size).isdecimal() and int(str(size)) != sizes[name][axis]:
+                fixed = f"axis {axis} of {name!r} is fixed at {sizes[name][axis]}, not {size}"
+                raise UsageError(f"{fixed}; to free it, give it a name such as `batch`")
     if len(names := {mark.label for mark in named}) > 1:
         raise UsageError(f"only the batch can be freed, but fixed axes are named {' and '.join(sorted(names))}")
     marks = named or _frozen_axes(typed, fed)

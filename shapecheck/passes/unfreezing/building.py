@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple, cast
+from typing import cast
 
+import attrs
 import numpy as np
 
 from shapecheck.graph import dtypes
@@ -18,7 +19,8 @@ from shapecheck.typed.facts import NOTHING
 _FIRST_WITH_EXPAND, _FIRST_WITH_AXES_AS_INPUT = 8, 13
 
 
-class PerSample(NamedTuple):
+@attrs.frozen
+class PerSample:
     """A size that is this number times the batch size."""
 
     factor: int = 1
@@ -109,7 +111,7 @@ class Builder:
 
     def spread(self, tensor: str, rank: int, size: int, placement: Placement, *, broadcasts: bool) -> str:
         """A shared tensor, with the first sample's slice for every sample. Its axis had this `size`."""
-        axis, inner = placement
+        axis, inner = placement.axis, placement.inner
         assert isinstance(inner, int)
         array = self.edit.constant(tensor) if broadcasts and size != self.frozen else None
         is_even = size == self.frozen or (array is not None and are_equal_along(array, axis))

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 import attrs
 
+from shapecheck.graph import Model
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.unfreezing.placements import Dims, Placement
 from shapecheck.passes.unfreezing.shared import SharedTensors
@@ -83,7 +84,7 @@ class Follower:
                 for position, name in enumerate(node.outputs):
                     if name and (found := [place for way in ways if (place := way.step.outputs[position])]):
                         self.options[name] = list(dict.fromkeys(found))
-            elif _is_random(node):
+            elif _is_random(node, self.scope, self.typed.source):
                 raise Obstacle("would draw the same random numbers for all samples", node)
 
     def _ways_through(self, node: TypedNode, batched: Sequence[str]) -> list[Way]:
@@ -141,10 +142,16 @@ class Follower:
         return self.frozen == 1 and dims is not None and is_plain(dims) and 0 not in dims
 
 
-def _is_random(node: TypedNode) -> bool:
-    return node.op.startswith(_RANDOM) or any(
-        [_is_random(inner) for body in node.bodies.values() for inner in body.nodes]
-    )
+def may_be_training(dropout: TypedNode, scope: Scope) -> bool:
+    modes = [scope.constant(name) for name in dropout.inputs[2:] if name]
+    return any([mode is None or mode.any() for mode in modes])
+
+
+def _is_random(node: TypedNode, scope: Scope, source: Model) -> bool:
+    if node.op == "Dropout":
+        return may_be_training(node, scope)
+    inside = [(body, Scope.of(body, source, scope)) for body in node.bodies.values()]
+    return node.op.startswith(_RANDOM) or any([_is_random(x, own, source) for body, own in inside for x in body.nodes])
 
 
 def _disagreements(node: TypedNode, way: Way, wanted: Mapping[str, Placement]) -> tuple[int, int]:

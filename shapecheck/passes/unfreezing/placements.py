@@ -8,14 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+import attrs
 
 from shapecheck.symbolic import Dim, exact_quotient
 
 Dims: TypeAlias = Sequence[Dim]
 
 
-class Placement(NamedTuple):
+@attrs.frozen
+class Placement:
     """Along `axis`, `inner` positions in a row belong to one sample."""
 
     axis: int

@@ -78,7 +78,7 @@ class SharedTensors:
         return self._repeating[key]
 
     def _repeats(self, name: str, placement: Placement) -> bool:
-        follower, (axis, inner) = self._follower, placement
+        follower, axis, inner = self._follower, placement.axis, placement.inner
         node = follower.scope.producer(name)
         if node and (node.op == "ConstantOfShape" or self._is_broadcast(node, axis)):
             return True

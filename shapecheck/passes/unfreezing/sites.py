@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import attrs
 
@@ -34,7 +34,8 @@ class Mixing(Obstacle):
         super().__init__(f"mixes samples: it works along axis {axis} of {tensor!r}, which holds the batch")
 
 
-class Spread(NamedTuple):
+@attrs.frozen
+class Spread:
     """A shared operand has a slice for each sample here. If it `broadcasts`, one slice may do for all."""
 
     placement: Placement

@@ -19,13 +19,14 @@ def along(
     outputs = [*outputs, *[()] * len(site.node.outputs)]
     made = {position: outputs[position] for position, name in enumerate(site.node.outputs) if name}
     found = set()
-    for position, (axis, inner) in batched.items():
+    for position, place in batched.items():
+        axis = place.axis
         if position not in inputs:
             raise Obstacle(f"takes one {site.name(position)!r} for all samples, but that differs from sample to sample")
         label = inputs[position][axis] if axis < len(inputs[position]) else None
         if label is None or not all([label in labels for labels in made.values()]):
             raise Mixing(site.name(position), axis)
-        found.add((label, inner, site.dims(position)[axis]))
+        found.add((label, place.inner, site.dims(position)[axis]))
     if len(found) > 1:
         raise Obstacle("mixes samples: its operands have the batch in different places")
     ((label, inner, size),) = found
@@ -34,8 +35,10 @@ def along(
         raise Obstacle("changes the size of the axis that holds the batch")
     spreads = {}
     for position, labels in inputs.items():
-        if position in batched or not site.name(position) or label not in labels[: site.rank(position)]:
+        if position in batched or not site.name(position) or label not in labels:
             continue
+        if label not in labels[: site.rank(position)]:
+            raise Obstacle(f"needs a slice of {site.name(position)!r} for each sample, which has no axis for that")
         own = site.dims(position)[axis := labels.index(label)]
         if own == 1 and position in broadcasting:
             continue

@@ -220,7 +220,7 @@ def multi_head_attention(site: Site) -> Step:
 
 @rule("ms.GroupQueryAttention")
 def group_query_attention(site: Site) -> Step:
-    return batch_first(site, 0, 1, 2, 3, 4, 5, 9, broadcasting=[10])
+    return batch_first(site, 0, 1, 2, 3, 4, 5, 9, 16, broadcasting=[10])
 
 
 @rule("ms.EmbedLayerNormalization")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from shapecheck.passes.unfreezing.following import may_be_training
 from shapecheck.passes.unfreezing.rules.labels import along, from_right, in_place
 from shapecheck.passes.unfreezing.sites import Obstacle, Site, Step, rule
 
@@ -42,7 +43,7 @@ def first_as_it_is(site: Site) -> Step:
 
 @rule("Dropout")
 def dropout(site: Site) -> Step:
-    if site.name(2) and ((is_training := site.array(2)) is None or is_training.any()):
+    if may_be_training(site.node, site.follower.scope):
         raise Obstacle("may be in training mode")
     return in_place(site)
 

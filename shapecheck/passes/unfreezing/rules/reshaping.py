@@ -89,7 +89,8 @@ def _with_own_target(site: Site, place: Placement) -> Step | None:
 
 @rule("Flatten")
 def flatten(site: Site) -> Iterator[Step]:
-    (axis, inner), dims, cut = site.only_first(), site.dims(), site.attribute("axis", 1)
+    source, dims, cut = site.only_first(), site.dims(), site.attribute("axis", 1)
+    axis, inner = source.axis, source.inner
     cut += len(dims) * (cut < 0)
     kept = Placement(int(axis >= cut), inner * product(dims[axis + 1 : cut if axis < cut else None]))
     yield Step((kept,))

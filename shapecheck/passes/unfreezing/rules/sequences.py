@@ -28,18 +28,20 @@ def with_items(site: Site) -> Step:
 
 @rule("ConcatFromSequence")
 def concat(site: Site) -> Step:
-    (axis, inner), joined = site.only_first(), site.attribute("axis") % len(site.output_dims())
+    source, joined = site.only_first(), site.attribute("axis") % len(site.output_dims())
     if site.attribute("new_axis"):
-        return Step((Placement(axis + (joined <= axis), inner),))
-    if joined == axis:
-        raise Mixing(site.name(0), axis)
-    return Step((Placement(axis, inner),))
+        return Step((Placement(source.axis + (joined <= source.axis), source.inner),))
+    if joined == source.axis:
+        raise Mixing(site.name(0), source.axis)
+    return Step((source,))
 
 
 @rule("SplitToSequence")
 def split(site: Site) -> Step:
-    (axis, inner), cut = site.only_first(), site.axis(0)
-    if cut == axis:
-        raise Mixing(site.name(0), axis)
-    is_dropped = not site.name(1) and not site.attribute("keepdims", 1)
-    return Step((Placement(axis - (is_dropped and cut < axis), inner),))
+    source, cut = site.only_first(), site.axis(0)
+    if cut == source.axis:
+        raise Mixing(site.name(0), source.axis)
+    is_dropped = not site.attribute("keepdims", 1)
+    if is_dropped and site.name(1):  # the standard ignores keepdims then, but ONNX Runtime may drop the axis
+        raise Obstacle("has both `split` and keepdims=0, so the rank of its items depends on the runtime")
+    return Step((Placement(source.axis - (is_dropped and cut < source.axis), source.inner),))
