@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from shapecheck.solver import AnyFact, Fact, Size, Solver, Tensor, Trial, Unknown
-from shapecheck.symbolic import Dim, Symbol, eq, substitute, symbols_of
+from shapecheck.symbolic import Dim, Symbol, eq, symbols_of
 from shapecheck.symbolic.conditions import NonNegative
+from shapecheck.typed.facts import at_sizes
 
 ONE_SHAPE = "its output {} to have one shape in every turn"
 
@@ -19,9 +20,9 @@ def steady_item(s: Solver, trial: Trial, position: int, first: Mapping[Symbol, D
     dims: list[Dim | None] = []
     for dim in item.shape:
         if dim is None or not (local := list(filter(trial.is_local, symbols_of(dim)))):
-            dims.append(None if dim is None else substitute(dim, first))
-            if dims[-1] is not dim:
-                trial.require(eq(dim, dims[-1]), ONE_SHAPE, name)
+            dims.append(at_first := None if dim is None else at_sizes(dim, first))
+            if dim is not None and at_first is not None and at_first is not dim:
+                trial.require(eq(dim, at_first), ONE_SHAPE, name)
             continue
         cause = s.scope.symbols.cause_of(local)
         if s.decide(count <= 1) is not True:

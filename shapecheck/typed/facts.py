@@ -108,7 +108,15 @@ def map_terms(fact: object, change: Change) -> object:
 
 def with_sizes(fact: SomeFact, sizes: Mapping[Symbol, Dim]) -> SomeFact:
     """A fact with these symbols replaced."""
-    return map_terms(fact, lambda x: substitute(x, sizes))
+    return map_terms(fact, lambda x: at_sizes(x, sizes))
+
+
+def at_sizes(x: Element, sizes: Mapping[Symbol, Dim]) -> Element:
+    """None where it divides by zero: the node that computes it then fails, and says so itself."""
+    try:
+        return substitute(x, sizes)
+    except ZeroDivisionError:
+        return None
 
 
 def symbols_in(fact: object) -> frozenset[Symbol]:

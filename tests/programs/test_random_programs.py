@@ -9,7 +9,7 @@ def faults_in(tally):
 
 
 def test_types_and_verdicts_agree_with_onnxruntime():
-    tally = tally_of([*range(200), 41712, 44471, 44529, 49447, 51883], ["verdicts"])
+    tally = tally_of([*range(200), 41712, 44471, 44529, 49447, 51883, 57932], ["verdicts"])
     assert not faults_in(tally)
     assert tally.counts["true ranges proved"] >= 0.9 * tally.counts["true ranges"] > 0
     assert 0.5 < tally.counts["sizes that run"] / tally.counts["sizes"] < 0.9
