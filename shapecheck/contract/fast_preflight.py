@@ -112,10 +112,13 @@ class _Writer:
         """The inputs whose elements matter, and the statements that test those."""
         listed = self.typed.conditions
         doubted = [p.enough for p in listed.provisos if p.cause is Cause.INPUTS or p.safe is not None]
+        # What passes through the weights is left to the run.
+        origins = self.typed.symbols.origins
+        assumed = [c for c in listed.assumed if all([origins[x].cause is not Cause.RUN for x in c.symbols])]
         tested = [
             *doubted,
             *[r.formula for r in self.thorough.on_data],
-            *[c for c in listed.assumed if c not in self.bindings.premises],
+            *[c for c in assumed if c not in self.bindings.premises],
         ]
         shapes = [fact.shape for fact in self.thorough.outputs.values() if isinstance(fact, Fact)]
         reads = Admission(self.typed).element_reads([*tested, *shapes], self.feeds)
