@@ -14,7 +14,8 @@ from shapecheck.solver.model_solver import MAX_SPLITS
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.tensors import Unknown
 from shapecheck.symbolic import Condition, Dim, Kind, Truth, eq, maximum, minimum, negate, select, symbols_of
-from shapecheck.symbolic.arithmetic import Select
+from shapecheck.symbolic.arithmetic import FloorDiv, Select
+from shapecheck.symbolic.expr import walk
 from shapecheck.typed.facts import join
 from shapecheck.typed.symbols import Origin
 
@@ -34,10 +35,16 @@ def chooser(scope: ConditionScope, truth: Truth, then: ConditionScope, otherwise
     def agree(pick: Dim, a: Dim, b: Dim) -> bool:
         return bool(then.constraints.decide(eq(pick, a)) and otherwise.constraints.decide(eq(pick, b)))
 
+    def is_defined(pick: Dim, a: Dim, b: Dim) -> bool:
+        """What only one case divides by may be 0 in the other."""
+        one_sided = {*walk(a)} ^ {*walk(b)}
+        divisors = [term.args[1] for term in walk(pick) if isinstance(term, FloorDiv) and term in one_sided]
+        return all([case.constraints.decide(eq(x, 0)) is False for x in divisors for case in (then, otherwise)])
+
     @cache
     def choose(a: Dim, b: Dim) -> Dim:
         for pick in (b, a, maximum(a, b), minimum(a, b)):
-            if agree(pick, a, b):
+            if agree(pick, a, b) and is_defined(pick, a, b):
                 return pick
         if all(
             [symbol.kind is not Kind.VALUE or symbols.origins[symbol].place is None for symbol in symbols_of(truth)]

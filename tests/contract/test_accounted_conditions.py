@@ -406,3 +406,14 @@ def test_that_the_data_must_keep_a_failing_loop_from_starting_is_a_proviso():
     report.preflight({"mask": np.array([False, False])})
     with pytest.raises(ShapeError):
         report.preflight({"mask": np.array([False, True])})
+
+
+def test_a_size_does_not_divide_by_what_is_zero_in_the_other_branch():
+    model = parse("""(float[m] x) => (y) <int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 six = {6},
+                                          int64 eight = {8}> {
+      count = Size (x)  long = GreaterOrEqual (count, eight)
+      y = If (long) <
+        then_branch = a () => (p) { half = Div (count, two)  end = Div (six, half)  p = Range (zero, end, one) },
+        else_branch = b () => (q) { q = Range (zero, two, one) }>
+    }""")
+    assert [check(model).preflight({"x": (m,)})["y"].shape for m in (1, 7, 8, 14)] == [(2,), (2,), (1,), (0,)]
