@@ -15,7 +15,8 @@ from shapecheck.solver import (
     join,
     with_sizes,
 )
-from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, eq, implies, select, substitute, symbols_of
+from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, eq, implies, select, symbols_of
+from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.quantifiers import is_convex
 from shapecheck.typed.facts import innermost, symbols_in
 
@@ -154,20 +155,12 @@ class LoopState:
         """What a condition says in particular turns, and whether it then holds in all."""
         if any(map(trial.is_local, condition.symbols)):
             return [], False
-        found = [_at(condition, self.first)]
-        later = _at(condition, {v: x for v, x in self.following.items() if self.is_invariant(x)})
+        found = [at(condition, self.first)]
+        later = at(condition, {v: x for v, x in self.following.items() if self.is_invariant(x)})
         if not self.first.keys() & symbols_of(later) <= {self.counter}:
             return found, False
         if isinstance(trips, int) and trips <= MAX_LISTED_TURNS:
-            return [*found, *[_at(later, {self.counter: turn}) for turn in range(1, trips)]], True
-        last = _at(later, {self.counter: trips - 1})
-        found.append(last if later is condition else implies(trips >= 2, all_of([_at(later, {self.counter: 1}), last])))
+            return [*found, *[at(later, {self.counter: turn}) for turn in range(1, trips)]], True
+        last = at(later, {self.counter: trips - 1})
+        found.append(last if later is condition else implies(trips >= 2, all_of([at(later, {self.counter: 1}), last])))
         return found, is_convex(later, self.counter, self.s.scope.constraints)
-
-
-def _at(condition: Truth, sizes: dict[Symbol, Dim]) -> Truth:
-    """Where it divides by zero, the model does."""
-    try:
-        return substitute(condition, sizes)
-    except ZeroDivisionError:
-        return False

@@ -131,23 +131,21 @@ def whole_message(diagnostic: Diagnostic) -> str:
     return str(page).rstrip("\n")
 
 
-def sections_of(typed: TypedModel, view: View, *, as_summary: bool = False) -> dict[str, Rows]:
-    """The interface, the tensors that `view` asks for, and the conditions. A summary has every condition."""
-    return _sections(typed, view, Spelling(typed), Commands(typed.name), as_summary=as_summary)
+def sections_of(typed: TypedModel, view: View) -> dict[str, Rows]:
+    """The interface, the tensors that `view` asks for, and the conditions."""
+    return _sections(typed, view, Spelling(typed), Commands(typed.name))
 
 
-def _sections(
-    typed: TypedModel, view: View, spelling: Spelling, commands: Commands, *, as_summary: bool = False
-) -> dict[str, Rows]:
-    whole, main = view.all_tensors or as_summary, typed.graph
-    shown = _asked_for(typed, view) if view.all_tensors or view.filters else [] if as_summary else _unasked(typed)
+def _sections(typed: TypedModel, view: View, spelling: Spelling, commands: Commands) -> dict[str, Rows]:
+    whole, main = view.all_tensors, typed.graph
+    shown = _asked_for(typed, view) if view.all_tensors or view.filters else _unasked(typed)
     interface = dict.fromkeys([*typed.inputs, *typed.outputs])
     outer = [name for name in shown if name in main.facts and name not in interface]
     inner = [typed.inner[name] for name in shown if name not in main.facts]
     listing = conditions.Listing(typed, spelling, whole=whole)
     facts = {*map(main.facts.get, [*interface, *outer]), *[tensor.fact for tensor in inner]}
     spelling.in_formulas |= {*symbols_named(typed, " ".join(listing.formulas)), *_in_formulas(tuple(facts))}
-    texts = TypeTexts(typed, None if as_summary else spelling)
+    texts = TypeTexts(typed, spelling)
     inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (typed.inputs, typed.outputs))
     if not view.all_tensors and not view.filters:
         inputs, outputs = folded(inputs), folded(outputs)
