@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from shapecheck.solver import Pending, Size, Solver, Tensor, rule
+from shapecheck.solver import Pending, Size, Solver, Tensor, codes, rule
 
 
 @rule("Gather")
@@ -70,7 +70,9 @@ def _slice_shape(s: Solver, data: Tensor, indices: Tensor, batch_dims: int) -> l
 
 @rule("GatherND")
 def gather_nd(s: Solver, data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> None:
-    s.valid(0 <= batch_dims < data.rank, "batch_dims ({}) below the rank of its data, {}", batch_dims, data.rank)
+    s.valid(batch_dims >= 0, "batch_dims that are not negative, not {}", batch_dims)
+    what = "batch_dims ({}) below the rank of its data, {}"
+    s.require(batch_dims < data.rank, what, batch_dims, data.rank, code=codes.BAD_ARGUMENT)
     s.equal(s.output.shape, _slice_shape(s, data, indices, batch_dims))
     s.equal(data.shape[:batch_dims], indices.shape[:batch_dims], "batch sizes")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapecheck.solver import Size, Solver, Tensor, Unknown, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, rule
 from shapecheck.symbolic import all_of, any_of, ceil_divide, eq, minimum
 from shapecheck.symbolic.expr import total_of
 from shapecheck_rules import spans
@@ -128,7 +128,8 @@ def pad(
     elif pads and pads.shape.known and not s.operation.domain and is_stored(pads):
         s.runtime_refuses("constant pads that are no vector", on_load=True)
     amounts = s.values(pads) if pads else s.attributes.get("pads") or s.attributes.get("paddings", ())
-    s.valid(len(amounts) == 2 * len(padded), "{} pads, not {}", 2 * len(padded), len(amounts))
+    count = 2 * len(padded)
+    s.require(len(amounts) == count, "{} pads, not {}", count, len(amounts), code=codes.BAD_ARGUMENT)
     growth = {axis: (before, after) for axis, before, after in zip(padded, amounts, amounts[len(padded) :])}
     for axis, (size, result) in enumerate(zip(x.shape, s.output.shape)):
         before, after = growth.get(axis, (0, 0))

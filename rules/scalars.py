@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
 from shapecheck.solver import Element, Solver, dtypes
-from shapecheck.symbolic import Condition, Expr, Term, floats, ne, select
+from shapecheck.solver.limits import is_within_reach
+from shapecheck.symbolic import Condition, Dim, Expr, Symbol, Term, floats, ne, select
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
 from shapecheck.symbolic.cases import merged_cases
-from shapecheck.symbolic.expr import polynomial
+from shapecheck.symbolic.expr import CACHE_SIZE, Operand, polynomial
 
 _EXACT_UP_TO: dict[int, int] = {dtypes.FLOAT16: 2**11, dtypes.BFLOAT16: 2**8}  # each holds every integer up to there
 
@@ -25,17 +28,43 @@ def fit_integer(s: Solver, x: Element, dtype: int) -> Element:
         return fit_integer(s, x, dtype)
     if isinstance(x, Expr) and (wraps := {m: c for m, c in x.terms.items() if m and c % span == 0}):
         return fit_integer(s, x - polynomial(wraps), dtype)  # such as from a cast to the unsigned type
+    if isinstance(x, Select) and all([isinstance(case, int) for case in x.args[1:]]):
+        return select(x.args[0], *[fit_integer(s, case, dtype) for case in x.args[1:]])
     if x is None or (dtype == dtypes.INT64 and _is_modest(x)):
         return x
     if dtype in dtypes.INDICES:
-        return x if s.assume_fits(x, dtype) else None
-    fits = s.decide(x >= low) and ((dtype == dtypes.UINT64 and _is_modest(x)) or s.decide(x <= high))
+        if not (fits := s.assume_fits(x, dtype)) and not may_overflow(x, dtype):
+            return None  # a formula for what hardly ever happens would burden every size that follows
+    else:
+        fits = bool(s.decide(x >= low) and ((dtype == dtypes.UINT64 and _is_modest(x)) or s.decide(x <= high)))
     return x if fits else (x - low) % span + low
+
+
+def may_overflow(x: Dim, dtype: int) -> bool:
+    """At ordinary sizes, or on ordinary data."""
+    low, high = dtypes.integer_range(dtype)
+    return is_within_reach(x >= low) or is_within_reach(x <= high)
 
 
 def _is_modest(x: Expr) -> bool:
     """Whether it is like a count of elements, which an int64 holds."""
-    return all([abs(c) < 2**32 and len(monomial) - len(set(monomial)) < 2 for monomial, c in x.terms.items()])
+    return _scale(x) < 2**32 and all([len(monomial) - len(set(monomial)) < 2 for monomial in x.terms])
+
+
+@lru_cache(CACHE_SIZE)
+def _scale(x: Operand) -> float:
+    """How large the constants in a formula make it, however deep they lie."""
+    if isinstance(x, (Symbol, Condition, str)):
+        return 1
+    if not isinstance(x, Term):
+        return max(abs(x), 1)  # type: ignore[no-any-return]
+    if type(x) is Expr:
+        return max([abs(c) * math.prod(map(_scale, monomial)) for monomial, c in x.terms.items()])
+    if isinstance(x, FloorDiv):
+        return max(_scale(x.args[0]) // (_scale(x.args[1]) if isinstance(x.args[1], int) else 1), 1)
+    if isinstance(x, Extremum):  # a constant that only caps it adds nothing
+        return max([_scale(arg) for arg in x.args if not isinstance(arg, int) or arg * x.sign > 0])
+    return max(map(_scale, x.args)) if isinstance(x, Select) else math.prod(map(_scale, x.args))
 
 
 def toward_zero(s: Solver, a: Element, b: Element) -> Element:

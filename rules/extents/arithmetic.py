@@ -77,16 +77,18 @@ def _result(s: Solver, low: End, high: End, attained: tuple[bool, bool]) -> Exte
         return Extent(low, high, (at_low, at_high))
     least, most = dtypes.integer_range(dtype) if dtype in dtypes.INTEGERS else (0, 1)
     if dtype in dtypes.INDICES:
-        held = [end for end in (low, high) if not is_open(end) and (low == high or _is_bounded_by_sizes(s, end))]
-        fits = all([scalars.fit_integer(s, end, dtype) == end for end in held])
+        fits = all([is_open(end) or _fits(s, end, is_point=low == high) for end in (low, high)])
         return Extent(low, high, attained) if fits else Extent()
     is_held = not is_open(low) and not is_open(high) and s.decide(low >= least) and s.decide(high <= most)
     return Extent(low, high, attained) if is_held else Extent(least, most)
 
 
-def _is_bounded_by_sizes(s: Solver, end: End) -> bool:
-    ends = s.scope.symbols.ends
-    return all([x.is_input or None not in ends.get(x, (None,)) for x in symbols_of(end)])
+def _fits(s: Solver, end: End, *, is_point: bool) -> bool:
+    """In the output's index type. A bound that the data can make anything is not worth an assumption."""
+    ends, dtype = s.scope.symbols.ends, s.output.dtype
+    if is_point or all([x.is_input or None not in ends.get(x, (None,)) for x in symbols_of(end)]):
+        return bool(scalars.fit_integer(s, end, dtype) == end)
+    return not scalars.may_overflow(end, dtype)
 
 
 def _negated(x: Extent) -> Extent:

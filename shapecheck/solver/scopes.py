@@ -7,9 +7,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar, overload
 
 from shapecheck.solver.doubts import Doubt
+from shapecheck.solver.limits import is_within_reach
 from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.symbols import SymbolMaker
-from shapecheck.symbolic import Condition, Constraints, Dim, Evaluator, Expr, Symbol, Term, Truth, conditions
+from shapecheck.symbolic import Condition, Constraints, Dim, Expr, Symbol, Term, Truth, conditions
 from shapecheck.symbolic.arithmetic import Extremum, Select
 from shapecheck.symbolic.expr import CACHE_SIZE, walk
 from shapecheck.symbolic.quantifiers import Eliminator
@@ -29,12 +30,6 @@ def _has_cases(x: Term) -> bool:
 
 def is_on_inputs(x: Term) -> bool:
     return all([symbol.is_input for symbol in x.symbols])
-
-
-def is_broken_at(limit: Condition, size: int) -> bool:
-    """Whether it is false with every symbol at 1, or with one of them at this size."""
-    ones = dict.fromkeys(limit.symbols, 1)
-    return any([Evaluator(point)(limit) is False for point in (ones, *[ones | {x: size} for x in ones])])
 
 
 class ConditionScope:
@@ -202,6 +197,8 @@ class ConditionScope:
             if any([b is not None and self.nonempty().decide(b) is False for b in surer]):
                 return False
             limits = [a if not isinstance(b, Condition) else b for a, b in zip(limits, surer) if b is not True]
+            if any([not is_on_inputs(limit) and is_within_reach(limit) for limit in limits]):
+                return False  # sizes that break a limit can be solved again; data cannot
         self.limits.update(limits)
         self.assumptions.update(dict.fromkeys(limits))
         return True

@@ -15,13 +15,14 @@ from shapecheck.solver.freezing import Freezer
 from shapecheck.solver.given_shapes import with_tensors_named
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.inputs import Inputs
+from shapecheck.solver.limits import SMALL, is_within_reach
 from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.model_solver import ModelSolver
 from shapecheck.solver.named_formulas import assume_named_formulas
 from shapecheck.solver.origins import operands_at
 from shapecheck.solver.plans import namesakes
 from shapecheck.solver.registry import load_built_in
-from shapecheck.solver.scopes import ConditionScope, is_broken_at
+from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.signatures import LATEST_OPSETS
 from shapecheck.solver.summary import frozen_axes, summarise
 from shapecheck.solver.unvisited import unvisited_faults
@@ -35,7 +36,6 @@ from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause, Origin
 
 _USUAL = Mode()
-_SMALL_SIZES = (*range(2, 17), 256)  # several, since a limit on a remainder fails at only some
 
 
 @attrs.frozen
@@ -44,7 +44,7 @@ class _Hindsight:
 
     input_types: dict[str, AnyFact] = attrs.Factory(dict)
     requirements: dict[Condition, Demand] = attrs.Factory(dict)
-    assumptions: tuple[Condition, ...] = ()
+    assumptions: dict[Condition, bool] = attrs.Factory(dict)  # each with whether it is a limit
     names: dict[int, str] = attrs.Factory(dict)  # for the symbols with these serials
 
 
@@ -103,8 +103,8 @@ class _Attempt:
                 raise UsageError(f"the assumption {str(text)!r} cannot hold together with the other sizes given")
         self.nonzero = frozenset([s for s in self.inputs.presumable() if scope.constraints.bounds(s)[1] > 0])
         scope.presumable = set(self.nonzero) if Assuming.NONEMPTY in mode.assuming else set()
-        for assumption in hindsight.assumptions:
-            scope.adopt(assumption, True, is_limit=False)
+        for assumption, is_limit in hindsight.assumptions.items():
+            scope.adopt(assumption, True, is_limit=is_limit)
         for condition, demand in hindsight.requirements.items():
             scope.require(condition, demand)
         return scope
@@ -163,7 +163,7 @@ class _Attempt:
         if error is None or error.code.stage is not codes.Stage.RUN:
             return Assuming.NOTHING
         suspects = Assuming.NONZERO if scope.shaky else Assuming.NOTHING
-        overflows = any([is_broken_at(limit, size) for limit in scope.limits for size in _SMALL_SIZES])
+        overflows = any([is_within_reach(limit, SMALL) for limit in scope.limits])
         return suspects | Assuming.NO_OVERFLOW if overflows else suspects
 
     @property
@@ -175,13 +175,14 @@ class _Attempt:
 
     def hindsight(self) -> _Hindsight:
         host, scope, known = self.host, self.host.scope, self._first_symbols
-        if any([c.symbols - known for c in scope.assumptions if c not in scope.limits]):
+        relied_on = [c for c in scope.assumptions if c not in scope.limits or is_within_reach(c)]
+        if any([c.symbols - known for c in relied_on]):
             return _Hindsight()  # what was learnt may rest on an assumption that the next attempt cannot list
         inferred = {name: type_only(host.fact(name)) for name in self.inputs.facts if name in host.wishes}
         return _Hindsight(
             {name: map_terms(fact, lambda x: x if x.symbols <= known else None) for name, fact in inferred.items()},
             {condition: demand for condition, demand in scope.requirements.items() if condition.symbols <= known},
-            tuple([c for c in scope.assumptions if c.symbols <= known and c not in scope.limits]),
+            {c: c in scope.limits for c in relied_on},
         )
 
     def typed_model(self, name: str) -> TypedModel:

@@ -10,7 +10,8 @@ import attrs
 
 from shapecheck.graph import Graph
 from shapecheck.solver.doubts import Doubt
-from shapecheck.solver.scopes import ConditionScope, is_broken_at, is_on_inputs
+from shapecheck.solver.limits import is_within_reach
+from shapecheck.solver.scopes import ConditionScope, is_on_inputs
 from shapecheck.symbolic import (
     Condition,
     Constraints,
@@ -29,7 +30,6 @@ from shapecheck.typed.conditions import Assumption, Conditions, Demand, Proviso,
 from shapecheck.typed.diagnostics import Diagnostic, Phrase
 from shapecheck.typed.symbols import Cause, Symbols
 
-_ORDINARY_SIZE = 2**12
 MAX_DATA_CONDITION = 24  # symbols and operations; nobody can act on a longer condition on the data
 _FROZEN_ADVICE = (
     "if a size was traced as a constant, export again with it computed from the input, or declare the axis fixed",
@@ -63,7 +63,7 @@ def summarise(
     held = [*given, *[requirement.formula for requirement in requirements if requirement.on_inputs]]
     limits = [c for c in scope.assumptions if c in scope.limits]
     # Past a limit a size wraps around, and may then meet a requirement. That matters unless the size is huge.
-    near = [limit for limit in limits if is_broken_at(limit, _ORDINARY_SIZE)] if requirements else []
+    near = list(filter(is_within_reach, limits)) if requirements else []
     limits = [*_beyond(near, given), *_beyond(limits, [*held, *near])]
     doubts = _still_open(scope, held) if scope.doubts else []
     masks = dict.fromkeys([name for doubt in doubts for name in doubt.masks])
