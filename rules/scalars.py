@@ -57,7 +57,7 @@ def _scale(x: Operand) -> float:
     if isinstance(x, (Symbol, Condition, str)):
         return 1
     if not isinstance(x, Term):
-        return max(abs(x), 1)  # type: ignore[no-any-return]
+        return max(abs(x), 1)
     if type(x) is Expr:
         return max([abs(c) * math.prod(map(_scale, monomial)) for monomial, c in x.terms.items()])
     if isinstance(x, FloorDiv):

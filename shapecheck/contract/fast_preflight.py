@@ -10,7 +10,7 @@ from shapecheck.contract.generality import for_all_data
 from shapecheck.contract.preflight import ConcreteType, Preflight, Types, concrete
 from shapecheck.contract.requests import Feeds, dtype_name
 from shapecheck.graph import dtypes
-from shapecheck.symbolic import Dim, Evaluator, Expr, Symbol, Truth, conditions, symbols_of, to_text
+from shapecheck.symbolic import Condition, Dim, Evaluator, Expr, Symbol, Truth, conditions, symbols_of, to_text
 from shapecheck.typed.facts import AnyFact, Fact
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause
@@ -65,7 +65,7 @@ class _Writer:
         bindings = self.bindings
         required = [requirement.formula for requirement in bindings.requirements]
         fits += self._tests([*bindings.stated, *bindings.premises, *required, self.thorough.suffices])
-        on_shapes = "pass" if self.thorough.on_data else self._result()
+        on_shapes = self._accepted([self.thorough.search.is_easy])
         needs, on_arrays = self._on_arrays()
         source = _TEMPLATE.format(
             unpack="; ".join(unpack) or "pass",
@@ -112,23 +112,30 @@ class _Writer:
         """The inputs whose elements matter, and the statements that test those."""
         listed = self.typed.conditions
         doubted = [p.enough for p in listed.provisos if p.cause is Cause.INPUTS or p.safe is not None]
-        # What passes through the weights is left to the run.
-        origins = self.typed.symbols.origins
-        assumed = [c for c in listed.assumed if all([origins[x].cause is not Cause.RUN for x in c.symbols])]
+        assumed = [c for c in listed.assumed if not self._is_left_to_the_run(c)]
         tested = [
             *doubted,
-            *[r.formula for r in self.thorough.on_data],
+            *[r.formula for r in self.thorough.on_data if not self._is_left_to_the_run(r.formula)],
+            self.thorough.search.is_left_to_the_run,
             *[c for c in assumed if c not in self.bindings.premises],
         ]
         shapes = [fact.shape for fact in self.thorough.outputs.values() if isinstance(fact, Fact)]
         reads = Admission(self.typed).element_reads([*tested, *shapes], self.feeds)
         self.variables |= {symbol: f"e{symbol.serial}" for symbol in reads}
         lines = [f"{self.variables[symbol]} = {read}" for symbol, (_, read) in reads.items()]
-        lines.append(f"if {' and '.join(self._tests(map(self._bound_part, tested))) or 'True'}: {self._result()}")
+        lines.append(self._accepted(tested))
         is_direct = all(
             [symbols_of(condition) <= self.variables.keys() for condition in doubted if condition is not False]
         )
         return [name for name, _ in reads.values()] if is_direct and False not in doubted else [], lines
+
+    def _is_left_to_the_run(self, condition: Condition) -> bool:
+        """As is what passes through the weights."""
+        return any([self.typed.symbols.origins[symbol].cause is Cause.RUN for symbol in condition.symbols])
+
+    def _accepted(self, tested: Iterable[Truth]) -> str:
+        tests = self._tests(map(self._bound_part, tested))
+        return f"if {' and '.join(tests)}: {self._result()}" if tests else self._result()
 
     def _bound_part(self, condition: Truth) -> Truth:
         """Those of a condition's cases that the request decides."""

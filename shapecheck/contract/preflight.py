@@ -12,15 +12,16 @@ import numpy as np
 from shapecheck.contract.binding import Bindings, NameClash, Sizes
 from shapecheck.contract.refusals import refusal
 from shapecheck.contract.requests import Arrays, Feeds, shapes_of
+from shapecheck.contract.some_data import DataSearch
 from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import ShapeError
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.solver.mode import FOR_ALL_DATA, Mode
-from shapecheck.symbolic import Condition, Constraints, Evaluator, Symbol, Truth, all_of
-from shapecheck.symbolic.boxes import at
+from shapecheck.symbolic import Condition, Evaluator, Symbol, Truth, all_of
 from shapecheck.typed.codes import Stage
 from shapecheck.typed.conditions import Proviso
+from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, innermost, is_resolved, symbols_in
 from shapecheck.typed.given import Given
 from shapecheck.typed.graphs import TypedGraph
@@ -54,7 +55,8 @@ class Preflight:
         self.typed, self.bindings = typed, Bindings(typed)
         self._is_exact, self._mode = mode is not None, mode or FOR_ALL_DATA
         self._at_shapes = lru_cache(REMEMBERED_SIZES)(self._solved_at)
-        self._some_data_fits = lru_cache(REMEMBERED_SIZES)(self._can_be_met)
+        self.search = DataSearch(typed, self._mode, Cause.RUN)
+        self._no_data_runs = lru_cache(REMEMBERED_SIZES)(self._refusal_of_all_data)
         conditions, origins = typed.conditions, typed.symbols.origins
         self.outputs = {name: typed.graph.facts[name] for name in typed.outputs}
         self.on_data = [r for r in conditions.required if not self.bindings.can_evaluate(r.formula)]
@@ -97,9 +99,8 @@ class Preflight:
         is_covered = is_covered and not (arrays and None in map(value_of, self._assumed_of_inputs))
         if (doubted or not is_covered or not value_of(self.suffices)) and arrays:
             return self._at_values(shapes, arrays, doubted)
-        if is_covered and self.on_data and not self._some_data_fits(tuple(sizes.items())):
-            needs = " and ".join([r.condition for r in self.on_data if value_of(r.formula) is not True][:4])
-            raise ShapeError(f"no data of these sizes runs: the model requires {needs}")
+        if refused := self._no_data_runs(tuple(sizes.items()), bool(arrays)):
+            raise ShapeError("; ".join([refused.message, *refused.notes]))
         return {name: concrete(fact, value_of) for name, fact in self.outputs.items()}
 
     @cached_property
@@ -114,10 +115,8 @@ class Preflight:
                 message, notes = refusal(requirement, requirements, sizes)
                 raise ShapeError("; ".join([message, *notes]))
 
-    def _can_be_met(self, items: tuple[tuple[Symbol, int], ...]) -> bool:
-        sizes = dict(items)
-        conditions = [*self.typed.conditions.definitions, *[requirement.formula for requirement in self.on_data]]
-        return not Constraints().refutes(all_of([at(condition, sizes) for condition in conditions]))
+    def _refusal_of_all_data(self, items: tuple[tuple[Symbol, int], ...], has_values: bool) -> Diagnostic | None:
+        return self.search.by_formulas(dict(items)) if has_values else self.search.refusal(dict(items))
 
     def _solve(self, shapes: Mapping[str, tuple[int, ...]], arrays: Mapping[str, Array], mode: Mode) -> TypedModel:
         given = self.typed.given

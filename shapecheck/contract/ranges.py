@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from math import inf, prod
 from random import Random
 
 import attrs
 
 from shapecheck.contract.refusals import all_text, refusal, sizes_text
+from shapecheck.contract.some_data import DataSearch, affordable_solves
 from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
@@ -22,10 +24,8 @@ from shapecheck.typed.conditions import Proviso, Requirement
 from shapecheck.typed.diagnostics import Diagnostic, Place
 from shapecheck.typed.model import TypedModel
 
-# Solving at single sizes is counted in nodes, so that a verdict does not depend on the machine.
-MAX_WORK = 500_000
-_WORK_PER_SOLVE = 200
 _SAMPLES = 24  # sizes at which a range that is too large to go through is tried
+_MAX_SEARCHED = 128  # sizes at each of which some data that runs is looked for
 _USUAL_SIZES = (1, 32, 224)  # tried for a size without a range, where no formula says what it has to be
 
 
@@ -79,8 +79,7 @@ def _attempt(typed: TypedModel, box: Box) -> tuple[_Proof, list[Diagnostic]]:
 class _Proof:
     def __init__(self, typed: TypedModel, asked: str) -> None:
         self.root, self.asked = typed, asked
-        self._cost = _WORK_PER_SOLVE + sum([len(graph.nodes) for _, graph in typed.graph.walk()])
-        self._solves_left = max(MAX_WORK // self._cost, 2 * _SAMPLES)
+        self._solves_left = self._trials_left = max(affordable_solves(typed), 2 * _SAMPLES)
         # Those that some data breaks at every size say nothing of a range.
         self._tolerated = {str(p.place) for p in typed.conditions.provisos if p.safe_formula is False}
         self._listed = {str(p.place) for p in typed.conditions.provisos if p.safe is None}
@@ -121,6 +120,24 @@ class _Proof:
                     return [self._unproven(where + reason, place)]
                 if faults or enough is False:  # which has gone through every size
                     return faults
+        return self._without_data(typed, box, pins)
+
+    def _without_data(self, typed: TypedModel, box: Box, pins: Point) -> list[Diagnostic]:
+        """A size at which no data meets the provisos. A large box is only sampled: they stand beside the proof."""
+        search = DataSearch(typed)
+        if search.is_easy is True:
+            return []
+        ranges = [range(low, high + 1) for low, high in box.values()]
+        is_small = prod([high - low + 1 for low, high in box.values()]) <= _MAX_SEARCHED
+        points = [dict(zip(box, point)) for point in product(*ranges)] if is_small else _samples(box)
+        for point in points:
+            if search.solves >= self._trials_left:
+                break
+            is_asked = all([at(condition, point) is not False for condition in typed.conditions.stated])
+            if is_asked and (found := search.refusal(point)):
+                where = f"at {sizes_text(pins)}, " if pins else ""
+                return [self._unsupported(where + found.message, found.place, found.notes)]
+        self._trials_left -= search.solves
         return []
 
     # Where the typed model has all that the sizes decide

@@ -67,6 +67,10 @@ def check(
     name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "<model>"
     with collector_paused():
         typed = check_model(Model(model), given, name, FOR_ALL_DATA if supports else None)
+    if given.has_sizes and typed.runs and (typed.conditions.provisos or typed.conditions.unchecked):
+        from shapecheck.contract.some_data import with_data_refusal
+
+        typed = with_data_refusal(typed)
     if runtime:
         from shapecheck.contract.runtime_kernels import missing_kernels
 

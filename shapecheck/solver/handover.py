@@ -91,9 +91,8 @@ def _from_outside(doubt: Doubt, turns: Turns, inner: ConditionScope) -> Doubt:
     cause = doubt.cause if is_lost else max(doubt.cause, turns.cause)
     enough = False if turns.touch(doubt.enough) else doubt.enough
     text = str(implies(doubt.guard, doubt.enough)) if doubt.text is None else doubt.text
-    return attrs.evolve(
-        doubt, cause=cause, enough=enough, text=text, guard=True if turns.touch(doubt.guard) else doubt.guard
-    )
+    guard = True if turns.touch(doubt.guard) else doubt.guard
+    return attrs.evolve(doubt, cause=cause, enough=enough, text=text, guard=guard, is_tight=False)
 
 
 def require(host: GraphSolver, condition: Truth, demand: Demand) -> None:

@@ -83,6 +83,18 @@ def test_a_squeeze_and_a_later_test_of_the_rank_keep_their_cases_apart():
     assert (conditions(report), str(report.types["y"])) == (["t == 1"], "float32[4, b]")
 
 
+def test_a_rank_that_a_branch_never_sees_does_not_rule_out_a_case():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}, int64[1,1] place = {{0}}> {{
+      size = Size (x)  is_one = Equal (size, one)
+      z = If (is_one) <then_branch = t () => (a) {{ a = Squeeze (x, first) }},
+                       else_branch = e () => (b) {{ b = Identity (x) }}>
+      sizes = Shape (z)  rank = Size (sizes)  is_vector = Equal (rank, one)
+      y = If (is_vector) <then_branch = u () => (c) {{ c = GatherND (z, place) }},
+                          else_branch = f () => (d) {{ d = Unsqueeze (z, first) }}>
+    }}""")
+    assert is_proved(model, n=(1, 5)) and check(model, dims={"n": 1}).ok
+
+
 # Loops
 
 HALVING = "pairs = Reshape (state, in_pairs)  half = ReduceSum <keepdims = 0> (pairs, second)"

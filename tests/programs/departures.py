@@ -20,15 +20,19 @@ REFUSALS = (
 
 # For each operator, nodes that compute the bool `trips` from its inputs `a` and `b`, its `axis` and its `last` output.
 FATAL = {
-    # It refuses a Scan of no steps, or dies of a division by zero.
-    "Scan": "sizes = Shape (scanned)  steps = Gather (sizes, axis)  trips = Equal (steps, zero)",
+    # It refuses a Scan of no steps, or dies of a division by zero, as it does in moving an axis past empty rows.
+    "Scan": """sizes = Shape (scanned)  steps = Gather (sizes, axis)  has_none = Equal (steps, zero)
+        at = Unsqueeze (axis, zeros)  before = Slice (sizes, zeros, at)  rows = ReduceProd <keepdims = 0> (before)
+        fewer = Min (rows, steps)  moves = Greater (fewer, one)  count = Size (scanned)  is_empty = Equal (count, zero)
+        dies = And (moves, is_empty)  trips = Or (has_none, dies)""",
 }
 # These excuse only that it runs: it skips checks on empty tensors, and on the axes of a scalar.
 LENIENT = {
     "Pad": "count = Size (a)  trips = Equal (count, zero)",
     "GatherND": "count = Size (a)  trips = Equal (count, zero)",
-    "Loop": """count = Size (last)  sizes = Shape (last)  turns = Gather (sizes, zero)
-        is_empty = Equal (count, zero)  repeats = Greater (turns, one)  trips = And (is_empty, repeats)""",
+    # It stacks items of different shapes if they have as many bytes.
+    "Loop": """least = ReduceMin <keepdims = 0> (marks)  most = ReduceMax <keepdims = 0> (marks)
+        trips = Greater (most, least)""",
     "Concat": """first = Shape (a)  second = Shape (b)  gaps = Sub (first, second)  at = Unsqueeze (axis, zeros)
         others = ScatterElements (gaps, at, zeros)  gap = ReduceL1 <keepdims = 0> (others)
         trips = Greater (gap, zero)""",
@@ -37,6 +41,10 @@ LENIENT = {
         least = ReduceMin <keepdims = 0> (listed)  trips = Equal (least, zero)""",
     "ReduceSum": "sizes = Shape (a)  rank = Size (sizes)  trips = Equal (rank, zero)",
 }
+# In a Loop's body, a number that tells the shapes of its `item` apart. The `marks` list it.
+MARK = """sizes = Shape (item)  rank = Size (sizes)  places = Range (zero, rank, one)
+    base = Constant <value_int = 512> ()  weights = Pow (base, places)  digits = Add (sizes, one)
+    parts = Mul (digits, weights)  mark = ReduceSum <keepdims = 0> (parts)"""
 # These excuse only a refusal.
 STRICT = {
     # What a Loop of no turns stacks has the rank and sizes that the runtime could infer as it loaded the model.
@@ -87,17 +95,26 @@ def _wired(node, test):
     elif node.op_type == "Loop":
         operands = {"held": prefix + "last", "passed": node.output[-1]}
         node.output[-1] = prefix + "last"
+        if "marks" in test:
+            body = attributes["body"].g
+            body.node.extend(_nodes(MARK, prefix + "body_", {"item": body.output[-1].name}, axis))
+            body.output.append(onnx.helper.make_tensor_value_info(prefix + "body_mark", onnx.TensorProto.INT64, []))
+            node.output.append(prefix + "marks")
     passing = "own = Shape (held)  same = Add (own, nothing)  passed = Reshape <allowzero = 1> (held, same)"
+    ending = f"index = Cast <to = 7> (trips)  nothing = Gather (zeros, index)  {passing * ('held' in operands)}"
+    wire = _nodes(f"{test}  {ending}", prefix, operands, axis)
+    return [*wire, node] if node.op_type == "Scan" else [node, *wire]
+
+
+def _nodes(lines, prefix, operands, axis):
     text = f"""wire () => () {{
         zero = Constant <value_int = 0> ()  one = Constant <value_int = 1> ()  axis = Constant <value_int = {axis}> ()
         zeros = Constant <value_ints = [0]> ()
-        {test}
-        index = Cast <to = 7> (trips)  nothing = Gather (zeros, index)
-        {passing * ("held" in operands)}
+        {lines}
     }}"""
     wire = onnx.parser.parse_graph(text).node
     for added in wire:
         added.name = prefix + added.output[0]
         for names in added.input, added.output:
             names[:] = [operands.get(name, name and prefix + name) for name in names]
-    return [*wire, node] if node.op_type == "Scan" else [node, *wire]
+    return wire

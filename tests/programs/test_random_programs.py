@@ -3,13 +3,15 @@
 import pytest
 from campaign import tally_of
 
+ONCE_FAULTY = 10375, 20237, 20364, 41712, 44471, 44529, 49447, 51883, 57932, 64623, 65007, 70409, 72068, 73263, 79514
+
 
 def faults_in(tally):
     return [f"seed {seed}: {fault}" for seed, fault in tally.faults]
 
 
 def test_types_and_verdicts_agree_with_onnxruntime():
-    tally = tally_of([*range(200), 41712, 44471, 44529, 49447, 51883, 57932], ["verdicts"])
+    tally = tally_of([*range(200), *ONCE_FAULTY], ["verdicts"])
     assert not faults_in(tally)
     assert tally.counts["true ranges proved"] >= 0.9 * tally.counts["true ranges"] > 0
     assert 0.5 < tally.counts["sizes that run"] / tally.counts["sizes"] < 0.9

@@ -7,7 +7,8 @@ from math import inf
 import attrs
 
 from shapecheck.analysis.cost import Cost
-from shapecheck.contract.ranges import MAX_WORK, prove
+from shapecheck.contract.ranges import prove
+from shapecheck.contract.some_data import MAX_WORK
 from shapecheck.errors import LimitExceeded, ShapecheckError, UsageError, unknown_name
 from shapecheck.symbolic import Condition, Constraints, Dim, Symbol, Truth, eq, negate
 from shapecheck.symbolic.arithmetic import Select
