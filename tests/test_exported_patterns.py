@@ -7,6 +7,7 @@ from text_models import conditions, parse, zeros
 from shapecheck import check
 from shapecheck.analysis.verification import verify
 from shapecheck.symbolic.integer_sets import IntegerSet
+from shapecheck.symbolic.remainders import Remainders
 
 
 def assert_verified(report):
@@ -59,9 +60,9 @@ def test_only_a_keepdims_of_one_keeps_the_axes(node, keepdims):
     assert_verified(check(parse(text)))
 
 
-@pytest.mark.parametrize("mask", [0b1, 0b1000000, 0b0010100, 0b1111110])
-def test_nearest_sizes_that_a_stride_allows(mask):
-    allowed = IntegerSet.between(-9, 20, 7, mask) | IntegerSet.between(40, 60, 3, 0b010)
+@pytest.mark.parametrize("edges", [(0, 1), (6, 7), (2, 3, 4, 5), (1, 7)])
+def test_nearest_sizes_that_a_stride_allows(edges):
+    allowed = IntegerSet.between(-9, 20, Remainders(7, edges)) | IntegerSet.between(40, 60, Remainders(3, (1, 2)))
     members = [x for x in range(-30, 90) if x in allowed]
     for x in range(-30, 90):
         below, above = [m for m in members if m <= x], [m for m in members if m >= x]

@@ -11,7 +11,9 @@ import attrs
 
 from shapecheck.symbolic import Condition, Constraints, Symbol
 from shapecheck.symbolic.conditions import NonNegative, Zero
-from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
+from shapecheck.symbolic.integer_sets import IntegerSet
+from shapecheck.symbolic.one_symbol import solutions
+from shapecheck.symbolic.remainders import Remainders, Unsolvable
 from shapecheck.typed.facts import symbols_in, type_only
 from shapecheck.typed.model import TypedModel
 
@@ -71,6 +73,7 @@ def _limits(size: Symbol, needs: list[Condition], known: Constraints, is_all_che
         with suppress(Unsolvable):
             allowed &= known.prover.domain(twin)
     step, remainder = allowed.residue()
-    has_no_gap = IntegerSet.between(allowed.low, allowed.high, step, 1 << remainder) <= allowed
+    each_step = Remainders.of(step, [(remainder, remainder + 1)])
+    has_no_gap = IntegerSet.between(allowed.low, allowed.high, each_step) <= allowed
     greatest = None if allowed.high == inf else int(allowed.high)
     return Limits(int(allowed.low), greatest, step, is_all_checked and has_no_gap and solved == len(needs))

@@ -39,6 +39,7 @@ class FloorDiv(Atom):
 
 class Extremum(Atom):
     __slots__ = ()
+    is_case = True
     args: tuple[Dim, ...]
     sign: int  # +1 keeps the greatest argument, -1 the least
 
@@ -60,6 +61,7 @@ class Select(Atom):
     """args: condition, value if it holds, value if not."""
 
     __slots__ = ()
+    is_case = True
     args: tuple[Condition, Dim, Dim]
 
     def rebuild(self, args: list[Argument]) -> Dim:

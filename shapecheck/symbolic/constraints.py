@@ -35,9 +35,12 @@ from shapecheck.symbolic.expr import (
     terms_of,
     walk,
 )
-from shapecheck.symbolic.integer_sets import POSITIVE, IntegerSet, Unsolvable, solutions
+from shapecheck.symbolic.integer_sets import POSITIVE, IntegerSet
 from shapecheck.symbolic.intervals import EVERYTHING, Interval
-from shapecheck.symbolic.prover import Prover, primitive
+from shapecheck.symbolic.monotone import is_chain
+from shapecheck.symbolic.one_symbol import solutions
+from shapecheck.symbolic.prover import Prover, not_about, primitive
+from shapecheck.symbolic.remainders import Unsolvable
 
 MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
 
@@ -61,11 +64,10 @@ class Constraints:
             self.learn(condition)
 
     def fork(self) -> Constraints:
-        """A copy that can learn more without changing this one."""
-        copy = Constraints()
-        copy.prover.domains, copy.prover.limits = self.prover.domains.copy(), self.prover.limits.copy()
+        """A copy that can learn more without changing this one. Until then the two share their conclusions."""
+        copy = object.__new__(Constraints)
+        vars(copy).update(vars(self), version=0, prover=self.prover.fork())
         copy.facts, copy._equal = self.facts.copy(), self._equal.copy()
-        copy._mentioned = self._mentioned
         copy._residues, copy._exact = self._residues.copy(), self._exact.copy()
         return copy
 
@@ -123,6 +125,8 @@ class Constraints:
             modulus, remainder = self._residues[x]
             quotient = x // modulus
             return modulus * (self.simplify(quotient) if quotient in self._equal else quotient) + remainder
+        if len(x.symbols) == 1 and isinstance(x, Expr) and is_chain(x) and self._is_open(*x.symbols):
+            return x
         if isinstance(x, Condition) and self.facts and (x in self.facts or negate(x) in self.facts):
             return x in self.facts
         if isinstance(x, Select) and isinstance(taken := self.simplify(x.args[0]), bool):
@@ -135,29 +139,42 @@ class Constraints:
             return self._compare(x)
         return self._reduce(x) if isinstance(x, Expr) else x
 
+    def _is_open(self, symbol: Symbol) -> bool:
+        """Whether nothing is known of it that could simplify a formula that rises with it."""
+        if symbol in self._equal or symbol in self._residues or symbol in self._mentioned:
+            return False
+        return self.prover.domain(symbol).high == inf and self.prover.is_unlimited(symbol)
+
     def _reduce(self, x: Expr) -> Dim:
         """Simplify a formula whose parts are already simple."""
         if isinstance(x, Extremum):
-            kept = list(x.args)
-            for arg in x.args:
-                if any(other is not arg and self._is_at_least(*(other, arg)[:: x.sign]) for other in kept):
-                    kept.remove(arg)
-            if len(kept) < len(x.args):
+            if len(kept := self._contenders(x)) < len(x.args):
                 return x.rebuild(kept)
-        elif len(x.terms) > 1 and (inside := _absorb(x)) is not x:
+        elif x.has_cases and len(x.terms) > 1 and (inside := _absorb(x)) is not x:
             return self.simplify(inside)
         for division in self._exact:
             if division in x.atoms:
                 factor, rest = x.split(division)
                 if (times := exact_quotient(factor, division.args[1])) is not None:
                     return self.simplify(times * division.args[0] + rest)
+        if type(x) is Expr and self.prover.is_unlimited(x):  # none of its atoms is fixed, so neither is it
+            return x
         low, high = self.prover.bounds(x)
         return low if low == high and isinstance(low, int) else x
 
-    def _is_at_least(self, a: Dim, b: Dim) -> bool:
-        if isinstance(a, Symbol) and isinstance(b, Symbol) and not self.prover.limits:  # then bounds say all
-            return self.prover.bounds(a)[0] >= self.prover.bounds(b)[1]
-        return self.prover.nonnegative(a - b)
+    def _contenders(self, x: Extremum) -> list[Dim]:
+        """Its arguments, without those that another always beats or equals."""
+        prover, kept = self.prover, list(x.args)
+        # Only bounds tell lone symbols apart, so each meets just the one that is surest to win.
+        lone = {arg: None for arg in kept if isinstance(arg, Symbol) and prover.is_unlimited(arg)}
+        surest = sorted(lone, key=lambda symbol: -x.sign * prover.bounds(symbol)[x.sign < 0])[:1]
+        for_lone = [*surest, *[arg for arg in kept if arg not in lone]]
+        for arg in x.args:
+            for rival in for_lone if arg in lone else kept:
+                if rival is not arg and prover.is_at_least(*(rival, arg)[:: x.sign]) and rival in kept:
+                    kept.remove(arg)
+                    break
+        return kept
 
     def _compare(self, condition: Condition) -> Truth:
         if isinstance(condition, (And, Or)):
@@ -166,14 +183,16 @@ class Constraints:
         low, high = self.prover.bounds(x)
         if low > 0 or high < 0 or (low == 0 and isinstance(condition, NonNegative)):
             return low >= 0 if isinstance(condition, NonNegative) else isinstance(condition, NonZero)
-        if not self.prover.limits and (allowed := self.allows(condition)) is not None:
+        if isinstance(condition, NonNegative) and self.prover.is_free(x):
+            return condition
+        if self.prover.is_unlimited(x) and (allowed := self.allows(condition)) is not None:
             return bool(allowed) and (self.prover.domain(*x.symbols) <= allowed or condition)
-        proved = self.prover.nonnegative
+        is_at_least = self.prover.is_at_least
         if isinstance(condition, NonNegative):
-            return True if proved(x) else False if proved(-1 - x) else condition
-        if proved(x - 1) or proved(-1 - x):
+            return True if is_at_least(x, 0) else False if is_at_least(-1, x) else condition
+        if is_at_least(x, 1) or is_at_least(-1, x):
             return isinstance(condition, NonZero)
-        return isinstance(condition, Zero) if proved(-x) and proved(x) else condition
+        return isinstance(condition, Zero) if is_at_least(0, x) and is_at_least(x, 0) else condition
 
     def allows(self, condition: Truth) -> IntegerSet | None:
         """The values left to the only symbol of a condition, if it can be solved."""
@@ -217,10 +236,11 @@ class Constraints:
         if isinstance(fact, Comparison):
             self.prover.limits.pop(primitive(fact.args[0])[0], None)
 
-    def _changed(self) -> None:
+    def _changed(self, only: frozenset[Symbol] | None = None) -> None:
+        """The caches are replaced and never emptied, since forks share them."""
         self.version += 1
-        self._simplified = {}
-        self.prover.forget_conclusions()
+        self._simplified = not_about(only, self._simplified)
+        self.prover.forget_conclusions(only)
 
     def _narrow(self, symbol: Symbol, allowed: IntegerSet) -> bool:
         if not allowed or self.prover.domain(symbol) <= allowed:
@@ -262,7 +282,7 @@ class Constraints:
         stale = [fact for fact in self.facts if not symbols.isdisjoint(fact.symbols)]
         for fact in stale:
             self._forget(fact)
-        self._changed()
+        self._changed(None if stale or not symbols.isdisjoint(self._mentioned) else symbols)
         return all(map(self.learn, stale))
 
     def _limit(self, comparison: Comparison) -> bool:

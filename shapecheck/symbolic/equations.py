@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, TypeAlias
 from shapecheck.symbolic.conditions import Condition, Truth, Zero, all_of, any_of, conjuncts, eq
 from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.expr import Atom, Dim, Expr, FormulaTooLarge, Symbol, by_order, symbols_of
-from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable
+from shapecheck.symbolic.integer_sets import IntegerSet
 from shapecheck.symbolic.parsing import FormulaError
 from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.remainders import Unsolvable
 
 if TYPE_CHECKING:
     import sympy

@@ -8,8 +8,9 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, overload
 
 if TYPE_CHECKING:
     import sympy
@@ -37,7 +38,9 @@ class FormulaTooLarge(Exception):
 class Term:
     """Anything symbolic. Instances are interned, so identity is structural equality."""
 
-    __slots__ = ("__weakref__", "order", "size", "symbols")
+    __slots__ = ("__weakref__", "has_cases", "order", "size", "symbols")
+    is_case: ClassVar[bool] = False
+    has_cases: bool  # whether it is or holds a minimum, a maximum or a selection
     order: Order  # a sort key that is the same in every run
     size: int
     symbols: frozenset[Symbol]
@@ -70,6 +73,7 @@ T = TypeVar("T", bound=Term)
 _interned: weakref.WeakValueDictionary[object, Term] = weakref.WeakValueDictionary()
 _interning = threading.Lock()
 by_order, _rank = attrgetter("order"), itemgetter(0)
+_size, _symbols, _has_cases = attrgetter("size"), attrgetter("symbols"), attrgetter("has_cases")
 _NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
 
@@ -90,25 +94,25 @@ def compound(cls: type[T], *args: Argument) -> T:
         return found
     term = object.__new__(cls)
     term.args = args  # type: ignore[misc]  # a slot in every compound class
-    parts = [arg for arg in args if isinstance(arg, Term)]
-    term.size = 1 + sum([part.size for part in parts])
-    term.symbols = parts[0].symbols.union(*[part.symbols for part in parts[1:]])
-    term.order = (term.size, cls.__name__, tuple(map(order_of, args)))
+    size, symbols, has_cases, orders = 1, _NO_SYMBOLS, cls.is_case, list[Order]()
+    for arg in args:
+        if isinstance(arg, Term):
+            size, has_cases = size + arg.size, has_cases or arg.has_cases
+            symbols = symbols | arg.symbols if symbols else arg.symbols
+        orders.append(order_of(arg))
+    term.size, term.symbols, term.has_cases, term.order = size, symbols, has_cases, (size, cls.__name__, tuple(orders))
     if isinstance(term, Atom):
-        term.terms = {(term,): 1}
+        term.terms, term.atoms, term.constant = {(term,): 1}, (term,), 0
     return intern(key, term)
 
 
 class Expr(Term):
     """A sum of integer multiples of products of atoms. Constants are plain ints, never Exprs."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("atoms", "constant", "terms")
     terms: Terms
-
-    @property
-    def atoms(self) -> tuple[Atom, ...]:
-        """The factors of its terms; of an atom, itself."""
-        return tuple(dict.fromkeys(sum(self.terms, ())))
+    atoms: tuple[Atom, ...]  # the factors of its terms; of an atom, itself
+    constant: int
 
     @property
     def args(self) -> tuple[Argument, ...]:
@@ -124,10 +128,6 @@ class Expr(Term):
             for key, value in terms_of(product).items():
                 total[key] = total.get(key, 0) + value
         return polynomial(total)
-
-    @property
-    def constant(self) -> int:
-        return self.terms.get((), 0)
 
     @property
     def degree(self) -> int:
@@ -228,7 +228,8 @@ class Symbol(Atom):
         self = object.__new__(cls)
         self.name, self.kind, self.label, self.serial = name, kind, label or name, serial
         self.args, self.size, self.order = (), 1, (1, "", name, kind, serial, self.label)
-        self.symbols, self.terms = frozenset([self]), {(self,): 1}
+        self.symbols, self.has_cases = frozenset([self]), False
+        self.terms, self.atoms, self.constant = {(self,): 1}, (self,), 0
         return intern((name, kind, self.label, serial), self)
 
     @property
@@ -253,17 +254,19 @@ def polynomial(terms: Terms) -> Dim:
     found = _interned.get(key)
     if isinstance(found, Expr):
         return found
-    ordered, size, symbols = [], 1, _NO_SYMBOLS
-    for monomial, coefficient in items:
-        # Highest degree first: an order that multiplication keeps, as long division needs.
-        ordered.append(((-len(monomial), *map(by_order, monomial)), coefficient, monomial))
-        for atom in monomial:
-            size += atom.size
-            symbols = symbols | atom.symbols if symbols else atom.symbols
-    ordered.sort(key=_rank)
+    # Highest degree first: an order that multiplication keeps, as long division needs.
+    ordered = sorted([((-len(monomial), *map(by_order, monomial)), c, monomial) for monomial, c in items], key=_rank)
     result = Expr()
-    result.terms = {monomial: coefficient for _, coefficient, monomial in ordered}
-    result.size, result.symbols, result.order = size, symbols, (size, "+", [entry[:2] for entry in ordered])
+    result.terms, result.constant = {monomial: c for _, c, monomial in ordered}, terms.get((), 0)
+    factors = [*chain.from_iterable(result.terms)]
+    if len(factors) == 1:  # the usual case, in half the time
+        atom = factors[0]
+        result.atoms, result.size = atom.atoms, 1 + atom.size
+        result.symbols, result.has_cases = atom.symbols, atom.has_cases
+    else:
+        result.atoms, result.size = tuple(dict.fromkeys(factors)), 1 + sum(map(_size, factors))
+        result.symbols, result.has_cases = _NO_SYMBOLS.union(*map(_symbols, factors)), any(map(_has_cases, factors))
+    result.order = result.size, "+", [entry[:2] for entry in ordered]
     return intern(key, result)
 
 

@@ -4,30 +4,33 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import gcd, inf
-from typing import cast
+from typing import TypeVar, cast
 
 from shapecheck.symbolic import intervals
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Max, Select
-from shapecheck.symbolic.evaluation import Evaluator
 from shapecheck.symbolic.expr import (
     CACHE_SIZE,
     Atom,
     Dim,
     Expr,
     FormulaTooLarge,
-    Kind,
     Symbol,
     Term,
     by_order,
     polynomial,
+    symbols_of,
 )
 from shapecheck.symbolic.floats import Floor, Number, Real, round_to_float32
-from shapecheck.symbolic.integer_sets import INTEGERS, NATURALS, IntegerSet
-from shapecheck.symbolic.intervals import EVERYTHING, Interval
-from shapecheck.symbolic.sample_points import sample_points
+from shapecheck.symbolic.integer_sets import IntegerSet, domain_of
+from shapecheck.symbolic.intervals import EVERYTHING, End, Interval
+from shapecheck.symbolic.monotone import split_scaling, value_at
+from shapecheck.symbolic.sample_points import WISHES, SamplePoint
 
 PROOF_STEPS = 60
 PROOF_DEPTH = 8
+MAX_SIFTED = 256
+
+T = TypeVar("T")
 
 
 @lru_cache(CACHE_SIZE)
@@ -40,24 +43,55 @@ def primitive(x: Expr) -> tuple[Expr, int]:
     return cast(Expr, polynomial({m: c // scale for m, c in varying.items()})), scale
 
 
+def not_about(symbols: frozenset[Symbol] | None, conclusions: dict[Term, T]) -> dict[Term, T]:
+    """A new dict of those that are free of the symbols. None of them where sifting would cost more than it saves."""
+    if symbols is None or len(conclusions) > MAX_SIFTED:
+        return {}
+    return {x: found for x, found in conclusions.items() if symbols.isdisjoint(x.symbols)}
+
+
+def _is_linear(x: Expr) -> bool:
+    return x.degree == 1 and all([type(atom) is Symbol for atom in x.atoms])
+
+
 class Prover:
     def __init__(self) -> None:
         self.domains: dict[Symbol, IntegerSet] = {}
         self.limits: dict[Expr, Interval] = {}  # of primitive formulas
         self._bounds: dict[Term, Interval] = {}
         self._proved: dict[Expr, bool] = {}
-        self._samples: list[Evaluator] | None = None
+        self._samples: dict[int, SamplePoint] = {}  # by wish
+        self._fresh_samples = 0  # how many of them have been brought up to date
+        self._limited: frozenset[Symbol] | None = None
         self._steps = 0
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_samples": None}  # they hold functions, and are found again
+        return vars(self) | {"_samples": {}, "_fresh_samples": 0}  # they hold functions, and are found again
 
-    def forget_conclusions(self) -> None:
-        self._bounds, self._proved, self._samples = {}, {}, None
+    def fork(self) -> Prover:
+        """The two share their conclusions until one of them learns more."""
+        copy = object.__new__(Prover)
+        vars(copy).update(vars(self))
+        copy.domains, copy.limits, copy._samples = self.domains.copy(), self.limits.copy(), self._samples.copy()
+        return copy
+
+    def forget_conclusions(self, about: frozenset[Symbol] | None = None) -> None:
+        """All of them, or those `about` symbols that are tied to no other."""
+        self._bounds, self._proved = not_about(about, self._bounds), {}
+        self._fresh_samples, self._limited = 0, None
+
+    def is_unlimited(self, x: Term) -> bool:
+        """Whether all that is known of its symbols is in their domains."""
+        if self._limited is None:
+            self._limited = frozenset[Symbol]().union(*[part.symbols for part in self.limits])
+        return self._limited.isdisjoint(x.symbols)
+
+    def is_free(self, x: Dim) -> bool:
+        """Whether it is linear in symbols that nothing ties together, so that no proof improves on its bounds."""
+        return isinstance(x, int) or (x.size - 1 <= len(x.symbols) and _is_linear(x) and self.is_unlimited(x))
 
     def domain(self, symbol: Symbol) -> IntegerSet:
-        known = self.domains.get(symbol)
-        return known if known is not None else INTEGERS if symbol.kind is Kind.VALUE else NATURALS
+        return domain_of(symbol, self.domains)
 
     def bounds(self, x: Number) -> Interval:
         """(low, high) with low <= x <= high."""
@@ -76,13 +110,7 @@ class Prover:
 
     def _estimate(self, x: Expr | Real) -> Interval:
         if type(x) is Expr:
-            total: Interval = (0, 0)
-            for monomial, coefficient in x.terms.items():
-                term: Interval = (coefficient, coefficient)
-                for atom in monomial:
-                    term = intervals.multiply(term, self.bounds(atom))
-                total = intervals.add(total, term)
-            return total
+            return self._estimate_sum(x)
         if isinstance(x, Symbol):
             domain = self.domain(x)
             return domain.low, domain.high
@@ -97,7 +125,24 @@ class Prover:
         if isinstance(x, Select):
             lows, highs = zip(*map(self.bounds, x.args[1:]))
             return min(lows), max(highs)
+        if isinstance(x, Floor) and (parts := split_scaling(x)):
+            operand, scaling = parts
+            low, high = (value_at(scaling, end) if isinstance(end, int) else None for end in self.bounds(operand))
+            return -inf if low is None else low, inf if high is None else high
         return self._estimate_real(x) if isinstance(x, Real) else intervals.floor(self.bounds(x.args[0]))
+
+    def _estimate_sum(self, x: Expr) -> Interval:
+        low: End = x.constant
+        high: End = x.constant
+        for monomial, coefficient in x.terms.items():
+            if monomial:
+                ends = self.bounds(monomial[0])
+                for atom in monomial[1:]:
+                    ends = intervals.multiply(ends, self.bounds(atom))
+                least, most = ends if coefficient > 0 else ends[::-1]
+                low = -inf if type(low) is float or type(least) is float else low + coefficient * least
+                high = inf if type(high) is float or type(most) is float else high + coefficient * most
+        return low, high
 
     def _estimate_real(self, x: Real) -> Interval:
         operation, a, b = x.args[0], self.bounds(x.args[1]), self.bounds(x.args[-1])
@@ -112,6 +157,15 @@ class Prover:
         if operation in "+-":
             return intervals.add(a, b if operation == "+" else (-b[1], -b[0]))
         return (intervals.multiply if operation == "*" else intervals.divide)(a, b)
+
+    def is_at_least(self, a: Dim, b: Dim) -> bool:
+        """`nonnegative(a - b)`, which bounds and sample points mostly settle before the difference is formed."""
+        (a_low, a_high), (b_low, b_high) = self.bounds(a), self.bounds(b)
+        if a_low >= b_high or a_high < b_low:
+            return a_low >= b_high
+        if self.is_free(a) and self.is_free(b) and symbols_of(a).isdisjoint(symbols_of(b)):
+            return False
+        return not self._is_ever_less(a, b) and self.nonnegative(a - b)
 
     def nonnegative(self, x: Dim) -> bool:
         """True if x >= 0 is proved; False means only that no proof was found."""
@@ -129,8 +183,7 @@ class Prover:
             return low >= 0
         if x in self._proved:
             return self._proved[x]
-        bounds_are_exact = x.size <= 2 and not self.limits and isinstance(x.atoms[0], Symbol)
-        if bounds_are_exact or self._is_refuted(x):
+        if self.is_free(x) or self._is_ever_less(x, 0):
             return False
         self._steps -= 1
         if depth <= 0 or self._steps < 0:
@@ -143,14 +196,14 @@ class Prover:
             del self._proved[x]
         return proved
 
-    def _is_refuted(self, x: Expr) -> bool:
-        if self._samples is None:
-            self._samples = [sample for sample in sample_points(self.domain) if self._is_possible(sample)]
-        return any([(sample(x) or 0) < 0 for sample in self._samples])
-
-    def _is_possible(self, sample: Evaluator) -> bool:
-        limits = self.limits.items()
-        return all((value := sample(part)) is not None and low <= value <= high for part, (low, high) in limits)
+    def _is_ever_less(self, a: Dim, b: Dim) -> bool:
+        for index, wish in enumerate(WISHES):
+            if index == self._fresh_samples:
+                earlier = self._samples.get(index) or SamplePoint(wish)
+                self._samples[index], self._fresh_samples = earlier.within(self.domains, self.limits), index + 1
+            if self._samples[index].shows_less(a, b):
+                return True
+        return False
 
     def _sign(self, x: Dim) -> int:
         low, high = self.bounds(x)

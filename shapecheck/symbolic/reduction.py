@@ -12,11 +12,13 @@ from shapecheck.symbolic.arithmetic import FloorDiv
 from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, eq, negate
 from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.expr import Symbol, walk
-from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
+from shapecheck.symbolic.integer_sets import IntegerSet
+from shapecheck.symbolic.one_symbol import solutions
+from shapecheck.symbolic.remainders import Unsolvable
 
 Source = TypeVar("Source")
 MAX_PRUNED_SIZE = 800  # their sizes times their counts of symbols, together
-MAX_RUNS = 24  # of consecutive members, in a set that is spelt out
+MAX_RUNS = 24  # in a set that is spelt out; more would be longer than any formula that they come from
 MAX_PRUNED = 24  # conditions that are tested against each other; the cost grows with their square
 
 
@@ -36,7 +38,7 @@ def reduce_conditions(
         for condition, source in pending:
             for part in conjuncts(known.simplify(condition)):
                 allowed = known.allows(part)
-                allowed = None if allowed and _is_ragged(allowed) else allowed
+                allowed = None if allowed and allowed.run_count > MAX_RUNS else allowed
                 if allowed and isinstance(part, Condition):
                     (symbol,) = part.symbols
                     history.setdefault(symbol, []).append((allowed, source))
@@ -47,11 +49,6 @@ def reduce_conditions(
         pending = list(unsolved.items())
     solved = [item for symbol, steps in history.items() for item in _describe(symbol, steps, start)]
     return solved + [(_shortest(condition, known), source) for condition, source in _prune(pending, known)]
-
-
-def _is_ragged(allowed: IntegerSet) -> bool:
-    """Whether listing its members would be longer than any formula that they come from."""
-    return sum([(piece.mask & ~(piece.mask >> 1)).bit_count() for piece in allowed.pieces]) > MAX_RUNS
 
 
 def _describe(

@@ -10,7 +10,9 @@ from shapecheck.symbolic.conditions import Condition, Truth
 from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.evaluation import Evaluator
 from shapecheck.symbolic.expr import Symbol, substitute
-from shapecheck.symbolic.integer_sets import IntegerSet, Unsolvable, solutions
+from shapecheck.symbolic.integer_sets import IntegerSet
+from shapecheck.symbolic.one_symbol import solutions
+from shapecheck.symbolic.remainders import Unsolvable
 
 MAX_TRIES = 4000
 _NEIGHBOURS = 12
@@ -52,7 +54,7 @@ def find_sizes(
             if isinstance(condition, Condition) and condition.symbols == symbol.symbols:
                 with suppress(Unsolvable):
                     allowed &= (solved := solutions(condition))
-                    list(islice(tries, len(solved.pieces) // 4))  # many pieces cost as much as several tries
+                    list(islice(tries, solved.run_count // 8))  # many runs cost as much as several tries
         matters = any(symbol in c.symbols for c in left if isinstance(c, Condition))
         for value, _ in zip(islice(_candidates(allowed, wishes.get(symbol, default)), None if matters else 1), tries):
             with suppress(ZeroDivisionError):

@@ -5,7 +5,7 @@ import pytest
 from shapecheck.symbolic import Evaluator, Symbol, parse_formula, substitute
 from shapecheck.symbolic import parse_condition as condition
 from shapecheck.symbolic import parse_formula as formula
-from shapecheck.symbolic.integer_sets import solutions
+from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.search import find_sizes
 
 k, m, n = map(Symbol, "kmn")

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from shapecheck.symbolic import Constraints, FormulaError, Symbol, floats, substitute, to_text
 from shapecheck.symbolic import parse_condition as condition
 from shapecheck.symbolic import parse_formula as formula
-from shapecheck.symbolic.integer_sets import Unsolvable, solutions
+from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.remainders import Unsolvable
 from shapecheck.symbolic.sympy_bridge import from_sympy, to_sympy
 
 POINTS = [dict(zip("ab", point)) for point in itertools.product([0, 1, 2, 3, 4, 6, 7, 12, 17], repeat=2)]

@@ -12,8 +12,10 @@ from oracles import SYMBOLS, condition, formula, holds_in_z3, in_python, in_z3, 
 
 from shapecheck.symbolic import Constraints, Evaluator, Symbol, constraints, eq, floats, substitute, to_text
 from shapecheck.symbolic.arithmetic import exact_quotient
-from shapecheck.symbolic.integer_sets import Unsolvable, solutions
+from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.remainders import Unsolvable
+from shapecheck.symbolic.sample_points import WISHES, SamplePoint
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.symbolic.sympy_bridge import to_sympy
 
@@ -87,6 +89,37 @@ def test_what_constraints_conclude_is_true_at_every_point(max_facts, monkeypatch
             if (answer := answer_at(point)) is not None:
                 assert evaluate(simple_question) is answer, (facts, question, point)
                 assert not (refuted if answer else entailed), (facts, question, point)
+
+
+def test_forks_and_earlier_questions_change_no_answer():
+    """Conclusions outlive a new fact and are shared between forks, so each could reach where it does not hold."""
+    for writer in writers(120):
+        texts, questions = [writer.formula() for _ in range(2)], [writer.condition(1) for _ in range(2)]
+        family = [(Constraints(), writer.points())]
+        for _ in range(6):
+            (parent, points), fact = writer.choice(family), writer.condition(1)
+            if (child := parent.fork()).learn(condition(fact)):
+                family.append((child, where_all_hold([fact], points)))
+            for known, points in (family[-1], writer.choice(family)):
+                for text, parse in [*[(x, formula) for x in texts], *[(x, condition) for x in questions]]:
+                    simple, expected = known.simplify(parse(text)), in_python(text)
+                    for point in writer.sample(points, min(len(points), 6)):
+                        assert expected(point) in (None, Evaluator(sizes(point))(simple)), (text, point)
+
+
+def test_a_sample_point_shows_nothing_that_the_facts_exclude():
+    for writer in writers(200, symbols=3):
+        known, least = Constraints(), None
+        for _ in range(4):
+            x, y = writer.sample(writer.names, 2)
+            fact = writer.choice([f"{x} + {writer.randrange(9)} <= {y}", f"{x} * {y} >= 7", writer.comparison(1)])
+            if not known.learn(condition(fact)):
+                break
+            least = (least or SamplePoint(writer.choice(WISHES))).within(known.prover.domains, known.prover.limits)
+            ranges = {symbol: (domain.low, domain.high) for symbol, domain in known.prover.domains.items()}
+            for part, (low, high) in [*known.prover.limits.items(), *ranges.items()]:
+                assert not least.shows_less(part, low), (known.facts, part)
+                assert not least.shows_less(high, part), (known.facts, part)
 
 
 def test_z3_proves_what_constraints_conclude():
