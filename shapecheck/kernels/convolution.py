@@ -28,10 +28,24 @@ def conv(
     activation: str = "",
 ) -> Array:
     """Beyond ONNX's operator, this can add a tensor of the result's shape and then apply an activation."""
+    x, window = windowed(x, weight, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides)
+    return convolve(x, weight, bias, residual, window, group, activation)
+
+
+def windowed(
+    x: Array,
+    weight: Array,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints | None = None,
+    kernel_shape: Ints | None = None,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> tuple[Array, Window]:
+    """The part of x that a convolution reads, and its window there."""
     _require_one_padding(auto_pad, pads)
     x = from_first_window(x, weight.shape[2:], strides, dilations, auto_pad, slack=1)
-    window = slide(x.shape[2:], weight.shape[2:], strides, dilations, pads, auto_pad)
-    return convolve(x, weight, bias, residual, window, group, activation)
+    return x, slide(x.shape[2:], weight.shape[2:], strides, dilations, pads, auto_pad)
 
 
 def _require_one_padding(auto_pad: AutoPad, pads: Ints | None) -> None:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from onnx import SparseTensorProto, TensorProto
 
 from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.kernels import attention, convolution, linear
-from shapecheck.kernels.microsoft.quantized import nbits_operand
+from shapecheck.kernels import attention, convolution, integer_products, linear, packed_products
 from shapecheck.kernels.registry import Kernel, find
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.graphs import TypedNode
@@ -19,7 +18,9 @@ _OWN_KERNELS = {
     "attend": Kernel(attention.attend),
     "conv": Kernel(convolution.conv),  # with a residual and an activation
     "dense": Kernel(linear.dense),
-    "rounded": Kernel(nbits_operand),
+    "integer_conv": Kernel(integer_products.integer_conv, passes_to=convolution.conv),
+    "integer_dense": Kernel(integer_products.integer_dense),
+    "packed_dense": Kernel(packed_products.packed_dense),
 }
 _COUNTS_ABSENT_OUTPUTS = frozenset({"Split", "Loop", "Scan", "If", "SequenceMap"})
 

@@ -13,7 +13,8 @@ from shapecheck.passes.scope import Scope
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
-_WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3  # positions among the inputs of both `dense` and `conv`
+_WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3  # positions among the inputs of each of these
+_PRODUCTS = ("dense", "conv", "integer_dense", "integer_conv")
 _EPILOGUES = frozenset({"Add", "BatchNormalization", "Gelu", "Relu"})
 
 
@@ -32,7 +33,7 @@ def absorb_epilogues(typed: TypedModel) -> TypedModel:
 
 
 def _is_open(node: TypedNode) -> bool:
-    is_product = is_own(node, "dense") or is_own(node, "conv") or node.op == "Conv"
+    is_product = node.op == "Conv" or any([is_own(node, kind) for kind in _PRODUCTS])
     return is_product and "activation" not in node.attributes and not node.must_run
 
 
@@ -43,7 +44,7 @@ def is_bias(scope: Scope, bias: str, matrix: str) -> bool:
 
 def _absorbed(edit: Editor, product: TypedNode, node: TypedNode, position: int) -> TypedNode | None:
     """The product, doing the node's work too."""
-    inputs, kind = [*product.inputs, "", ""][:4], product.operation.op_type.lower()
+    inputs, kind = [*product.inputs, *[""] * (_RESIDUAL + 1 - len(product.inputs))], product.operation.op_type.lower()
     if node.op in ("Relu", "Gelu"):
         activation = node.op.lower() + "_tanh" * (node.attributes.get("approximate", "none") != "none")
         return replaced(product, for_programs(kind, **product.attributes, activation=activation), product.inputs)
@@ -54,7 +55,7 @@ def _absorbed(edit: Editor, product: TypedNode, node: TypedNode, position: int) 
     if node.attributes:
         return None
     other = node.inputs[1 - position]
-    if kind == "dense" and not inputs[_BIAS] and is_bias(edit, other, inputs[_WEIGHT]):
+    if kind.endswith("dense") and not inputs[_BIAS] and is_bias(edit, other, inputs[_WEIGHT]):
         inputs[_BIAS] = other
     elif edit.have_one_shape(other, product.outputs[0]):
         inputs[_RESIDUAL] = other

@@ -9,12 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-import numpy as np
-
 from shapecheck.graph import dtypes
-from shapecheck.kernels.microsoft.quantized import nbits_weight
 from shapecheck.passes import spellings
-from shapecheck.passes.dispatch import for_programs, inputs_of, kernel_of, outputs_of, refusal
+from shapecheck.passes.dispatch import for_programs, inputs_of, outputs_of
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.epilogues import is_bias
 from shapecheck.passes.patterns import Either, Op, matches, unscaled
@@ -33,10 +30,22 @@ def fuse(typed: TypedModel) -> TypedModel:
 
 
 def _first_fusion(edit: Editor, node: TypedNode) -> Outcome:
+    if node.op == "com.microsoft.SkipSimplifiedLayerNormalization":
+        return _sum_and_norm(edit, node)
     for fusion in _FUSIONS.get(node.op, ()):
         if fused := next(fusion(edit, node), None):
             return fused
     return None
+
+
+def _sum_and_norm(edit: Editor, node: TypedNode) -> Outcome:
+    """Its kernel would compute the statistics too, which come before the sum among its outputs."""
+    if len(inputs_of(node)) != 3 or any(node.outputs[1:3]) or node.attributes.keys() - {"epsilon"}:
+        return None
+    (x, skip, scale), fact = inputs_of(node), edit.fact(node.outputs[0])
+    total = edit.add(for_programs("Add"), [x, skip], fact)
+    norm = for_programs("RMSNormalization", epsilon=node.attributes.get("epsilon", 1e-12))
+    return [edit.add(norm, [total, scale], fact), "", "", total]
 
 
 def _scale_or_shift(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
@@ -111,20 +120,6 @@ def _dense(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
         yield replaced(node, _DENSE, [x, weight, bias])
 
 
-def _expanded_weight(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
-    """Neither library multiplies by packed weights, so they are expanded once and not in each run."""
-    (x, *stored, bias), sizes, kernel = [*node.inputs, "", "", ""][:6], node.attributes, kernel_of(node)
-    if not kernel or refusal(edit, node, kernel) or not all([not name or edit.is_constant(name) for name in stored]):
-        return
-    packed, scales, zeros, groups = map(edit.constant, stored)
-    block = sizes["block_size"]
-    weight = nbits_weight(packed, scales, zeros, groups, sizes["K"], sizes["N"], sizes.get("bits", 4), block)
-    if level := sizes.get("accuracy_level"):
-        rounded = for_programs("rounded", accuracy_level=level, block_size=block)
-        x = edit.add(rounded, [x], Fact(edit.dtype(x), edit.shape(x)))
-    yield replaced(node, _DENSE, [x, edit.add_constant(np.ascontiguousarray(weight), "expanded"), bias])
-
-
 _FUSIONS: dict[str, list[Fusion]] = {
     "Add": [_scale_or_shift],
     "Div": [spellings.normalization, spellings.softmax],
@@ -132,5 +127,4 @@ _FUSIONS: dict[str, list[Fusion]] = {
     "MatMul": [_attention, _dense],
     "Mul": [spellings.gelu, spellings.swish, spellings.normalization, _scale_or_shift],
     "Sub": [spellings.softmax],
-    "com.microsoft.MatMulNBits": [_expanded_weight],
 }

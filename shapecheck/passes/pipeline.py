@@ -14,12 +14,12 @@ from functools import partial
 import attrs
 
 from shapecheck.passes.epilogues import absorb_epilogues
-from shapecheck.passes.folding import fold
 from shapecheck.passes.fusion import fuse
 from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
 from shapecheck.passes.merging import merge_neighbours
 from shapecheck.passes.projections import join_products, split_late
 from shapecheck.passes.pruning import drop_output_copies, prune
+from shapecheck.passes.quantized import absorb_quantizers, fold_keeping_quantized
 from shapecheck.passes.reshapes import merge_reshapes
 from shapecheck.passes.runtime_faults import shield_ranges
 from shapecheck.passes.sharing import share
@@ -72,7 +72,7 @@ PIPELINE = (
     Pass(inline_branches, Target.ALL, requires=State.INLINED, spoils=State.PRUNED),
     Pass(fold_thriftily, Target.ONNX, requires=State.INLINED, ensures=State.FOLDED, spoils=State.PRUNED),
     Pass(take_shortcuts, Target.ALL, requires=State.INLINED, spoils=State.PRUNED),
-    Pass(fold, Target.PROGRAMS, requires=State.INLINED, ensures=State.FOLDED, spoils=State.PRUNED),
+    Pass(fold_keeping_quantized, Target.PROGRAMS, State.INLINED, State.FOLDED, spoils=State.PRUNED | State.STANDARD),
     Pass(state_formulas, Target.PROGRAMS, requires=State.FOLDED, spoils=State.PRUNED | State.STANDARD),
     Pass(prune, Target.ONNX, ensures=State.PRUNED),
     Pass(merge_reshapes, Target.ONNX, requires=State.FOLDED | State.PRUNED, spoils=State.PRUNED),
@@ -91,6 +91,7 @@ PIPELINE = (
     Pass(shield_ranges, Target.ONNX, requires=State.PRUNED, is_last=True),
     Pass(drop_output_copies, Target.ONNX, requires=State.PRUNED, is_last=True),
     Pass(absorb_epilogues, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
+    Pass(absorb_quantizers, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(join_projections, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(align_operands, Target.NUMPY, requires=State.FUSED | State.PRUNED),
 )

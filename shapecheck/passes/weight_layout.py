@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import cache
 
 import numpy as np
 
+from shapecheck.graph.held import HeldWeights
 from shapecheck.graph.weights import Array
-from shapecheck.passes.dispatch import for_programs, is_own
+from shapecheck.passes.dispatch import for_programs, inputs_of, is_own
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedGraph, TypedNode
@@ -19,6 +21,8 @@ from shapecheck.typed.model import TypedModel
 _SMALL_MATRIX = 460_800
 _BAND = 64  # rows that are transposed at a time, to stay in the cache
 _SLICE = for_programs("Slice")
+# For each product, the positions of the inputs that have something for each column. A scale may be one for all.
+_BY_COLUMN = {"dense": (1, 2), "integer_dense": (1, 2, 5, 7), "packed_dense": (1, 2, 3, 4)}
 
 
 def join_projections(typed: TypedModel) -> TypedModel:
@@ -27,7 +31,7 @@ def join_projections(typed: TypedModel) -> TypedModel:
     slices: dict[tuple[Editor, TypedNode], list[str]] = {}
 
     def rule(edit: Editor, node: TypedNode) -> Outcome:
-        if not is_own(node, "dense"):
+        if not _is_product(node):
             return None
         key = edit, edit.old_node
         siblings = siblings_in(edit).get(edit.old_node, [])
@@ -38,31 +42,54 @@ def join_projections(typed: TypedModel) -> TypedModel:
     return rewrite(typed, rule)
 
 
+def _is_product(node: TypedNode) -> bool:
+    return node.operation.op_type in _BY_COLUMN and is_own(node, node.operation.op_type)
+
+
 def _siblings(edit: Editor) -> dict[TypedNode, list[TypedNode]]:
-    """For each plain product with a small stored matrix in the old graph, all such products of the same tensor."""
-    groups: dict[tuple[str, bool], list[TypedNode]] = defaultdict(list)
-    for node in edit.old.nodes:
-        if is_own(node, "dense") and not node.attributes:
-            x, weight, bias, residual = [*node.inputs, "", ""][:4]
-            is_small = edit.constant(edit.new_name(weight), most=_SMALL_MATRIX - 1) is not None
-            if is_small and not residual and (not bias or edit.is_constant(edit.new_name(bias))):
-                groups[x, bool(bias)].append(node)
+    """For each product with a small stored matrix in the old graph, all that differ from it in their columns alone."""
+    groups: dict[Hashable, list[TypedNode]] = defaultdict(list)
+    for node in filter(_is_product, edit.old.nodes):
+        kind, inputs = node.operation.op_type, inputs_of(node)
+        stored = {position: edit.new_name(x) for position, x in enumerate(inputs) if x and position in _BY_COLUMN[kind]}
+        is_small = edit.constant(stored[1], most=_SMALL_MATRIX - 1) is not None
+        has_ending = "activation" in node.attributes or (kind != "packed_dense" and any(inputs[3:4]))
+        if is_small and not has_ending and all(map(edit.is_constant, stored.values())):
+            shared = [edit.dtype(stored[position]) if position in stored else x for position, x in enumerate(inputs)]
+            groups[kind, *node.attributes.items(), *shared].append(node)
     return {node: group for group in groups.values() for node in group}
 
 
 def _join(edit: Editor, first: TypedNode, siblings: list[TypedNode]) -> list[list[str]]:
     """Add the one product, and give the inputs of the Slice that takes each sibling's place."""
-    stored = [[edit.constant(edit.new_name(name)) for name in node.inputs[1:3] if name] for node in siblings]
-    parts = list(zip(*stored))
-    edges = list(itertools.accumulate([matrix.shape[1] for matrix in parts[0]], initial=0))
-    arrays = [np.concatenate(part, axis=-1) for part in parts]
-    for matrix, (start, end) in zip(parts[0], itertools.pairwise(edges)):
-        edit.source.held.exchange(matrix, arrays[0][:, start:end])
+
+    def stored(position: int) -> list[Array]:
+        return [x for node in siblings if (x := edit.constant(edit.new_name(node.inputs[position]))) is not None]
+
+    widths = [matrix.shape[1] for matrix in stored(1)]
+    edges, inputs = list(itertools.accumulate(widths, initial=0)), list(inputs_of(first))
+    for position in _BY_COLUMN[first.operation.op_type]:
+        if any(inputs[position : position + 1]):
+            parts = stored(position)
+            array = np.concatenate([np.broadcast_to(x, (*x.shape[:-1], n)) for x, n in zip(parts, widths)], axis=-1)
+            for part, (start, end) in zip(parts, itertools.pairwise(edges)):
+                if part.ndim == 2:
+                    _hold_instead(edit.source.held, part, array[:, start:end])
+            inputs[position] = edit.add_constant(array, "joined_bias" if position == 2 else "joined")
     x = first.inputs[0]
     fact = Fact(edit.dtype(x), (*(edit.shape(x) or ())[:-1], edges[-1]))
-    joined = edit.add(first.operation, [x, *map(edit.add_constant, arrays, ("joined", "joined_bias"))], fact)
+    joined = edit.add(first.operation, inputs, fact)
     axis, *bounds = [edit.add_constant(np.array([n]), "bound") for n in (-1, *edges)]
     return [[joined, start, end, axis] for start, end in itertools.pairwise(bounds)]
+
+
+def _hold_instead(held: HeldWeights, matrix: Array, equal: Array) -> None:
+    """A packed matrix is held transposed, in the shape that it was stored in."""
+    if matrix in held:
+        held.exchange(matrix, equal)
+    elif matrix.base is None:
+        for view in [array for array in held.arrays.values() if array.base is matrix and array.size == matrix.size]:
+            held.exchange(view, equal.T.reshape(view.shape))
 
 
 def align_operands(typed: TypedModel) -> TypedModel:
@@ -92,8 +119,21 @@ def _extends_a_cache(graph: TypedGraph) -> bool:
     return any(node.op == "Concat" and node.inputs[0] in inputs and node.outputs[0] in outputs for node in graph.nodes)
 
 
+def in_row_order(matrix: Array) -> Array:
+    """The matrix itself, or a copy that owns its memory."""
+    if matrix.flags.c_contiguous and matrix.flags.aligned:
+        return matrix
+    result = np.empty(matrix.shape, matrix.dtype)
+    _copy_by_bands(matrix.T, result.T)
+    return result
+
+
 def _by_columns(matrix: Array) -> Array:
     result = np.empty(matrix.shape, matrix.dtype, "F")
-    for start in range(0, len(matrix), _BAND):
-        result[start : start + _BAND] = matrix[start : start + _BAND].copy()
+    _copy_by_bands(matrix, result)
     return result
+
+
+def _copy_by_bands(matrix: Array, target: Array) -> None:
+    for start in range(0, len(matrix), _BAND):
+        target[start : start + _BAND] = matrix[start : start + _BAND].copy()

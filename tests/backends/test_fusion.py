@@ -129,9 +129,9 @@ def test_a_convolution_takes_its_normalization_residual_and_activation():
 
 
 @pytest.mark.parametrize("accuracy", [0, 1, 4])
-def test_packed_weights_are_expanded_once(accuracy):
+def test_packed_weights_stay_packed(accuracy):
     packed = np.random.default_rng(0).integers(0, 256, (3, 1, 8), np.uint8)
     body = (
         f"y = com.microsoft.MatMulNBits<K = 8, N = 3, block_size = 16, accuracy_level = {accuracy}>(x, packed, scales)"
     )
-    assert "matmul_nbits" not in unary(body, packed=packed, scales=real(3, 1))
+    assert "packed_dense(" in unary(body, packed=packed, scales=real(3, 1))

@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from shapecheck.kernels.arrays import Array, Ints, Results, arange, as_index, first, full, namespace, padded, widened
+from shapecheck.kernels.arrays import (
+    Array,
+    Ints,
+    Results,
+    arange,
+    as_index,
+    first,
+    full,
+    namespace,
+    padded,
+    specialisable,
+    widened,
+)
 from shapecheck.kernels.attention import (
     attend,
     attention_stages,
@@ -126,6 +138,7 @@ def multi_head_attention(
     },
 )
 @widened
+@specialisable
 def group_query_attention(
     query: Array,
     key: Array,

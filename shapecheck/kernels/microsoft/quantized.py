@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -22,16 +23,14 @@ from shapecheck.kernels.arrays import (
     on_axis,
     padded,
     transposed,
-    widened,
 )
 from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.movement import concat
-from shapecheck.kernels.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
+from shapecheck.kernels.packed_products import INT8_ACCURACY, fields, packed_dense, rounded_by_blocks
+from shapecheck.kernels.quantization import dequantize, dynamic_quantize, matmul_sums, quantize
 from shapecheck.kernels.recurrent import lstm
 from shapecheck.kernels.registry import MICROSOFT, kernel
-
-_INT8_ACCURACY = 4  # the levels below it are kinds of floats, for which float32 will do
 
 
 def _requantize(y: Array, scale: Array, zero_point: Array, like: Array) -> Array:
@@ -115,8 +114,8 @@ def qgemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
-    total = matmul_integer(transposed(a) if transA else a, transposed(b) if transB else b, a_zero_point, b_zero_point)
-    y = as_float32(total if c is None else total + c) * (alpha * a_scale * b_scale)
+    total = matmul_sums(transposed(a) if transA else a, transposed(b) if transB else b, a_zero_point, b_zero_point, c)
+    y = as_float32(total) * (alpha * a_scale * b_scale)
     return y if y_scale is None else _requantize(y, y_scale, y_zero_point, a)
 
 
@@ -130,7 +129,7 @@ def matmul_integer_to_float(
     b_zero_point: Array = None,
     bias: Array = None,
 ) -> Array:
-    y = as_float32(matmul_integer(a, b, a_zero_point, b_zero_point)) * (as_float32(a_scale) * as_float32(b_scale))
+    y = as_float32(matmul_sums(a, b, a_zero_point, b_zero_point)) * (as_float32(a_scale) * as_float32(b_scale))
     return astype(y if bias is None else y + bias, a_scale.dtype)
 
 
@@ -178,8 +177,17 @@ def dynamic_quantize_lstm(
 
 def _unpacked(rows: Array, bits: int) -> Array:
     """The numbers packed in each row of bytes, low bits first."""
-    fields = [(rows >> shift) & (2**bits - 1) for shift in range(0, 8, bits)]
-    return as_float32(namespace(rows).stack(fields, axis=-1).reshape((*rows.shape[:-1], rows.shape[-1] * len(fields))))
+    parts = list(fields(rows, bits))
+    return namespace(rows).stack(parts, axis=-1).reshape((*rows.shape[:-1], rows.shape[-1] * len(parts)))
+
+
+def by_columns(packed: Array, scales: Array, zero_points: Array, width: int, bits: int) -> tuple[Array, Array, Array]:
+    """MatMulNBits' stored inputs as `packed_dense` takes them."""
+    packed, scales = (x.reshape((width, math.prod(x.shape) // max(width, 1))) for x in (packed, scales))
+    if zero_points is not None:
+        zero_points = zero_points.reshape((width, math.prod(zero_points.shape) // max(width, 1)))
+        zero_points = zero_points if is_float(zero_points) else _unpacked(zero_points, bits)[:, : scales.shape[1]]
+    return transposed(packed), transposed(scales), None if zero_points is None else transposed(zero_points)
 
 
 def nbits_weight(
@@ -187,25 +195,15 @@ def nbits_weight(
 ) -> Array:
     """MatMulNBits' right operand, as a [depth, width] matrix of floats."""
     blocks = arange(packed, depth) // block_size if blocks is None else as_index(blocks[:depth])
-    if zero_points is None:
-        offsets = 2 ** (bits - 1)
-    else:
-        zero_points = zero_points.reshape((width, -1))
-        offsets = (as_float32(zero_points) if is_float(zero_points) else _unpacked(zero_points, bits))[:, blocks]
-    steps = _unpacked(packed.reshape((width, -1)), bits)[:, :depth] - offsets
-    return transposed(astype(steps * as_float32(scales.reshape((width, -1)))[:, blocks], scales.dtype))
+    packed, scales, zero_points = by_columns(packed, scales, zero_points, width, bits)
+    offsets = 2 ** (bits - 1) if zero_points is None else as_float32(zero_points)[blocks]
+    steps = as_float32(transposed(_unpacked(transposed(packed), bits))[:depth]) - offsets
+    return astype(steps * as_float32(scales)[blocks], scales.dtype)
 
 
-@widened
 def nbits_operand(a: Array, *, accuracy_level: int, block_size: int) -> Array:
-    """MatMulNBits' left operand. At the lowest accuracy, each block of a row is rounded to int8 with its own scale."""
-    if accuracy_level != _INT8_ACCURACY or 0 in a.shape:
-        return a
-    xp, whole = namespace(a), padded(a, [0], [-a.shape[-1] % block_size])
-    blocks = whole.reshape((-1, block_size))
-    peak = xp.max(xp.abs(blocks), axis=1, keepdims=True)
-    steps = xp.round(blocks * (127 / xp.where(peak == 0, 1.0, peak)))
-    return (steps * (peak / 127)).reshape(whole.shape)[..., : a.shape[-1]]
+    """MatMulNBits' left operand. At the lowest accuracy, it is rounded to int8."""
+    return rounded_by_blocks(a, block_size) if accuracy_level == INT8_ACCURACY else a
 
 
 @kernel("MatMulNBits", domain=MICROSOFT, only={"weight_prepacked": 0})
@@ -223,8 +221,13 @@ def matmul_nbits(
     accuracy_level: int = 0,
     bits: Literal[2, 4, 8] = 4,
 ) -> Array:
-    a = nbits_operand(a, accuracy_level=accuracy_level, block_size=block_size)
-    return dense(a, nbits_weight(packed, scales, zero_points, blocks, K, N, bits, block_size), bias)
+    if blocks is not None:  # the rows of a block lie anywhere
+        a = nbits_operand(a, accuracy_level=accuracy_level, block_size=block_size)
+        return dense(a, nbits_weight(packed, scales, zero_points, blocks, K, N, bits, block_size), bias)
+    weight, scales, zero_points = by_columns(packed, scales, zero_points, N, bits)
+    return packed_dense(
+        a, weight, bias, scales, zero_points, bits=bits, block_size=block_size, accuracy_level=accuracy_level
+    )
 
 
 @kernel("GatherBlockQuantized", domain=MICROSOFT)
@@ -249,7 +252,7 @@ def gather_block_quantized(
 
     def expanded(x: Array, rows: Array) -> Array:
         x = gather(x, rows % x.shape[gathered], axis=gathered)
-        return _unpacked(x, bits) if is_packed and x.dtype == table.dtype else as_float32(x)
+        return as_float32(_unpacked(x, bits) if is_packed and x.dtype == table.dtype else x)
 
     def by_element(x: Array) -> Array:
         if gathered == blocked:
