@@ -90,11 +90,9 @@ class RequestChecks:
 
     def _shape(self, name: str, when: Truth) -> str:
         """What an input's shape must be, or "" if anything. A dummy is held only to the sizes that are numbers."""
-        fact, given, axes = self._bindings.tensors[name], self._parameters[name], self._bindings.axes
-        dims = fact.shape or ()
+        dims, given = self._bindings.tensors[name].shape or (), self._parameters[name]
         own = [f"{given}.shape[{axis}]" for axis in range(len(dims))]
-        is_first = [isinstance(dim, Symbol) and axes[dim] == (name, axis) for axis, dim in enumerate(dims)]
-        if all(is_first) and (when is True or not dims):
+        if not self._admission.fixed_axes(name) and (when is True or not dims):
             return ""
         sizes = [self._formula(d) if d is not None and self._bindings.can_evaluate(d) else x for d, x in zip(dims, own)]
         shape, numbers = tuple_of(sizes), tuple_of([str(d) if type(d) is int else x for d, x in zip(dims, own)])

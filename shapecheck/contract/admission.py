@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from shapecheck.contract.binding import Bindings
-from shapecheck.symbolic import Condition, Symbol, Term, Truth, all_of, any_of, floats, symbols_of
+from shapecheck.symbolic import Condition, Dim, Symbol, Term, Truth, all_of, any_of, floats, symbols_of
 from shapecheck.symbolic.conditions import conjuncts
 from shapecheck.typed.facts import symbols_in
 from shapecheck.typed.graphs import TypedGraph
@@ -35,6 +35,12 @@ class Admission:
 
     def can_test(self, x: Term | int) -> bool:
         return symbols_of(x) <= self.readable
+
+    def fixed_axes(self, name: str) -> dict[int, Dim]:
+        """What an input's axes must be, but for those that first show a size and those that are unknown."""
+        axes, dims = self.bindings.axes, enumerate(self.bindings.tensors[name].shape or ())
+        known = [(axis, dim) for axis, dim in dims if dim is not None and self.bindings.can_evaluate(dim)]
+        return {axis: dim for axis, dim in known if not isinstance(dim, Symbol) or axes[dim] != (name, axis)}
 
     def element_reads(self, formulas: Iterable[object], feeds: Mapping[str, str]) -> dict[Symbol, tuple[str, str]]:
         """For each element that these name, its input and the expression that reads it. `feeds` are the variables."""

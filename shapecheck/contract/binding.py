@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from shapecheck.errors import ShapeError
 from shapecheck.graph.weights import Array
-from shapecheck.symbolic import Condition, Evaluator, Symbol, Term, symbols_of, to_text
+from shapecheck.symbolic import Evaluator, Symbol, Term, symbols_of, to_text
 from shapecheck.typed.facts import Fact, describe, symbols_in
 from shapecheck.typed.model import TypedModel
 
@@ -20,11 +20,7 @@ class NameClash(ShapeError):
 
 
 class Bindings:
-    """`axes` gives each input size the first input and axis that show it; `elements` does the same for values.
-
-    A request is refused if it does not fit the `tensors`, or breaks a `stated` condition or a requirement. Outside the
-    `premises` the types and the requirements say nothing.
-    """
+    """`axes` gives each input size the first input and axis that show it; `elements` does the same for values."""
 
     def __init__(self, typed: TypedModel) -> None:
         self.typed = typed
@@ -37,9 +33,6 @@ class Bindings:
                     self.axes.setdefault(dim, (name, axis))
             for position, element in enumerate(fact.value or ()):
                 self.elements |= dict.fromkeys(symbols_of(element), (name, position))
-        conditions = typed.conditions
-        self.stated, self.premises = self._on_axes(conditions.stated), self._on_axes(conditions.assumed)
-        self.requirements = [r for r in conditions.requirements if self.can_evaluate(r.formula)]
         shapes = [fact.shape for fact in self.tensors.values()]
         # A size that is given only inside a formula cannot be read off an axis.
         self.is_complete = all([shape is not None and None not in shape for shape in shapes])
@@ -48,9 +41,6 @@ class Bindings:
     def can_evaluate(self, x: Term | int) -> bool:
         """Whether the shapes of the inputs decide it."""
         return symbols_of(x) <= self.axes.keys()
-
-    def _on_axes(self, conditions: Iterable[Condition]) -> list[Condition]:
-        return [condition for condition in conditions if self.can_evaluate(condition)]
 
     def sizes(self, shapes: Shapes) -> Sizes:
         """Of these inputs, or some of them. Raises ShapeError if they do not fit, or break what the caller stated."""
@@ -72,7 +62,7 @@ class Bindings:
         for name, fact in given.items():
             if any([dim is not None and at(dim) not in (None, n) for dim, n in zip(fact.shape or (), shapes[name])]):
                 raise _misfit(name, fact, shapes[name])
-        for condition in self.stated:
+        for condition in self.typed.conditions.stated:
             if condition.symbols <= sizes.keys() and not at(condition):
                 raise ShapeError(f"the inputs break the stated assumption {to_text(condition)}")
         return sizes

@@ -10,19 +10,25 @@ from shapecheck.contract.generality import for_all_data
 from shapecheck.contract.preflight import ConcreteType, Preflight, Types, concrete
 from shapecheck.contract.requests import Feeds, dtype_name
 from shapecheck.graph import dtypes
-from shapecheck.symbolic import Condition, Dim, Evaluator, Expr, Symbol, Truth, conditions, symbols_of, to_text
+from shapecheck.symbolic import Condition, Dim, Evaluator, Expr, Truth, conditions, symbols_of, to_text
 from shapecheck.typed.facts import AnyFact, Fact
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause
 
 _TEMPLATE = """def preflight(feeds, values=True):
     try:
-        {unpack}
-        if {fits}:
-            if not values or {are_shapes}:
+        {take}
+        if {are_shapes}:
+            {unpack_shapes}
+            if {fits}:
                 {on_shapes}
-            else:
-                {on_arrays}
+        elif {have_dtypes}:
+            {unpack_arrays}
+            if {fits}:
+                if not values:
+                    {on_shapes}
+                else:
+                    {on_arrays}
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, ZeroDivisionError):
         pass
     return slowly(feeds, values)
@@ -47,33 +53,39 @@ class _Writer:
 
     def __init__(self, thorough: Preflight) -> None:
         self.thorough, self.typed, self.bindings = thorough, thorough.typed, thorough.bindings
+        self.admission = Admission(self.typed)
         self.feeds = {name: f"x{position}" for position, name in enumerate(self.bindings.tensors)}
         self.variables = {x: f"{self.feeds[name]}_{axis}" for x, (name, axis) in self.bindings.axes.items()}
-        self.accepted: dict[str, set[object]] = {name: {None} for name in self.feeds}  # dtype objects seen to fit
+        self.accepted: dict[str, set[object]] = {name: set() for name in self.feeds}  # dtype objects seen to fit
         self.scope: dict[str, object] = {"slowly": self._slowly, "new": tuple.__new__, "ConcreteType": ConcreteType}
-        self.scope |= FORMULA_FUNCTIONS
+        self.shape_types: set[type] = {tuple, list}
+        self.scope |= {**FORMULA_FUNCTIONS, "shape_types": self.shape_types}
 
     def _slowly(self, feeds: Feeds, values: bool) -> Types:
         found = self.thorough(feeds, values)
         for name, seen in self.accepted.items():
-            if dtype_name(dtype := getattr(feeds[name], "dtype", None)) != "string":  # each length is a dtype
+            if isinstance(feed := feeds[name], tuple) and not hasattr(feed, "shape"):  # such as torch.Size
+                self.shape_types.add(type(feed))
+            elif dtype_name(dtype := getattr(feed, "dtype", None)) != "string":  # each length is a dtype
                 seen.add(dtype)
         return found
 
     def compiled(self) -> Check:
-        unpack, fits = self._interface()
-        bindings = self.bindings
-        required = [requirement.formula for requirement in bindings.requirements]
-        fits += self._tests([*bindings.stated, *bindings.premises, *required, self.thorough.suffices])
+        admission, feeds = self.admission, self.feeds
+        listed = [*admission.stated, *admission.premises, *[r.formula for r in admission.requirements]]
+        on_sizes = [condition for condition in listed if self.bindings.can_evaluate(condition)]
+        fits = [f"len(feeds) == {len(feeds)}", *self._shape_tests(), *self._tests([*on_sizes, self.thorough.suffices])]
         on_shapes = self._accepted([self.thorough.search.is_easy])
-        needs, on_arrays = self._on_arrays()
+        dtypes_fit = [f"{x}.dtype in {self._value(self.accepted[name])}" for name, x in feeds.items()]
         source = _TEMPLATE.format(
-            unpack="; ".join(unpack) or "pass",
+            take="; ".join([f"{x} = feeds[{self._value(name)}]" for name, x in feeds.items()]) or "pass",
+            are_shapes=(" is ".join([f"type({x})" for x in feeds.values()]) or "tuple") + " in shape_types",
+            unpack_shapes=self._unpacked(""),
+            have_dtypes=" and ".join(dtypes_fit) or "True",
+            unpack_arrays=self._unpacked(".shape"),
             fits=" and ".join(fits),
-            are_shapes=" and ".join([f"type({self.feeds[name]}) in (tuple, list)" for name in needs or self.feeds])
-            or "True",
             on_shapes=on_shapes,
-            on_arrays=f"\n{' ' * 16}".join(on_arrays),
+            on_arrays=f"\n{' ' * 20}".join(self._on_arrays()),
         )
         exec(source, self.scope)
         return self.scope["preflight"]  # type: ignore[return-value]
@@ -93,23 +105,20 @@ class _Writer:
     def _tests(self, listed: Iterable[Truth]) -> list[str]:
         return [f"({self._source(condition)})" for condition in listed if condition is not True]
 
-    def _interface(self) -> tuple[list[str], list[str]]:
-        """Statements that take the request apart, and the tests of its names, element types and shapes."""
-        lines, tests, later = [], [f"len(feeds) == {len(self.feeds)}"], []
-        for name, fact in self.bindings.tensors.items():
-            feed = self.feeds[name]
-            axes = [f"{feed}_{axis}" for axis in range(len(fact.shape or ()))]
-            lines += [f"{feed} = feeds[{self._value(name)}]", f"[{', '.join(axes)}] = getattr({feed}, 'shape', {feed})"]
-            tests.append(f"getattr({feed}, 'dtype', None) in {self._value(self.accepted[name])}")
-            for axis, dim in zip(axes, fact.shape or ()):
-                if isinstance(dim, Symbol) and self.variables[dim] == axis:
-                    tests.append(f"type({axis}) is int and {axis} >= 0")
-                else:
-                    later.append(f"{axis} == ({self._source(dim)})")
-        return lines, tests + later
+    def _unpacked(self, attribute: str) -> str:
+        """Statements that give each axis its variable, and fail at another rank."""
+        ranks = {self.feeds[name]: len(fact.shape or ()) for name, fact in self.bindings.tensors.items()}
+        axes = {feed: ", ".join([f"{feed}_{axis}" for axis in range(rank)]) for feed, rank in ranks.items()}
+        return "; ".join([f"[{names}] = {feed}{attribute}" for feed, names in axes.items()]) or "pass"
 
-    def _on_arrays(self) -> tuple[list[str], list[str]]:
-        """The inputs whose elements matter, and the statements that test those."""
+    def _shape_tests(self) -> list[str]:
+        tests = [f"type({size}) is int and {size} >= 0" for size in self.variables.values()]
+        for name, feed in self.feeds.items():
+            tests += [f"{feed}_{axis} == ({self._source(x)})" for axis, x in self.admission.fixed_axes(name).items()]
+        return tests
+
+    def _on_arrays(self) -> list[str]:
+        """The statements that test the elements which matter."""
         listed = self.typed.conditions
         doubted = [p.enough for p in listed.provisos if p.cause is Cause.INPUTS or p.safe is not None]
         assumed = [c for c in listed.assumed if not self._is_left_to_the_run(c)]
@@ -117,17 +126,13 @@ class _Writer:
             *doubted,
             *[r.formula for r in self.thorough.on_data if not self._is_left_to_the_run(r.formula)],
             self.thorough.search.is_left_to_the_run,
-            *[c for c in assumed if c not in self.bindings.premises],
+            *[c for c in assumed if not self.bindings.can_evaluate(c)],
         ]
         shapes = [fact.shape for fact in self.thorough.outputs.values() if isinstance(fact, Fact)]
-        reads = Admission(self.typed).element_reads([*tested, *shapes], self.feeds)
+        reads = self.admission.element_reads([*tested, *shapes], self.feeds)
         self.variables |= {symbol: f"e{symbol.serial}" for symbol in reads}
         lines = [f"{self.variables[symbol]} = {read}" for symbol, (_, read) in reads.items()]
-        lines.append(self._accepted(tested))
-        is_direct = all(
-            [symbols_of(condition) <= self.variables.keys() for condition in doubted if condition is not False]
-        )
-        return [name for name, _ in reads.values()] if is_direct and False not in doubted else [], lines
+        return [*lines, self._accepted(tested)]
 
     def _is_left_to_the_run(self, condition: Condition) -> bool:
         """As is what passes through the weights."""

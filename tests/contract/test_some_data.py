@@ -5,6 +5,7 @@ import pytest
 from text_models import codes, parse, run, zeros
 
 from shapecheck import ShapeError, check
+from shapecheck.contract.preflight import Preflight
 
 NUMBERS = "int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 three = {3}"
 
@@ -53,6 +54,16 @@ def test_a_count_is_tried_at_each_value_where_the_mask_is_too_long_for_that():
       gap = Sub (square, size)  distance = Abs (gap)  y = Gather (table, distance)
     }}""")
     assert accepted(model, lambda n: {"mask": (n,)}, [99, 100, 101, 121]) == [100, 121]
+
+
+def test_what_only_the_run_decides_keeps_no_request_from_the_generated_check(monkeypatch):
+    model = parse(f"""(float[n,2000] x) => (y) <{zeros("w", 2000)}, int64[2] pairs = {{-1, 2}}> {{
+      scores = MatMul (x, w)  found = NonZero (scores)  y = Reshape (found, pairs)
+    }}""")
+    preflight, request = check(model).preflight, {"x": np.zeros((3, 2000), np.float32)}
+    preflight(request)  # the first of its element type
+    monkeypatch.delattr(Preflight, "__call__")
+    assert preflight(request)["y"].shape == preflight({"x": (7, 2000)})["y"].shape == (None, 2)
 
 
 def test_two_lookups_that_no_index_serves_at_once():

@@ -25,6 +25,12 @@ def symbols_of(trial):
     return trial.sizes | {name: int(trial.feeds[name]) for name in SCALAR_INPUTS if name in trial.feeds}
 
 
+def computed_symbols(report, trial):
+    """A number that the data decides is named after the tensor that holds it."""
+    named = [(name, trial.tensors.get(name)) for name in report.typed.symbols.by_name]
+    return {name: int(x.item()) for name, x in named if getattr(x, "size", 0) == 1 and x.dtype.kind == "i"}
+
+
 @lru_cache(4096)
 def dims_of(written):
     """The formulas in a type such as `float32[n, min(m, 2), ?]`; None for an unknown rank."""

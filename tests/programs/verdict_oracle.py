@@ -6,7 +6,7 @@ from random import Random
 
 import attrs
 import numpy as np
-from formulas import assumptions_hold, dims_of, symbols_of, value_of
+from formulas import assumptions_hold, computed_symbols, dims_of, symbols_of, value_of
 
 import shapecheck
 
@@ -104,7 +104,7 @@ class VerdictOracle:
         types = {name: (report.types[name], str(report.types[name])) for name in running[0].tensors} if running else {}
         requirements = [requirement.condition for requirement in report.requirements]
         for trial in running:
-            symbols = symbols_of(trial)
+            symbols = symbols_of(trial) | computed_symbols(report, trial)
             if assumptions_hold(report, trial, symbols) is False:
                 continue
             wrong = [name for name, value in trial.tensors.items() if not _fits(*types[name], value, symbols)]
@@ -123,7 +123,7 @@ class VerdictOracle:
             report = self._check(shapes=group[0].shapes)
             self._hold_size(group, "shapes", report.errors[0].message if report.errors else None)
             for trial in [trial for trial in group if trial.runs and trial.keeps_defaults and report.ok]:
-                symbols = symbols_of(trial)
+                symbols = symbols_of(trial) | computed_symbols(report, trial)
                 for name in report.outputs:
                     found = report.types[name]
                     is_wrong = not _fits(found, str(found), trial.tensors[name], symbols)
