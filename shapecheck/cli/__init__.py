@@ -11,6 +11,7 @@ import argparse
 import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -58,7 +59,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def _own_the_process() -> None:
     """Searching for garbage among imported modules, as they load and again at exit, costs more than most checks."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -66,6 +67,8 @@ def _own_the_process() -> None:
 
 def _dispatch(words: list[str]) -> int:
     name = words.pop(0) if words and words[0] in COMMANDS else DEFAULT
+    if name != "run" and "numpy" not in sys.modules:  # BLAS threads are slow to start and unsafe to fork
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     command = import_module(f"{__name__}.{name}")
     listing = "".join(f"  {other:9}{summary}\n" for other, summary in COMMANDS.items())
     parser = Parser(

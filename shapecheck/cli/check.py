@@ -53,8 +53,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _check_all(arguments: argparse.Namespace) -> int:
-    if "numpy" not in sys.modules:  # a check has no use for BLAS threads, which are slow to start and unsafe to fork
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from shapecheck.cli import jobs
     from shapecheck.cli.configuration import Configurations
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from shapecheck.cli import options, terminal
 from shapecheck.report.formats import FAILED, PASSED
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from tqdm import tqdm
-
     from shapecheck.analysis.equivalence import Trial
     from shapecheck.typed.model import TypedModel
 
@@ -28,11 +26,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--verify", action="store_true", help="first compare the result with the original in ONNX Runtime")
 
 
-def progress(label: str, unit: str, total: int | None = None) -> tqdm[NoReturn]:
-    """A bar on standard error, if that is a terminal and the work is long."""
+@contextmanager
+def progress(label: str, unit: str) -> Iterator[Callable[[], object]]:
+    """Gives what to call after each step. A bar counts them on standard error, if that is a terminal and it is long."""
+    if not sys.stderr.isatty():  # importing tqdm takes as long as a small model's passes
+        yield lambda: None
+        return
     from tqdm import tqdm
 
-    return tqdm(desc=label, unit=f" {unit}", total=total, leave=False, file=sys.stderr, delay=_PATIENCE, disable=None)
+    with tqdm(desc=label, unit=f" {unit}", leave=False, file=sys.stderr, delay=_PATIENCE) as bar:
+        yield bar.update
 
 
 def finish(original: TypedModel, result: TypedModel, output: str, trials: Iterable[Trial] | None) -> int:
@@ -53,10 +56,10 @@ def finish(original: TypedModel, result: TypedModel, output: str, trials: Iterab
         from shapecheck.analysis.equivalence import are_equivalent
 
         done = []
-        with progress("verifying", "runs") as bar:
+        with progress("verifying", "runs") as on_step:
             for trial in trials:
                 done.append(trial)
-                bar.update()
+                on_step()
         for trial in done:
             sizes = ", ".join(f"{name} = {size}" for name, size in trial.sizes.items()) or "the model's fixed sizes"
             if not trial.problem:

@@ -18,8 +18,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from shapecheck.passes.simplification import simplified
 
     try:
-        with mending.progress("simplifying", "passes") as bar:
-            result = simplified(typed, bar.update)
+        with mending.progress("simplifying", "passes") as on_step:
+            result = simplified(typed, on_step)
         trials = None
         if arguments.verify:
             from shapecheck.analysis.equivalence import compare, original_outputs

@@ -16,28 +16,34 @@ from shapecheck.typed.model import TypedModel
 # That a size fits a type is still relied on where only so large a tensor can break it.
 HUGE_ELEMENTS, HUGE_BYTES = 2**31, 2**32
 _TRIES = 500  # in the search for sizes that break a limit; most searches that take more find none
-_STEPS = Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW, Assuming.NO_OVERFLOW
+_STEPS = Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW, Assuming.NO_OVERFLOW, Assuming.NOTHING
 _solved: WeakKeyDictionary[TypedModel, TypedModel] = WeakKeyDictionary()
+_steps_passed: WeakKeyDictionary[TypedModel, int] = WeakKeyDictionary()  # on the way to each of those results
 
 
-def without_assumptions(typed: TypedModel) -> TypedModel:
-    """What the caller has stated is still relied on. ONNX Runtime may run a Reshape with a -1 beside a 0."""
+def without_assumptions(typed: TypedModel, like: TypedModel | None = None) -> TypedModel:
+    """What the caller has stated is still relied on. ONNX Runtime may run a Reshape with a -1 beside a 0.
+
+    `like` is the result for a model with the same arithmetic: the limits that it had to give up are not tried.
+    """
     listed = typed.conditions
     is_strict = any([r.place.node.operation.attributes.get("allowzero") for r in listed.required if r.place])
     if not listed.assumptions and not listed.assumed and not is_strict:
         return typed
     if typed not in _solved:
-        _solved[typed] = _solved_again(typed)
+        _solved[typed] = _solved_again(typed, _steps_passed.get(like, 0) if like else 0)
     return _solved[typed]
 
 
-def _solved_again(typed: TypedModel) -> TypedModel:
-    for assuming in _STEPS:
-        general = solve(typed.source, typed.given, Mode(assuming, is_lenient=True), typed.name)
+def _solved_again(typed: TypedModel, first_step: int) -> TypedModel:
+    for step in range(first_step, len(_STEPS)):
+        general = solve(typed.source, typed.given, Mode(_STEPS[step], is_lenient=True), typed.name)
         limits = [a.formula for a in general.conditions.assumptions if a.formula is not None]
-        if all(is_out_of_reach(general, limit) for limit in limits):
-            return general
-    return solve(typed.source, typed.given, Mode(Assuming.NOTHING, is_lenient=True), typed.name)
+        # The longest is the likeliest to be within reach, which spares the search for the others.
+        if all(is_out_of_reach(general, limit) for limit in sorted(limits, key=lambda limit: -limit.size)):
+            break
+    _steps_passed[general] = step
+    return general
 
 
 def for_all_data(typed: TypedModel) -> TypedModel:

@@ -173,26 +173,29 @@ class Editor(Scope):
     def _copy(self, graph: TypedGraph) -> list[str]:
         for name, weight in graph.constants.items():
             self.constants[self._carry(name, graph)] = weight
-        names = self._names
+        names, producers, carry = self._names, self.producers, self._carry
         for old in graph.nodes:
-            inputs = tuple([names.get(name, name) for name in old.inputs])
-            outputs = tuple([name and self._carry(name, graph) for name in old.outputs])
+            inputs = tuple(map(names.get, old.inputs, old.inputs))
+            outputs = tuple([name and carry(name, graph) for name in old.outputs])
             node = old
             if inputs != old.inputs or outputs != old.outputs:
                 node = TypedNode(old.operation, inputs, outputs, old.source, old.bodies, old.verdict, old.must_run)
             self.old_node = old
-            for name in filter(None, outputs):
-                self.producers[name] = node
-            outcome = self._rule(self, node) if not node.must_run or node.bodies else None
-            if outcome is None or isinstance(outcome, TypedNode):
-                self._append(outcome or node)
-                continue
-            for was, name, result in zip(old.outputs, outputs, outcome):
+            for name in outputs:
                 if name:
-                    self._stand_in(result, name)
-                    names[was] = result
-                    if result != name:
-                        self._stands_for.setdefault(result, [result]).append(was)
+                    producers[name] = node
+            outcome = self._rule(self, node) if not node.must_run or node.bodies else None
+            if outcome is None and not node.operation.graphs:  # most nodes in most passes
+                self._nodes[node] = None
+            elif outcome is None or isinstance(outcome, TypedNode):
+                self._append(outcome or node)
+            else:
+                for was, name, result in zip(old.outputs, outputs, outcome):
+                    if name:
+                        self._stand_in(result, name)
+                        names[was] = result
+                        if result != name:
+                            self._stands_for.setdefault(result, [result]).append(was)
         return [names.get(name, name) for name in graph.outputs]
 
     def _append(self, node: TypedNode) -> None:

@@ -43,7 +43,7 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     while True:
         result = _checked(typed, exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step)))
         if result.runs:
-            more = keeping_more(general, kept, without_assumptions(_without_declared_shapes(result)))
+            more = keeping_more(general, kept, without_assumptions(_without_declared_shapes(result), like=general))
         else:  # what holds only where a condition is met has been used before the node that tests it
             more = kept | every_condition_kept(general)
         if more == kept:

@@ -45,6 +45,8 @@ def test_check_imports_only_what_it_uses(model):
     looping = model("""g (float[n] x, int64 m) => (y) {
         y = Loop(m, , x) <body = b (int64 i, bool c, float[] s) => (c, t) { t = Concat<axis = 0>(s, x) }> }""")
     assert not imported_by([looping, "--all"], [looping, "--format=json"]) & heavy
+    fixed = model("g (float[1, 6] x) => (y) <int64[3] s = {1, 2, 3}> { y = Reshape(x, s) }")
+    assert not imported_by(*[[command, fixed, "-o", "mended.onnx"] for command in ("simplify", "unfreeze")]) & heavy
 
 
 @on_posix

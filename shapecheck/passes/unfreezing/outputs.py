@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 import attrs
-import networkx as nx
 from onnx import ModelProto
 
 from shapecheck.graph import Operation
@@ -61,6 +60,8 @@ def output_placement(
             if follower.shared.repeats(name, Placement(0)):
                 return Placement(0)
             raise Obstacle(f"gives {label!r}, which may differ with a sample's place in the batch", node)
+        import networkx as nx  # which takes longer than freeing most models
+
         if not nx.ancestors(original.network, original.vertex(label)).isdisjoint(fed):
             raise Obstacle(f"gives {label!r}, which is made of sizes and has no axis for the batch", node)
         return None
