@@ -1,7 +1,9 @@
 """`unfreeze` gives each sample the result that it had, or refuses."""
 
+import numpy as np
 import pytest
 from frozen_models import assert_each_sample_keeps_its_result, floats, graph, ints
+from text_models import run
 
 import shapecheck
 
@@ -216,6 +218,36 @@ def test_a_reshape_that_stands_for_a_transpose():
 def test_indices_of_each_sample_into_its_own_rows():
     model = graph("float[1,4,6] x, int64[1] i", "f = Reshape(x, s) y = Gather(f, i)", ints(s=[4, 6]))
     assert_each_sample_keeps_its_result(model, shapecheck.unfreeze(model).to_onnx(), 1)
+
+
+def rows_and_back(inputs, target):
+    """Where `seq` is 0, the first Reshape takes it to mean a copy of the batch size."""
+    body = f"""n = Shape<start=1, end=2>(x) rows = Concat<axis=0>(n, rest) h = Reshape(x, rows)
+        back = Concat<axis=0>({target}) y = Reshape(h, back)"""
+    return graph(inputs, body, ints(one=[1], rest=[-1], six=[6]))
+
+
+@pytest.mark.parametrize("target", ["one, n, six", "one, rest"])
+def test_a_result_that_may_fail_on_an_empty_input_is_refused(target):
+    model = rows_and_back("float[1,seq,6] x", target)
+    assert run(model, {"x": np.zeros((1, 0, 6), "f")}) is not None
+    with pytest.raises(shapecheck.CannotUnfreeze, match="--assume 'seq >= 1'"):
+        shapecheck.unfreeze(model)
+    result = shapecheck.unfreeze(model, assume="seq >= 1")
+    assert_each_sample_keeps_its_result(model, result.to_onnx(), 1, sizes={"seq": 2})
+
+
+@pytest.mark.parametrize("length", [0, 2])
+def test_a_plan_for_sizes_that_are_not_0_may_hold_at_0_too(length):
+    model = rows_and_back("float[1,seq,width] x", "one, rest")
+    result = shapecheck.unfreeze(model).to_onnx()
+    assert_each_sample_keeps_its_result(model, result, 1, sizes={"seq": length, "width": 4})
+
+
+def test_an_empty_input_that_the_original_refuses_is_no_obstacle():
+    model = rows_and_back("float[1,seq,6] x", "one, n, rest")
+    assert run(model, {"x": np.zeros((1, 0, 6), "f")}) is None
+    assert_each_sample_keeps_its_result(model, shapecheck.unfreeze(model).to_onnx(), 1, sizes={"seq": 2})
 
 
 def test_the_batch_is_where_a_shape_names_it():

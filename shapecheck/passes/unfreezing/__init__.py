@@ -61,7 +61,7 @@ def unfrozen(typed: TypedModel, shapes: Shapes) -> Unfrozen:
     proto = exported(drop_output_copies(prune(rewritten(plan, *next(iter(batch.axes.items()))))))
     rename_tensors(proto, names | {old: new for new, old in names.items()})
     result = _solved(typed, proto, batch, batch.name)
-    confirm(plan, frozen, result, result.symbols.by_label[batch.name], names)
+    confirm(plan, frozen, result, batch.name, names)
     return Unfrozen(
         result,
         frozen,

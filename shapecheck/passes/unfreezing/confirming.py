@@ -3,35 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import attrs
 
-from shapecheck.contract.refusals import sizes_text
-from shapecheck.errors import CannotUnfreeze
+from shapecheck.contract.generality import without_assumptions
+from shapecheck.errors import CannotUnfreeze, UsageError
 from shapecheck.passes.unfreezing.following import Plan
 from shapecheck.solver.solving import solve
-from shapecheck.symbolic import Constraints, Symbol, exact_quotient, negate, substitute, symbols_of
+from shapecheck.symbolic import Condition, Constraints, Symbol, exact_quotient, negate, substitute, symbols_of, to_text
 from shapecheck.symbolic.search import find_sizes
-from shapecheck.typed.facts import Fact, is_resolved, symbols_in, type_only
+from shapecheck.typed.facts import Fact
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.types import Type
 
 _SMALL = 4096  # a greater size is outside an assumption about number types, and not about empty tensors
 
 
-def confirm(plan: Plan, frozen: TypedModel, result: TypedModel, batch: Symbol, names: Mapping[str, str]) -> None:
+def confirm(plan: Plan, frozen: TypedModel, result: TypedModel, batch: str, names: Mapping[str, str]) -> None:
     """Raises CannotUnfreeze. `names` are those that the plan's outputs have in the result."""
+    _confirm(plan, frozen, result, batch, names)
+    for assumed in filter(_may_fail_at_small_sizes, plan.follower.typed.conditions.assumed):
+        # The plan was made for sizes that are not 0. Where one is, the original must fail or the plan still hold.
+        other_case = to_text(negate(assumed))
+        was = _where(frozen, other_case)
+        if was is None or not was.runs:
+            continue
+        now = _where(result, other_case, f"{result.symbols.by_label[batch].name} >= 1")
+        with suppress(CannotUnfreeze):
+            if now and _requirements(now) <= _requirements(was):
+                _confirm(plan, was, now, batch, names)
+                continue
+        advice = f"to rely on that, add --assume '{to_text(assumed)}'"
+        raise CannotUnfreeze(f"it is proved to run as it did only where {to_text(assumed)}; {advice}")
+
+
+def _confirm(plan: Plan, frozen: TypedModel, result: TypedModel, label: str, names: Mapping[str, str]) -> None:
     if not result.runs:
         error = result.errors[0]
         raise CannotUnfreeze(
             f"with any batch there would be an error{f' at {error.place}' if error.place else ''}: {error.message}"
         )
+    batch = result.symbols.by_label[label]
     _confirm_conditions(result, batch, plan.follower.frozen)
     if len(result.conditions.unchecked) > len(frozen.conditions.unchecked):
         known = {condition.node for condition in frozen.conditions.unchecked}
         new = min(result.conditions.unchecked, key=lambda condition: condition.node in known)
         raise CannotUnfreeze(f"it cannot be checked for any batch that {new.reason}", new.node)
-    _confirm_outside_assumptions(plan, frozen, result, batch)
     _confirm_types(plan, frozen, result, batch, names)
 
 
@@ -45,23 +63,25 @@ def _confirm_conditions(result: TypedModel, batch: Symbol, frozen: int) -> None:
             raise CannotUnfreeze(f"it would still need {requirement.condition}: {requirement.reason}")
 
 
-def _confirm_outside_assumptions(plan: Plan, frozen: TypedModel, result: TypedModel, batch: Symbol) -> None:
-    """Where the plan took a size not to be 0 and it is, the result may fail, but must not give other shapes."""
-    held = [requirement.formula for requirement in frozen.conditions.requirements if requirement.on_inputs]
-    symbols = {symbol for name in frozen.inputs for symbol in symbols_in(type_only(frozen.graph.facts[name]))}
-    for assumed in plan.follower.typed.conditions.assumed:
-        sizes = find_sizes([*held, negate(assumed)], dict.fromkeys(symbols, 1), default=1)
-        if not sizes or not assumed.symbols <= symbols or max(sizes.values()) > _SMALL:
-            continue
-        dims = {symbol.label: size for symbol, size in sizes.items() if symbol in symbols}
-        was, now = _at(frozen, dims), _at(result, dims | {batch.label: plan.follower.frozen})
-        known = [name for name in frozen.outputs if is_resolved(was.graph.facts[name])]
-        if was.runs and now.runs and any([was.types[name] != now.types[name] for name in known]):
-            raise CannotUnfreeze(f"its outputs would have other shapes at {sizes_text(sizes)}")
+def _may_fail_at_small_sizes(assumed: Condition) -> bool:
+    if not all([symbol.is_input for symbol in assumed.symbols]):
+        return False
+    sizes = find_sizes([negate(assumed)], dict.fromkeys(assumed.symbols, 1), default=1)
+    return sizes is not None and max(sizes.values()) <= _SMALL
 
 
-def _at(typed: TypedModel, dims: Mapping[str, int]) -> TypedModel:
-    return solve(typed.source, attrs.evolve(typed.given, dims={**typed.given.dims, **dims}))
+def _where(typed: TypedModel, *conditions: str) -> TypedModel | None:
+    """Without assumptions. None if what the caller has stated rules the conditions out."""
+    given = attrs.evolve(typed.given, assume=(*typed.given.assume, *conditions))
+    try:
+        return without_assumptions(solve(typed.source, given, name=typed.name))
+    except UsageError:
+        return None
+
+
+def _requirements(typed: TypedModel) -> set[str]:
+    """As text, since each model has its own symbols."""
+    return {requirement.condition for requirement in typed.conditions.requirements}
 
 
 def _confirm_types(plan: Plan, frozen: TypedModel, result: TypedModel, batch: Symbol, names: Mapping[str, str]) -> None:
