@@ -252,7 +252,7 @@ FROZEN_AXIS = Code(
     Stage.RUN,
     "An axis is declared dynamic, but only one size works",
     "The size was recorded as a constant while tracing. Compute it from the input's shape and export again, or "
-    "declare the axis fixed. If it is the batch, `shapecheck unfreeze` mends the model.",
+    "declare the axis fixed. If it is the batch, the unfreeze command mends the model.",
 )
 FAILING_BRANCH = Code(
     "failing-branch",
@@ -301,9 +301,16 @@ RENAMED_OUTPUT = Code(
     "renamed-output",
     "error",
     Stage.WISH,
-    "`diff`: an output has another name",
+    "`diff`: an output that was named has another name",
     "It is compared with the one in its place. Export with fixed output names; or ignore this code, if all callers "
     "take the outputs by position.",
+)
+MOVED_OUTPUT = Code(
+    "moved-output",
+    "error",
+    Stage.WISH,
+    "`diff`: outputs are in another order",
+    "Callers that unpack them by position would get the wrong ones. Ignore this code if all ask for them by name.",
 )
 LOST_REQUESTS = Code(
     "lost-requests",
@@ -320,12 +327,20 @@ UNDECIDED_CHANGE = Code(
     "Where the sizes decide, bound them with --assume or --dim, so that each can be tried. Where the data decides, "
     "compare real runs.",
 )
-CHANGED_ORDER = Code(
-    "changed-order",
+MADE_UP_NAME = Code(
+    "made-up-name",
     "warning",
     Stage.WISH,
-    "`diff`: inputs or outputs have moved, or an output is new",
-    "Requests go by name, but callers that bind inputs or unpack outputs by position have to follow.",
+    "`diff`: an output that nobody named has another name",
+    "It is compared with the one in its place. A caller that asks for a name such as '1305' has to follow; export "
+    "with output_names to keep them fixed.",
+)
+MOVED_INPUT = Code(
+    "moved-input",
+    "warning",
+    Stage.WISH,
+    "`diff`: inputs are in another order",
+    "Requests go by name, but callers that bind inputs by position have to follow.",
 )
 NEWER_RUNTIME = Code(
     "newer-runtime",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Mapping
 
 import attrs
@@ -11,6 +12,11 @@ from shapecheck.symbolic import Symbol
 from shapecheck.typed.diagnostics import Place
 
 PLACEHOLDERS = frozenset({"", "?", "*", "None", "-1"})  # dim names that say "any size", not "the same size"
+
+
+def is_obscure(symbol: Symbol) -> bool:
+    """Whether its name is unlikely to tell a reader what it stands for, as `s27` or `unk__12`."""
+    return not symbol.is_input or re.search(r"\d|\W", symbol.label) is not None
 
 
 class Cause(enum.IntEnum):

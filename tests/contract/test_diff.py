@@ -248,9 +248,42 @@ def test_mending_a_broken_model_passes():
     assert [line.partition(":")[0] for line in said(broken, relu())] == ["not-compared"]
 
 
-def test_order_and_opsets_are_reported_and_pass():
-    swapped = two("nm").replace("float[?] y, float[?] z", "float[?] z, float[?] y")
-    assert said(two("nm"), swapped) == ["changed-order: outputs 'z', 'y': now in another order"]
+def exported(*outputs, dynamo=False):
+    """Each output is a name and what makes it. The dynamo exporter calls a node after the output that it makes up."""
+    nodes = " ".join(f'["node_{name}"] ' * dynamo + f'"{name}" = {how}' for name, how in outputs)
+    names = ", ".join(f'"{name}"' for name, _ in outputs)
+    model = parse(f"(float[n] a, float[m] b) => ({names}) {{ {nodes} }}")
+    model.producer_name = "pytorch"
+    return model
+
+
+UP, DOWN, OTHER = "Relu (a)", "Neg (a)", "Relu (b)"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code", "passes"),
+    [
+        (exported(("12", UP), ("key.3", OTHER)), exported(("relu", UP), ("cat", OTHER)), "made-up-name", True),
+        (exported(("relu", UP), dynamo=True), exported(("12", UP)), "made-up-name", True),
+        (exported(("12", UP), ("13", OTHER)), exported(("13", UP), ("14", OTHER)), "made-up-name", True),
+        (exported(("logits", UP), ("13", OTHER)), exported(("12", UP), ("13", OTHER)), "renamed-output", False),
+        (exported(("12", UP)), exported(("13", "Abs (b)")), "changed-output", False),
+        (exported(("12", UP), ("13", UP)), exported(("13", UP)), "changed-output", False),
+        (exported(("12", UP), ("13", DOWN)), exported(("12", DOWN), ("13", UP)), "moved-output", False),
+        (exported(("12", UP), ("13", DOWN)), exported(("13", "Abs (a)"), ("12", "Exp (a)")), "moved-output", False),
+        (exported(("y", UP), ("z", DOWN)), exported(("z", DOWN), ("y", UP)), "moved-output", False),
+        (exported(("y", UP)), exported(("z", DOWN), ("y", UP)), "moved-output", False),
+    ],
+)
+def test_outputs_go_by_name_if_they_were_given_one_and_else_by_position(old, new, code, passes):
+    for before in old, stored(old):
+        found = diff(before, new)
+        assert (found.changes[0].code, found.ok) == (code, passes)
+
+
+def test_the_order_of_inputs_and_opsets_are_reported_and_pass():
+    swapped = two("nm").replace("float[n] a, float[m] b", "float[m] b, float[n] a")
+    assert said(two("nm"), swapped) == ["moved-input: inputs 'b', 'a': now in another order"]
     newer = diff(parse(relu(), 17), parse(relu(), 21))
     assert (newer.ok, list(map(str, newer.changes))) == (
         True,

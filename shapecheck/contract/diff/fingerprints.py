@@ -33,6 +33,14 @@ class _Tensor(NamedTuple):  # one for each tensor of a model, and built in half 
     is_data: bool = False
 
 
+class _Kind(NamedTuple):
+    """What all nodes of one operation share."""
+
+    own: _Tensor
+    name: str
+    applies_weights: bool  # where it meets data
+
+
 _ABSENT = _Tensor(bytes(_DIGEST), bytes(_DIGEST))
 
 
@@ -58,7 +66,7 @@ class Fingerprints:
 
     def __init__(self, model: Model, fed: Collection[str]) -> None:
         self._model = model
-        self._operations: dict[Operation, _Tensor] = {}
+        self._kinds: dict[Operation, _Kind] = {}
         self._tensors = {name: _plain(_hash("input", name), is_data=True) for name in fed}
         self._steps = self._walk(model.graph, self._tensors)
         self.nodes = frozenset([digest.hex() for digest in self._steps if digest])
@@ -77,36 +85,34 @@ class Fingerprints:
         for name, weight in graph.initializers.items():
             if name not in tensors:
                 tensors[name] = self._constant(weight)
-        steps = []
+        steps, find = [], tensors.get
         for operation, inputs, outputs in graph.steps:
-            operands = [tensors.get(name, _ABSENT) for name in inputs]
-            name = operation.qualified_name
+            own, name, applies_weights = self._kinds.get(operation) or self._kind(operation)
+            operands = [find(tensor, _ABSENT) for tensor in inputs]
             if name in ("Identity", "Constant") and len(outputs) == 1:
-                tensors[outputs[0]] = operands[0] if operands else self._operation(operation)
+                tensors[outputs[0]] = operands[0] if operands else own
                 steps.append(b"")
                 continue
-            is_data = any([operand.is_data for operand in operands])
-            is_layer = is_data and name not in _TAKE_SIZES_AS_FLOATS and not self._model.function_body(operation)
-            parts = [operand.as_weight if is_layer else operand.digest for operand in operands]
-            whole = b"".join([self._operation(operation).digest, *parts, bytes(map(bool, outputs))])
-            steps.append(digest := blake2b(whole, digest_size=_DIGEST).digest())
+            is_data = True in [operand.is_data for operand in operands]
+            parts = [operand.as_weight if is_data and applies_weights else operand.digest for operand in operands]
+            digest = blake2b(b"".join([own.digest, *parts, bytes(map(bool, outputs))]), digest_size=_DIGEST).digest()
+            steps.append(digest)
             for position, output in enumerate(filter(None, outputs)):
-                own = _hash(digest, position) if position else digest
-                tensors[output] = _Tensor(own, own, is_data and name not in _READ_SIZES_ONLY)
+                made = _hash(digest, position) if position else digest
+                tensors[output] = _Tensor(made, made, is_data and name not in _READ_SIZES_ONLY)
         return steps
 
-    def _operation(self, operation: Operation) -> _Tensor:
-        if operation not in self._operations:
-            value = operation.attributes.get("value")
-            if operation.qualified_name == "Constant" and isinstance(value, TensorProto):
-                self._operations[operation] = self._constant(value)
-            else:
-                body = self._model.function_body(operation)
-                version = _definition(operation.op_type, operation.domain, operation.version)
-                settings = [(key, self._attribute(x, operation)) for key, x in sorted(operation.attributes.items())]
-                meaning = self._body(body, ()) if body else (operation.qualified_name, version, settings)
-                self._operations[operation] = _plain(_hash(meaning))
-        return self._operations[operation]
+    def _kind(self, operation: Operation) -> _Kind:
+        name, value = operation.qualified_name, operation.attributes.get("value")
+        body = self._model.function_body(operation)
+        if name == "Constant" and isinstance(value, TensorProto):
+            own = self._constant(value)
+        else:
+            version = _definition(operation.op_type, operation.domain, operation.version)
+            settings = [(key, self._attribute(x, operation)) for key, x in sorted(operation.attributes.items())]
+            own = _plain(_hash(self._body(body, ()) if body else (name, version, settings)))
+        kind = self._kinds[operation] = _Kind(own, name, name not in _TAKE_SIZES_AS_FLOATS and not body)
+        return kind
 
     def _attribute(self, value: object, operation: Operation) -> object:
         match value:

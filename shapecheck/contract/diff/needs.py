@@ -17,6 +17,7 @@ from shapecheck.symbolic.conditions import Zero
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Proviso
 from shapecheck.typed.diagnostics import Place
+from shapecheck.typed.symbols import is_obscure
 
 
 def declared_needs(pair: Pair) -> dict[Truth, str]:
@@ -96,8 +97,15 @@ def _lost(pair: Pair, claim: Truth, reason: str, place: Place | None = None, wor
         single, example = pair.at(point, symbols_of(claim))
         if single.only_old_runs(example):
             summary = f"no longer accepts {breach(pair, claim, example, wording)}"
-            return Change(codes.LOST_REQUESTS, summary, "", (), place, (reason,), example)
+            return Change(codes.LOST_REQUESTS, summary, "", (), place, (reason, *_axes_of(pair, claim)), example)
     return None
+
+
+def _axes_of(pair: Pair, claim: Truth) -> list[str]:
+    """Where the sizes stand whose names say nothing."""
+    obscure = {x.label: pair.old.origins[x] for x in pair.old.arguments if x in symbols_of(claim) and is_obscure(x)}
+    axes = [f"{label} is axis {origin.axis} of {text(origin.tensor)!r}" for label, origin in obscure.items()]
+    return ["; ".join(axes)] if axes else []
 
 
 def breach(pair: Pair, claim: Truth, example: Example, wording: str = "") -> str:

@@ -11,7 +11,8 @@ import numpy as np
 
 from shapecheck.contract.diff.changes import Example
 from shapecheck.contract.diff.interfaces import Interface, Translation, paired_sizes, tensor_in
-from shapecheck.contract.diff.signatures import counterparts, declared_types, refusal
+from shapecheck.contract.diff.names import counterparts
+from shapecheck.contract.diff.signatures import declared_types, refusal
 from shapecheck.contract.diff.versions import USUAL, Landmarks, ModelVersion, Version
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
@@ -93,7 +94,7 @@ class Pair:
     @cached_property
     def outputs(self) -> dict[str, str]:
         """The new name of each old output that is still there."""
-        return counterparts(self.old.outputs, self.new.outputs)
+        return counterparts(self.old.outputs, self.new.outputs, self.before.made_up)
 
     # What is the same computation in both
 

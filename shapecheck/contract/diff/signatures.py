@@ -6,10 +6,15 @@ from collections.abc import Collection, Iterator, Mapping
 
 from shapecheck.contract.diff.changes import Change, listed
 from shapecheck.contract.diff.interfaces import Interface, tensor_in
+from shapecheck.contract.diff.names import counterparts
 from shapecheck.contract.diff.versions import Header, Version
 from shapecheck.graph import dtypes
 from shapecheck.typed import codes
 from shapecheck.typed.facts import AnyFact, Fact, MapFact, OptionalFact, describe
+
+_BY_NAME = "if all callers ask for outputs by name, add `--ignore moved-output`"
+_BY_POSITION = "if all callers take outputs by position, add `--ignore renamed-output`"
+_MADE_UP = "a name that the exporter made up changes with each export, so callers are taken to go by position"
 
 
 def clash(old: AnyFact, new: AnyFact) -> str | None:
@@ -75,43 +80,48 @@ def input_changes(fed: Mapping[str, AnyFact], old: Version, new: Version) -> Ite
             yield change(name, "new, and may be left out", codes.COMPATIBLE_CHANGE)
         else:
             yield change(name, "new, without a default")
-    yield from _moved("input", old.plain.inputs, new.plain.inputs)
-
-
-def counterparts(before: Collection[str], after: Collection[str]) -> dict[str, str]:
-    """For each old output the new one of its name; failing that, one in its place whose name is new."""
-    in_place = {was: now for was, now in zip(before, after) if now not in before}
-    return {name: name if name in after else in_place[name] for name in before if name in after or name in in_place}
+    if moved := _moved(old.plain.inputs, new.plain.inputs):
+        yield Change(codes.MOVED_INPUT, "now in another order", "input", moved)
 
 
 def output_changes(old: Version, new: Version) -> Iterator[Change]:
     before, after = old.plain.outputs, new.plain.outputs
-    kept = counterparts(before, after)
+    kept = counterparts(before, after, old.made_up)
     added = [name for name in after if name not in kept.values()]
-    removed = [name for name in before if name not in kept]
-    if renamed := {was: now for was, now in kept.items() if was != now}:
-        summary, note = (
-            f"now {listed(list(renamed.values()))}",
-            "for callers that go by position, --ignore renamed-output",
-        )
-        yield Change(codes.RENAMED_OUTPUT, summary, "output", tuple(renamed), notes=(note,))
-    if removed:
+    if removed := [name for name in before if name not in kept]:
         yield Change(codes.CHANGED_OUTPUT, "removed", "output", tuple(removed), notes=_renamed(added))
+    elif added and list(after)[: len(before)] == list(kept.values()):
+        yield Change(codes.COMPATIBLE_CHANGE, "new, after the others", "output", tuple(added))
     elif added:
-        is_last = list(after)[: len(before)] == list(kept.values())
-        summary = "new, after the others" if is_last else "new, before others"
-        yield Change(codes.COMPATIBLE_CHANGE if is_last else codes.CHANGED_ORDER, summary, "output", tuple(added))
-    yield from _moved("output", before, after)
+        yield Change(codes.MOVED_OUTPUT, "new, before others", "output", tuple(added), notes=(_BY_NAME,))
+    if moved := _moved_outputs(old, new, kept):
+        yield Change(codes.MOVED_OUTPUT, "now in another order", "output", moved, notes=(_BY_NAME,))
+    renamed = [was for was, now in kept.items() if was != now and was not in moved]
+    for code, names, note in (
+        (codes.RENAMED_OUTPUT, [name for name in renamed if name not in old.made_up], _BY_POSITION),
+        (codes.MADE_UP_NAME, [name for name in renamed if name in old.made_up], _MADE_UP),
+    ):
+        if names:
+            yield Change(code, f"now {listed([kept[name] for name in names])}", "output", tuple(names), notes=(note,))
 
 
 def _renamed(added: list[str]) -> tuple[str, ...]:
     return (f"the new model has {listed(added)} instead",) if added else ()
 
 
-def _moved(role: str, before: Collection[str], after: Collection[str]) -> Iterator[Change]:
+def _moved(before: Collection[str], after: Collection[str]) -> tuple[str, ...]:
     pairs = zip([name for name in before if name in after], [name for name in after if name in before])
-    if moved := [now for was, now in pairs if was != now]:
-        yield Change(codes.CHANGED_ORDER, "now in another order", role, tuple(moved))
+    return tuple([now for was, now in pairs if was != now])
+
+
+def _moved_outputs(old: Version, new: Version, kept: Mapping[str, str]) -> tuple[str, ...]:
+    """By their names; or, where those are made up, by what they are computed from."""
+    moved = _moved(old.plain.outputs, new.plain.outputs)
+    if moved or not old.made_up:
+        return moved
+    was, now = old.landmarks(old.plain.inputs).outputs, new.landmarks(new.plain.inputs).outputs
+    digests = {name: was.get(name) for name in kept if name in old.made_up}
+    return tuple([name for name, digest in digests.items() if digest != now[kept[name]] and digest in now.values()])
 
 
 def runtime_changes(old: Header, new: Header) -> Iterator[Change]:

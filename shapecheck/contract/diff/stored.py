@@ -95,7 +95,7 @@ class StoredVersion(Version):
         if contract:
             defaults = {name: _fact(entry, lambda _: None) for name, entry in contract["defaults"].items()}
             opsets = {domain: int(version) for domain, version in contract["opsets"].items()}
-            self.header = Header(defaults, opsets, int(contract["ir_version"]))
+            self.header = Header(defaults, opsets, int(contract["ir_version"]), frozenset(contract["made_up"]))
         tensors = report["tensors"]
         self._tensors = {} if contract else {x: _fact(entry, lambda _: None) for x, entry in tensors.items()}
         self._model = _of_inputs_alone({name: _fact(tensors[name], str) for name in report["inputs"]})

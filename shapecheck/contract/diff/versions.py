@@ -10,6 +10,7 @@ import attrs
 
 from shapecheck.contract.diff.fingerprints import Fingerprints
 from shapecheck.contract.diff.interfaces import Interface
+from shapecheck.contract.diff.names import made_up_outputs, numbered
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
@@ -34,6 +35,7 @@ class Header:
     defaults: Mapping[str, AnyFact]  # the inputs that may be fed, with their fixed sizes
     opsets: Mapping[str, int]  # without the domains of its own functions
     ir_version: int
+    made_up: frozenset[str]  # the outputs that nobody named
 
     @classmethod
     def of(cls, model: Model) -> Header:
@@ -44,6 +46,7 @@ class Header:
             {value.name: read_type(value.type) for value in may_be_fed if value.name in graph.initializers},
             {domain: version for domain, version in model.opsets.items() if domain not in own},
             proto.ir_version,
+            made_up_outputs(model),
         )
 
 
@@ -74,6 +77,10 @@ class Version(abc.ABC):
     @property
     def defaults(self) -> Mapping[str, AnyFact]:
         return self.header.defaults if self.header else {}
+
+    @property
+    def made_up(self) -> frozenset[str]:
+        return self.header.made_up if self.header else numbered(self.plain.outputs)
 
     @cached_property
     def plain(self) -> Interface:

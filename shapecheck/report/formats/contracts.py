@@ -36,11 +36,12 @@ def contract_of(typed: TypedModel, describe: Callable[[AnyFact], Object]) -> Obj
         "ir_version": header.ir_version,
         "opsets": header.opsets,
         "defaults": {text(name): describe(fact) for name, fact in header.defaults.items()},
+        "made_up": [text(name) for name in typed.outputs if name in header.made_up],
         "symbols": {symbol.name: _symbol(typed, symbol) for symbol in origins if symbol in named},
         "stated": list(map(to_text, listed.stated)),
         "values": {text(name): array.tolist() for name, array in typed.values.items()},
         "bounds": list(map(to_text, bounds)),
-        "fingerprints": None if is_in_formulas else _fingerprints(typed),
+        "fingerprints": None if is_in_formulas and len(header.made_up) < 2 else _fingerprints(typed),
     }
 
 
