@@ -7,6 +7,7 @@ bfloat16 or narrower types, so those are stored in the smallest standard type th
 from __future__ import annotations
 
 import itertools
+import shlex
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -34,7 +35,7 @@ def read(typed: TypedModel, sources: Sequence[str]) -> dict[str, Value]:
     arrays: dict[str, np.ndarray] = {}
     for source in sources:
         name, path = name_and_path(source)
-        loaded = _load(path, name or (typed.inputs[0] if len(typed.inputs) == 1 else ""))
+        loaded = _load(path, name, typed.inputs)
         if repeated := loaded.keys() & arrays.keys():
             raise UsageError(f"the input {min(repeated)!r} is given twice")
         arrays |= loaded
@@ -53,7 +54,7 @@ def read(typed: TypedModel, sources: Sequence[str]) -> dict[str, Value]:
     return feeds
 
 
-def _load(path: str, name: str) -> dict[str, np.ndarray]:
+def _load(path: str, name: str, inputs: Sequence[str]) -> dict[str, np.ndarray]:
     try:
         loaded = np.load(path, allow_pickle=False)
         if not isinstance(loaded, np.ndarray):
@@ -63,9 +64,10 @@ def _load(path: str, name: str) -> dict[str, np.ndarray]:
         raise UsageError(f"cannot read {path!r}: {error.strerror or error}") from None
     except (ValueError, EOFError, zipfile.BadZipFile):
         raise UsageError(f"{path!r} is not a whole .npy or .npz file of numbers or strings") from None
-    if not name:
-        raise UsageError(f"say which input {path!r} is: --input NAME={path}")
-    return {name: loaded}
+    if not name and len(inputs) != 1:
+        example = f", as in `--input {shlex.quote(f'{inputs[0]}={path}')}`" if inputs else ""
+        raise UsageError(f"say which input {path!r} is{example}")
+    return {name or inputs[0]: loaded}
 
 
 def _narrowed(array: np.ndarray, fact: AnyFact) -> np.ndarray:

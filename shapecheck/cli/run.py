@@ -40,7 +40,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.random:
         given |= samples.completion(typed, given, arguments.seed)
     elif missing := samples.missing(typed, given):
-        raise UsageError(f"no value for {', '.join(map(repr, missing))}; give --input NAME=FILE.npy, or --random")
+        advice = "give a file for each with --input, or add `--random`"
+        raise UsageError(f"no value for {', '.join(map(repr, missing))}; {advice}")
     try:
         outputs = program.run(given)
     except (ShapeError, ExecutionError, TypeMismatch) as error:

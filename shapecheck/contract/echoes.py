@@ -8,7 +8,7 @@ import attrs
 
 from shapecheck.symbolic import Term
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.diagnostics import Diagnostic, Place
 from shapecheck.typed.facts import symbols_in
 from shapecheck.typed.model import TypedModel
 
@@ -27,13 +27,22 @@ def fold_repeats(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Where every layer fails in the same words, the first stands for all."""
     groups: dict[object, list[Diagnostic]] = {}
     for position, found in enumerate(diagnostics):
-        can_repeat = found.place and found.severity == "error" and not found.also_at
-        groups.setdefault((found.code, found.message) if can_repeat else position, []).append(found)
+        can_repeat = found.severity == "error" and not found.also_at
+        groups.setdefault(_cause(found, found.place) if can_repeat and found.place else position, []).append(found)
     folded: list[Diagnostic] = []
     for first, *others in groups.values():
         is_repeated = 1 + len(others) >= MIN_REPEATS
         folded += [as_one(first, others, "these fail in the same way")] if is_repeated else [first, *others]
     return folded
+
+
+def _cause(error: Diagnostic, place: Place) -> object:
+    """A domain that is not imported, and a conversion that was left half done, fail at nodes of many operators."""
+    operation = place.node.operation
+    if error.code == codes.MISSING_OPSET and operation.version is None:
+        return error.code, operation.domain
+    mixed = frozenset([operand.type.partition("[")[0] for operand in error.operands])
+    return error.code, mixed if error.code == codes.DTYPE_MISMATCH and len(mixed) > 1 else error.message
 
 
 def without_aftermath(typed: TypedModel) -> TypedModel:

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.symbolic import Condition, Constraints, Dim, Symbol, symbols_of, to_text
+from shapecheck.symbolic import Condition, Constraints, Dim, Kind, Symbol, symbols_of, to_text
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.conditions import Or
+from shapecheck.symbolic.reduction import reduce_conditions
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Requirement
 from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
+    from shapecheck.graph.weights import Array
     from shapecheck.typed.model import TypedModel
 
 MAX_TRIES = 200  # a refusal should come quickly, with or without a suggestion
@@ -84,7 +86,7 @@ def restate(typed: TypedModel, general: TypedModel) -> TypedModel:
     ] + [d for d in general.errors if d.code == codes.FALSE_DECLARATION]
     caused = [d for d in found if d.severity == "error" and (d.code, d.place, d.tensor) not in always]
     caused = [d for d in caused if d.place and d.code != codes.INTERNAL_ERROR]
-    requirements = [r for r in general.conditions.requirements if r.on_inputs or not general.errors]
+    requirements = [r for r in _at_values(general, typed.values) if r.on_inputs or not general.errors]
     sizes = {symbol: typed.pins[symbol] for r in requirements for symbol in symbols_of(r.formula) & typed.pins.keys()}
     broken = unmet(requirements, sizes) if caused else []
     if not broken:
@@ -98,6 +100,19 @@ def restate(typed: TypedModel, general: TypedModel) -> TypedModel:
         diagnostics=(refused, *[d for d in found if id(d) not in replaced]),
         conditions=attrs.evolve(typed.conditions, requirements=_in_given_names(requirements, sizes)),
     )
+
+
+def _at_values(general: TypedModel, values: Mapping[str, Array]) -> Sequence[Requirement]:
+    """The requirements, where the given elements of small inputs choose among them: a sample rate, or a flag."""
+    numbers: dict[Symbol, Dim] = {}
+    for symbol, origin in general.symbols.origins.items():
+        if symbol.kind is Kind.VALUE and origin.place is None and origin.axis is not None and origin.tensor in values:
+            numbers.update([(symbol, int(x)) for x in values[origin.tensor].flat[origin.axis : origin.axis + 1]])
+    listed = general.conditions.requirements
+    if all([r.formula.symbols.isdisjoint(numbers) for r in listed]):
+        return listed
+    chosen = [(formula, r.demand) for r in listed if isinstance(formula := at(r.formula, numbers), Condition)]
+    return [Requirement(demand, formula) for formula, demand in reduce_conditions(chosen)]
 
 
 def _refused(

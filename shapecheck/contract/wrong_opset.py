@@ -5,19 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import attrs
+import onnx
 
 from shapecheck.contract.echoes import as_one
-from shapecheck.graph import Node
+from shapecheck.graph import Model, Node
 from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.signatures import LATEST_OPSETS, find_signature
+from shapecheck.solver.solving import solve
 from shapecheck.solver.tensors import Tensor
+from shapecheck.symbolic import to_text
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Place
-from shapecheck.typed.facts import NOTHING
+from shapecheck.typed.facts import NOTHING, type_only
+from shapecheck.typed.given import Given
 from shapecheck.typed.graphs import TypedGraph
 from shapecheck.typed.model import TypedModel
+from shapecheck.typed.type_protos import write_type
 
-_SCHEMA_ERRORS = (codes.BAD_ARITY, codes.BAD_ATTRIBUTE, codes.DTYPE_MISMATCH, codes.MISSING_OPSET)
+_NODE_STAGES = (codes.Stage.LOAD, codes.Stage.RUN)
+_OF_SIZES = (codes.UNMET_REQUIREMENT, codes.CONTRADICTORY_REQUIREMENTS)
+_MAX_TRIED = 8  # unlike nodes, each of which is solved under every definition of its operator
 
 
 def blame_opsets(typed: TypedModel) -> list[Diagnostic]:
@@ -35,6 +42,7 @@ class _Opsets:
     def __init__(self, domain: str) -> None:
         self.domain = domain
         self._known: dict[object, frozenset[int]] = {}
+        self._tried: dict[object, frozenset[int]] = {}
 
     def fitting(self, node: Node, graph: TypedGraph | None) -> frozenset[int]:
         facts = [(graph.facts.get(name, NOTHING) if graph else NOTHING) if name else None for name in node.inputs]
@@ -54,17 +62,49 @@ class _Opsets:
             self._known[key] = frozenset(fitting)
         return self._known[key]
 
+    def running(self, node: Node, graph: TypedGraph | None, imported: int, stage: codes.Stage) -> frozenset[int]:
+        """Of the fitting versions, those in which it is sound by itself, if it is not in the imported one.
+
+        A schema does not say all: from opset 18, Split needs one of two things that are each optional.
+        """
+        if graph is None or node.operation.graphs:
+            return frozenset()
+        # A fault at load is the same whatever the types, which are lost after the first one.
+        operands = [
+            type_only(graph.facts.get(x, NOTHING)) if stage is codes.Stage.RUN else x == "" for x in node.inputs
+        ]
+        key, fitting = (node.operation, len(node.outputs), *operands), self.fitting(node, graph)
+        if key not in self._tried and len(self._tried) < _MAX_TRIED:
+            signatures = {version: find_signature(self.domain, node.operation.op_type, version) for version in fitting}
+            since = {version: found.schema.since_version for version, found in signatures.items() if found}
+            definitions = set(since.values())
+            is_suspect = len(definitions) > 1 and not _is_sound_alone(node, graph, imported)
+            sound = {version for version in definitions if is_suspect and _is_sound_alone(node, graph, version)}
+            self._tried[key] = frozenset([version for version in since if since[version] in sound])
+        return self._tried.get(key, frozenset())
+
+
+def _is_sound_alone(node: Node, graph: TypedGraph, version: int) -> bool:
+    """As the only node of a model, with inputs of the types that it has."""
+    opset = onnx.OperatorSetIdProto(domain=node.operation.domain, version=version)
+    proto = onnx.ModelProto(ir_version=10, opset_import=[opset], graph=onnx.GraphProto(name="alone", node=[node.proto]))
+    for name in dict.fromkeys(filter(None, node.inputs)):
+        write_type(graph.facts.get(name, NOTHING), proto.graph.input.add(name=name).type, to_text)
+    found = solve(Model(proto), Given()).diagnostics
+    return not any([x.place and (x.severity == "error" or x.code == codes.UNKNOWN_OPERATOR) for x in found])
+
 
 def _blame(typed: TypedModel, diagnostics: list[Diagnostic], opsets: _Opsets, imported: int) -> list[Diagnostic]:
-    def elsewhere(place: Place) -> frozenset[int]:
+    def elsewhere(place: Place, stage: codes.Stage) -> frozenset[int]:
         operation = place.node.operation
         is_ours = operation.domain == opsets.domain and operation.version == imported
         fitting = opsets.fitting(place.node, typed.graph_at(place)) if is_ours else frozenset()
-        return frozenset() if imported in fitting else fitting
+        if imported in fitting:
+            return opsets.running(place.node, typed.graph_at(place), imported, stage)
+        return fitting
 
-    suspects = [
-        (found, elsewhere(found.place)) for found in diagnostics if found.place and found.code in _SCHEMA_ERRORS
-    ]
+    errors = [found for found in diagnostics if found.code.stage in _NODE_STAGES and found.code not in _OF_SIZES]
+    suspects = [(x, elsewhere(x.place, x.code.stage)) for x in errors if x.place and x.severity == "error"]
     # A lowered number is the usual mistake, and a node with a fault of its own may happen to fit an early opset.
     later = [(found, fitting) for found, fitting in suspects if max(fitting, default=0) > imported]
     misfits = later or [(found, fitting) for found, fitting in suspects if fitting]

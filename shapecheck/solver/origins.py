@@ -212,7 +212,8 @@ def _shown_value(fact: AnyFact) -> str:
     value = getattr(fact, "value", None)
     if not value or len(value) > 8 or not all(isinstance(x, (int, Expr)) for x in value):
         return ""
-    return f" = [{', '.join(map(dim_text, value))}]"
+    listed = ", ".join(map(dim_text, value))
+    return f" = {listed}" if getattr(fact, "shape", None) == () else f" = [{listed}]"
 
 
 def _dtype_origin(host: GraphSolver, name: str) -> str:

@@ -35,7 +35,6 @@ _FROZEN_ADVICE = (
     "if a size was traced as a constant, export again with it computed from the input, or declare the axis fixed",
     "if these sizes should never meet, look for a wrong Transpose or Reshape on their way here",
 )
-_UNFREEZE_ADVICE = "if it is the batch, `shapecheck unfreeze` writes a model that takes any size"
 
 
 def summarise(
@@ -220,11 +219,11 @@ def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols, graph: Gr
             if isinstance(size, int) and symbol.kind <= Kind.ANONYMOUS:
                 tensor, axis = symbols.origins[symbol].tensor, symbols.origins[symbol].axis
                 message = f"{symbol.label!r} (axis {axis} of {tensor!r}) is declared dynamic, but only {size} works"
-                notes: tuple[str, ...] = requirement.reason, _UNFREEZE_ADVICE, *_FROZEN_ADVICE
+                notes: tuple[str, ...] = requirement.reason, *_FROZEN_ADVICE
                 if _is_declared_fixed(graph, tensor, axis):
                     message = (
                         f"the input {tensor!r} is fixed at {size} on axis {axis}, which was given as {symbol.label!r}"
                     )
-                    notes = (_UNFREEZE_ADVICE,)
+                    notes = ()
                 found.append(Diagnostic(codes.FROZEN_AXIS, message, requirement.place, (), notes, tensor))
     return found

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ODD = 'g (float[n, 4] x) => (y) { "{0}" = acme.Odd(x)  y = Relu("{0}") }'
@@ -68,6 +69,50 @@ def test_a_hint_is_not_wrapped_and_a_real_shell_takes_it(command, model, monkeyp
     (hint,) = hints(command(model("stale", AWKWARD_PATHS[0])))
     pasted = hint.replace("shapecheck", f"{shlex.quote(sys.executable)} -m shapecheck", 1)
     assert "\n" not in hint and subprocess.run(pasted, shell=True, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--shape", "x=batch,4"]])
+def test_unfreezing(command, model, paste, flags):
+    fixed = "g (float[2, 4] x) => (float[2, 4] y) <int64[2] s = {2, 4}> { y = Reshape(x, s) }"
+    assert paste(command(model(fixed if flags else "frozen", "m.onnx"), *flags)).status == 0
+    assert command("m.batched.onnx", "--shape", "x=3,4").status == 0
+
+
+def test_unfreezing_is_offered_for_the_first_axis_alone(command, model):
+    done = command(model("g (float[2, n] x, float[4, 3] w) => (y) { y = MatMul(x, w) }"))
+    assert "frozen-axis" in done.out and "unfreeze" not in done.out
+
+
+def test_a_long_path_is_spelt_once(command, model, paste):
+    done = command(model("stale", f"{'deep/' * 20}stale.onnx"))
+    assert max(map(len, done.out.splitlines())) <= 200
+    assert paste(done).status == 0 and command("stale.typed.onnx").status == 0
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["run"],
+        ["run", "--input", "a b.npy", "--random"],
+        ["cost", "--memory", "1GiB"],
+        ["cost", "--memory=1GiB", "--solve=n"],
+    ],
+)
+def test_flags_that_are_offered(command, model, words):
+    path = model('g (float[n, "the width"] x, float[m] z) => (y, v) { y = Relu(x)  v = Relu(z) }')
+    np.save("a b.npy", np.zeros((2, 3), np.float32))
+    (flags,) = re.findall("`(--[^`]*)`", command(*words, path).err)
+    others = [word for word in words if word not in ("--input", "a b.npy")]
+    assert command(*others, path, *shlex.split(flags)).status == 0
+
+
+def test_the_nearest_sizes_go_with_the_given_value(command, model):
+    path = model("""g (float[1, 1, n] x, int64 rate) => (y) <int64 high = {16000}> { is_high = Equal(rate, high)
+        y = If(is_high) <then_branch = t () => (a) <float[1, 1, 8] w = {0, 0, 0, 0, 0, 0, 0, 0}> { a = Conv(x, w) },
+                         else_branch = e () => (b) <float[1, 1, 4] v = {0, 0, 0, 0}> { b = Conv(x, v) }> }""")
+    for size in 3, 5:
+        out = command(path, "--value", "rate=16000", "--dim", f"n={size}").out
+        assert f"the model requires n >= 8, but n = {size}" in out and "nearest sizes that work: n = 8\n" in out
 
 
 @pytest.mark.parametrize("shape", ["1,3,250,256", "1,3,250,255"])

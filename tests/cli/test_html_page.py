@@ -16,7 +16,7 @@ def elements(page):
 
 def test_page_stands_alone_and_marks_the_clash(command, model):
     done = command(model("broken"), model("unet"), "gone.onnx", "--format", "html")
-    found = elements(done.out)
+    found = elements(re.sub("<template>.*?</template>", "", done.out))
     assert done.status == 2 and done.out.isascii() and "default-src 'none'" in done.out
     assert all("src" not in attributes and attributes.get("href", "#")[0] == "#" for _, attributes in found)
     classes = [attributes.get("class") for _, attributes in found]

@@ -10,7 +10,9 @@ from shapecheck import check
 from shapecheck.report.formats import View
 from shapecheck.report.formats.abbreviations import Abbreviations
 from shapecheck.report.formats.families import folded
+from shapecheck.report.formats.implied import huge_bounds_text, implied
 from shapecheck.report.formats.text import sections_of
+from shapecheck.symbolic import Symbol
 from shapecheck.typed.conditions import Conditions, Requirement
 
 POOLED = """g (float[b, 1, h, w] x, float[1, 1, 9, 9] k) => (y) <float[4] half = {1, 1, 0.5, 0.5}> {
@@ -35,6 +37,32 @@ def test_a_limit_that_holds_through_another_size_stays(command, model):
         n = Size(x)  new = Range(zero, n, one)  y = Gather(mask, new)
         m = Size(mask)  every = Range(zero, m, one)  z = Gather(table, every) }""")
     assert all(limit in command(path).out for limit in ("total <= 8", "seq <= 8"))
+
+
+def test_counts_of_windows_are_seen_to_be_positive():
+    h, w = Symbol("h"), Symbol("w", serial=1)
+    rows, columns = ((x + 12 - 4 * (x // 8)) // 16 for x in (h, w))
+    candidates = [rows * columns >= -1, rows * columns >= 1, rows * columns >= 2]
+    assert implied(candidates[:2], [h >= 4, w >= 4]) == set(candidates[:2])
+    assert implied(candidates[2:], [h >= 4, w >= 4]) == implied(candidates[1:2], [h >= 3, w >= 4]) == set()
+
+
+def test_a_bound_on_a_product_is_not_told_as_one_on_a_size():
+    h, w = Symbol("h"), Symbol("w", serial=1)
+    assert huge_bounds_text({h <= 10**9: 10**9, w <= 10**8: 10**8}) == "no size is over 100,000,000"
+    assert "product of sizes" in huge_bounds_text({h <= 10**9: 10**9, h * w <= 10**8: 10**8})
+
+
+def test_a_requirement_on_a_flag_is_not_repeated_as_a_proviso(command, model):
+    path = model("""g (bool c, float[n] x) => (y) <int64 at = {4}, float none = {0}> {
+      y = If(c) <then_branch = t () => (a) { a = Gather(x, at) },
+                 else_branch = e () => (b) { b = Identity(none) }> }""")
+    assert command(path).out.count("n >= 5") == 1 and "provided" in command(path, "--all").out
+
+
+def test_refused_sizes_have_no_outputs(command, model):
+    assert "outputs" not in command(model("unet"), "--dim=height=30").out
+    assert "outputs" in command(model("unet"), "--dim=height=32").out
 
 
 def test_one_reason_is_given_once(model):
@@ -106,6 +134,12 @@ def test_a_dim_named_as_a_formula_goes_by_it(command, model):
 def test_a_refusal_explains_a_name_that_nobody_chose(command, model):
     path = model("g (float[?] x) => (y) <int64[2] to = {-1, 4}> { y = Reshape(x, to) }")
     assert "note: x_0 is axis 0 of 'x'" in command(path, "--quiet", "--shape", "x=6").out
+
+
+def test_a_name_that_an_exporter_made_up_is_explained(command, model):
+    path = model("g (float[unk__7] x) => (y) <int64[2] to = {-1, 4}> { y = Reshape(x, to) }")
+    assert "where unk__7 is an input's axis, with a name that the exporter made up" in lines(command(path))
+    assert "where unk__7 is axis 0 of 'x'" in lines(command(path, "--shape", "x=6"))
 
 
 def test_provisos_name_no_tensor_that_an_exporter_named(command, model):

@@ -45,6 +45,28 @@ def test_a_raised_opset():
     assert error.code == "bad-attribute" and "the model imports opset 18, but fits opsets 1 to 17" in error.notes
 
 
+def test_a_raised_opset_that_the_schema_allows():
+    halves = "(float[n,4] x) => (float[] a) { a, b = Split <axis = 1> (x)  c, d = Split <axis = 1> (x) }"
+    (error,) = check(parse(halves, 18)).diagnostics
+    assert error.message == "the model imports opset 18, but 2 nodes are written for opsets 1 to 17"
+    assert check(parse(halves, 17)).ok
+
+
+def test_a_clash_in_every_opset_is_not_blamed_on_one():
+    (error,) = check(parse("(float[n,4] x, float[5] w) => (float[] y) { y = Add (x, w) }")).diagnostics
+    assert error.notes == ()
+
+
+@pytest.mark.parametrize("node", ["{0} (x, half)", "com.microsoft.{1} (x)"])
+def test_one_cause_at_unlike_operators(node):
+    kinds = [("Add", "Gelu"), ("Mul", "FastGelu"), ("Div", "QuickGelu")]
+    nodes = " ".join(f"y{k} = {node.format(*kind)}" for k, kind in enumerate(kinds))
+    model = parse(f"(float[n] x, float16[n] half) => (float[] y0) {{ {nodes} }}")
+    del model.opset_import[1:]
+    (error,) = check(model).diagnostics
+    assert len(error.also_at) == 2
+
+
 def test_a_refused_size_is_blamed_on_the_first_node_to_fail():
     report = check(parse(SKIPS), dims={"height": 30})
     (error,) = report.diagnostics

@@ -45,8 +45,10 @@ def needed_bytes(cost: Cost, known: Constraints | None = None) -> int:
     """Weights and peak activations, with each size that the data decides at its bound, and each flag at its worst."""
     known = known or cost.known
     peaks = [known.simplify(formula) for formula, _ in cost.peaks]
-    if unpinned := [symbol.label for symbol in _symbols(peaks) if symbol.is_input]:
-        raise UsageError(f"memory depends on {', '.join(unpinned)} too: add --dim {unpinned[0]}=SIZE")
+    if unpinned := [symbol for symbol in _symbols(peaks) if symbol.is_input]:
+        names = ", ".join([symbol.label for symbol in unpinned])
+        flags = " ".join([f"--dim {symbol.name}={cost.example.get(symbol, 1)}" for symbol in unpinned])
+        raise UsageError(f"memory depends on {names} too: give your sizes, as in `{flags}`")
     return cost.weight_bytes + _most(peaks, known.fork(), _MAX_FLAGS)
 
 

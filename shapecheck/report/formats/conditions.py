@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable
 import attrs
 
 from shapecheck.report.formats import reasons
-from shapecheck.report.formats.implied import huge_bound, implied
+from shapecheck.report.formats.implied import huge_bound, huge_bounds_text, implied
 from shapecheck.report.formats.pages import Rows, counted, first_few
 from shapecheck.report.formats.spelling import Spelling
-from shapecheck.symbolic import Condition, Expr, to_text
+from shapecheck.symbolic import Condition, to_text
 from shapecheck.symbolic.boxes import at
-from shapecheck.typed.conditions import Demand, Requirement
+from shapecheck.symbolic.conditions import Or
+from shapecheck.typed.conditions import Assumption, Demand, Proviso, Requirement
 from shapecheck.typed.diagnostics import Phrase
 from shapecheck.typed.model import TypedModel
 
@@ -30,6 +31,7 @@ class _Entry:
     condition: str
     demands: list[Demand]
     safe: str | None = None
+    source: Requirement | Proviso | None = None  # the first that it stands for
 
 
 class Listing:
@@ -50,12 +52,22 @@ class Listing:
         if not whole:
             required = self._without_implied(required)
         self._entries = {
-            "requires": [_Entry(to_text(formula), [r.demand]) for formula, r in required.items()],
+            "requires": [_Entry(to_text(formula), [r.demand], source=r) for formula, r in required.items()],
             # After an error, these go without saying.
             "provided": self._provisos(list(required)) if typed.runs or whole else [],
             "unchecked": [_Entry("", [item.demand]) for item in conditions.unchecked if typed.runs],
         }
+        huge = {formula: bound for formula in self._assumed if not whole and (bound := huge_bound(formula))}
+        self.huge = huge if len(huge) > 1 else {}  # several bounds that no real size comes near are told as one
         self._assumptions = self._worded_assumptions()
+
+    def lists(self, item: Requirement | Proviso | Assumption) -> bool:
+        """Whether it has an entry of its own, even past the end of a list that is cut."""
+        if not isinstance(item, Assumption):
+            return any([entry.source is item for entries in self._entries.values() for entry in entries])
+        if item.formula is None or item.formula in self._spelling.named_formulas:
+            return True
+        return (formula := at(item.formula, self._replacements)) in self._assumed and formula not in self.huge
 
     @property
     def formulas(self) -> list[str]:
@@ -101,26 +113,28 @@ class Listing:
         needless = said | {exact[formula].condition for formula in implied(list(exact), required)}
         entries: dict[object, _Entry] = {}
         for proviso in sorted(conditions.provisos, key=lambda proviso: proviso.safe is None):
-            if proviso.safe or proviso.condition not in needless:
+            if (proviso.safe and not self._is_plain_to_see(proviso, said)) or proviso.condition not in needless:
                 key = proviso if self._whole else (str(proviso), proviso.safe, proviso.demand.phrase.template)
-                entry = entries.setdefault(key, _Entry(str(proviso), [], proviso.safe))
+                entry = entries.setdefault(key, _Entry(str(proviso), [], proviso.safe, proviso))
                 entry.demands += [proviso.demand] * (proviso.condition not in said)
         return list(entries.values())
 
+    def _is_plain_to_see(self, proviso: Proviso, said: set[str]) -> bool:
+        """Whether it is safe just where one alternative of a listed requirement holds."""
+        is_alternative = isinstance(proviso.enough, Or) and proviso.safe_formula in proviso.enough.args
+        return is_alternative and proviso.condition in said and not self._whole
+
     def _worded_assumptions(self) -> list[str]:
-        """Several bounds that no real size comes near are told as one."""
-        typed, named = self._typed, self._spelling.named_formulas
-        huge = {formula: bound for formula in self._assumed if not self._whole and (bound := huge_bound(formula))}
-        huge = huge if len(huge) > 1 else {}
+        typed, named, huge = self._typed, self._spelling.named_formulas, self.huge
         texts = [to_text(formula) for formula in self._assumed if formula not in huge]
-        for symbol, formula in named.values():
-            origin = typed.symbols.origins[symbol]
-            name = f"{symbol.name} ==" if self._whole else f"axis {origin.axis} of {origin.tensor!r} is"
-            texts.append(f"{name} {to_text(formula)}")
+        if self._whole:
+            texts += [f"{symbol.name} == {to_text(formula)}" for symbol, formula in named.values()]
+        else:
+            texts += filter(None, map(self._spelling.naming, named))
         texts += [assumption.text for assumption in typed.conditions.assumptions if assumption.formula is None]
         if len(texts) > _ASSUMPTIONS_SHOWN + 1 and not self._whole:
             texts[_ASSUMPTIONS_SHOWN:] = [f"and {len(texts) - _ASSUMPTIONS_SHOWN:,} more (--all lists them)"]
-        return [*texts, f"no size is over {min(huge.values()):,}"] if huge else texts
+        return [*texts, huge_bounds_text(huge)] if huge else texts
 
     def _rows(self, label: str, shorten: Callable[[str], str]) -> Rows:
         """Conditions with one reason stand together, and only the first has it."""
@@ -139,12 +153,7 @@ class Listing:
 
     def _reason(self, demands: list[Demand], shorten: Callable[[str], str]) -> str:
         def words(arg: object) -> str:
-            return shorten(str(Phrase("{}", (replaced(arg),))))
-
-        def replaced(arg: object) -> object:
-            if isinstance(arg, (list, tuple)):
-                return list(map(replaced, arg))
-            return self._spelling.in_named_formulas(arg) if isinstance(arg, Expr) else arg
+            return shorten(str(Phrase("{}", (self._spelling.in_phrase(arg),))))
 
         first, *others = demands
         if self._whole:

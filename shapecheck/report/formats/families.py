@@ -29,7 +29,7 @@ def folded(rows: Rows) -> Rows:
 
 def _families(name: str, text: str) -> Iterator[tuple[Family, str]]:
     """Those that a tensor could belong to, each with its number there. `x7` may have a dim `n7`."""
-    for match in _NUMBER.finditer(name):
+    for match in () if name.isdigit() else _NUMBER.finditer(name):
         pattern = name[: match.start()] + _SLOT + name[match.end() :]
         yield (pattern, text), match[0]
         stem, bracket, dims = text.partition("[")

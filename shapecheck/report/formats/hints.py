@@ -15,8 +15,10 @@ from shapecheck.symbolic import Symbol
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.model import TypedModel
+from shapecheck.typed.symbols import is_obscure
 
 _SYMBOLS_EXPLAINED = 3
+_LONGEST_FOLDER = 40  # characters that a command may spell twice
 _RANGE_CODES = codes.UNSUPPORTED_RANGE, codes.UNPROVEN_RANGE
 _WORD = re.compile(r"(?<![\w/.'])\w+(?![\w/']|\.\w)")  # outside the names of nodes and tensors
 
@@ -39,10 +41,19 @@ class Commands:
         return _quoted(self._path, "--all", *self.setup, *self.sizes)
 
     def repair(self) -> str:
-        """To a file that does not exist yet, and for every size."""
-        stem = os.path.splitext(self._path)[0]
-        names = (f"{stem}.typed{number if number > 1 else ''}.onnx" for number in count(1))
-        return _quoted(self._path, "-o", next(name for name in names if not os.path.lexists(name)), *self.setup)
+        """For every size."""
+        return _quoted(self._path, "-o", self._new_file("typed"), *self.setup)
+
+    def unfreeze(self) -> str:
+        return _quoted("unfreeze", self._path, "-o", self._new_file("batched"), *self.setup, *self.sizes)
+
+    def _new_file(self, kind: str) -> str:
+        """One that does not exist yet: beside the model, or here if that folder is read-only or its path is long."""
+        folder, name = os.path.split(os.path.splitext(self._path)[0])
+        is_beside = len(folder) <= _LONGEST_FOLDER and os.access(folder or ".", os.W_OK)
+        stem = os.path.join(folder if is_beside else ".", name)
+        names = (f"{stem}.{kind}{number if number > 1 else ''}.onnx" for number in count(1))
+        return next(name for name in names if not os.path.lexists(name))
 
     @property
     def _path(self) -> str:
@@ -64,11 +75,19 @@ def with_hints(found: Diagnostic, typed: TypedModel, commands: Commands) -> Diag
     notes = []
     if found.severity == "error" and (found.code.stage is codes.Stage.RUN or found.code in _RANGE_CODES):
         said = found.message.removeprefix(f"{found.place.node.operation.op_type} ") if found.place else found.message
-        obscure = [x for x in symbols_named(typed, said) if not x.is_input or re.search(r"\d|\W", x.label)]
+        obscure = list(filter(is_obscure, symbols_named(typed, said)))
         if meanings := [f"{symbol.name} {meaning(typed, symbol)}" for symbol in obscure[:_SYMBOLS_EXPLAINED]]:
             notes.append("; ".join(meanings))
     if found.code.stage is codes.Stage.DECLARATION and typed.runs:
         notes.append(f"{commands.repair()} writes the model with the inferred types")
     elif found.code == codes.UNEXPECTED_TYPE and found.tensor:
         notes.append(f"{commands.explain(found.tensor)} traces its sizes")
+    elif found.code == codes.FROZEN_AXIS and typed.runs and _may_be_the_batch(found, typed):
+        notes.append(f"if it is the batch, {commands.unfreeze()} writes a model that takes any size")
     return attrs.evolve(found, notes=(*found.notes, *notes)) if notes else found
+
+
+def _may_be_the_batch(frozen: Diagnostic, typed: TypedModel) -> bool:
+    origins = typed.symbols.origins.items()
+    firsts = [x for x, origin in origins if x.is_input and origin.tensor == frozen.tensor and origin.axis == 0]
+    return any([repr(symbol.label) in frozen.message for symbol in firsts])

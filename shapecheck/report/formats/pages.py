@@ -10,7 +10,7 @@ from shapecheck.report.formats import View
 from shapecheck.report.formats.escaping import printable
 
 _STYLES = {"bold": "1", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36", "note": "1;36"}
-_UNBROKEN = re.compile(r"`shapecheck [^`]*`|\[[^][]{,40}\]|\w+ = \d+")  # a command, a short shape, a size
+_UNBROKEN = re.compile(r"`(?:shapecheck |--)[^`]*`|\[[^][]{,40}\]|\w+ = \d+")  # a command, a short shape, a size
 _GLUE = "\0"  # printable text has none
 _LABEL = 10  # columns before a section's rows
 _WIDEST_COLUMN = 60

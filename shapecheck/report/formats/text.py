@@ -18,6 +18,7 @@ from shapecheck.report.formats.outcome import Outcome, matching
 from shapecheck.report.formats.pages import Page, Rows, counted, first_few
 from shapecheck.report.formats.spelling import Spelling
 from shapecheck.symbolic import Expr, Symbol, to_text
+from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import NOTHING, AnyFact, Fact, describe
 from shapecheck.typed.graphs import TypedGraph
@@ -40,15 +41,16 @@ def render(outcome: Outcome, view: View) -> str:
     if view.several and (outcome.diagnostics or not view.brief):
         page.paragraph(outcome.model, "", "bold")
     spelling = Spelling(typed)
+    letters = Abbreviations([], ())
     if not view.brief:
-        sections = _sections(typed, view, spelling, outcome.commands)
+        sections, letters = _sections(typed, view, spelling, outcome.commands)
         column = page.column_for([name for rows in sections.values() for name, text in rows if text])
         for label, rows in sections.items():
             page.section(label, rows, column)
     for diagnostic in outcome.diagnostics:
         if not (view.brief and diagnostic is outcome.diagnostics[0]):
             page.gap()
-        shown = diagnostic if view.all_tensors else _shortened(diagnostic, typed, spelling)
+        shown = diagnostic if view.all_tensors else _shortened(diagnostic, typed, spelling, letters)
         add_diagnostic(page, shown, outcome.level(diagnostic))
     if outcome.diagnostics and not view.brief:
         page.gap()
@@ -56,8 +58,9 @@ def render(outcome: Outcome, view: View) -> str:
     return str(page)
 
 
-def _shortened(diagnostic: Diagnostic, typed: TypedModel, spelling: Spelling) -> Diagnostic:
-    operands = diagnostic.operands
+def _shortened(diagnostic: Diagnostic, typed: TypedModel, spelling: Spelling, letters: Abbreviations) -> Diagnostic:
+    """The `letters` are defined above it."""
+    operands = tuple([attrs.evolve(o, origin=o.origin.replace(f" of {o.tensor!r}", "")) for o in diagnostic.operands])
     if len(operands) > _OPERANDS_SHOWN:
         operands = tuple([operand for operand in operands if operand.origin]) or operands
     own = f"{diagnostic.place} "
@@ -65,10 +68,14 @@ def _shortened(diagnostic: Diagnostic, typed: TypedModel, spelling: Spelling) ->
     notes = [f"it {note.removeprefix(own)}" if is_long and note.startswith(own) else note for note in diagnostic.notes]
     texts = [diagnostic.message, *notes, *[text for o in operands for text in (o.type, o.origin)]]
     is_wide = len(headline(diagnostic)) > _WIDEST_MESSAGE or max(map(len, texts)) > _WIDEST_MESSAGE
-    shorten = Abbreviations(texts if is_wide else [], typed.symbols.by_name)
-    definitions = [f"{letter} = {formula}" for letter, formula in shorten.definitions.items()]
+    more = Abbreviations(map(letters, texts) if is_wide else [], {*typed.symbols.by_name, *letters.definitions})
+    definitions = [f"{letter} = {formula}" for letter, formula in more.definitions.items()]
+
+    def shorten(text: str) -> str:
+        return more(letters(text)) if is_wide else text
+
     operands = tuple(
-        [attrs.evolve(o, type=shorten(spelling.respelt(o.type)), origin=shorten(o.origin)) for o in operands]
+        [attrs.evolve(o, type=shorten(spelling.in_operand(o).type), origin=shorten(o.origin)) for o in operands]
     )
     return attrs.evolve(
         diagnostic, message=shorten(diagnostic.message), operands=operands, notes=(*map(shorten, notes), *definitions)
@@ -133,10 +140,12 @@ def whole_message(diagnostic: Diagnostic) -> str:
 
 def sections_of(typed: TypedModel, view: View) -> dict[str, Rows]:
     """The interface, the tensors that `view` asks for, and the conditions."""
-    return _sections(typed, view, Spelling(typed), Commands(typed.name))
+    return _sections(typed, view, Spelling(typed), Commands(typed.name))[0]
 
 
-def _sections(typed: TypedModel, view: View, spelling: Spelling, commands: Commands) -> dict[str, Rows]:
+def _sections(
+    typed: TypedModel, view: View, spelling: Spelling, commands: Commands
+) -> tuple[dict[str, Rows], Abbreviations]:
     whole, main = view.all_tensors, typed.graph
     shown = _asked_for(typed, view) if view.all_tensors or view.filters else _unasked(typed)
     interface = dict.fromkeys([*typed.inputs, *typed.outputs])
@@ -148,7 +157,7 @@ def _sections(typed: TypedModel, view: View, spelling: Spelling, commands: Comma
     texts = TypeTexts(typed, spelling)
     inputs, outputs = ([(name, texts.plain(name)) for name in names] for names in (typed.inputs, typed.outputs))
     if not view.all_tensors and not view.filters:
-        inputs, outputs = folded(inputs), folded(outputs)
+        inputs, outputs = folded(inputs), [] if is_refused(typed) else folded(outputs)
     tensors = {
         "inputs": inputs,
         "weights": [(name, texts.with_value(name)) for name in outer if name in main.constants],
@@ -162,12 +171,18 @@ def _sections(typed: TypedModel, view: View, spelling: Spelling, commands: Comma
     # Those in reasons are the engine's own business, unless the reader has met them already.
     meanings = spelling.meanings(symbols_named(typed, " ".join([*types, *listing.formulas])))
     definitions = [(letter, f"= {formula}") for letter, formula in shorten.definitions.items()]
-    return {
+    sections = {
         **{label: [(name, shorten(text)) for name, text in rows] for label, rows in tensors.items()},
         "where": definitions + (meanings if whole else first_few(meanings, _MEANINGS_SHOWN)),
         "unknown": _unresolved(typed, commands),
         **needs,
     }
+    return sections, shorten
+
+
+def is_refused(typed: TypedModel) -> bool:
+    """At the given sizes, so that it has no outputs."""
+    return not typed.runs and any([error.code == codes.UNMET_REQUIREMENT for error in typed.errors])
 
 
 def _asked_for(typed: TypedModel, view: View) -> list[str]:

@@ -76,3 +76,10 @@ def test_the_drawing_of_a_refused_size_shows_the_clash(visit, model, height, nod
     page = visit(model("unet"), "--shape", f"image=1,3,{height},32")
     assert page.inner_text(".drawing .focus") == f"Concat {node}"
     assert sorted(page.locator(".clash .type").all_inner_texts()) == [f"float32[{shape}]" for shape in shapes]
+    page = visit(model("unet"))
+    page.fill("[name=width]", "32")
+    page.fill("[name=height]", str(height))
+    assert page.inner_text(".verdict .focus") == f"Concat {node}"
+    assert sorted(page.locator(".clash .type").all_inner_texts()) == [f"float32[{shape}]" for shape in shapes]
+    page.fill("[name=height]", "32")
+    assert page.locator(".drawing").count() == 0

@@ -10,6 +10,7 @@ import shapecheck
 from shapecheck.analysis.cost import Cost
 from shapecheck.report.formats.amounts import bytes_text, count_text
 from shapecheck.report.formats.html.formulas import Formulas
+from shapecheck.report.formats.spelling import Spelling
 from shapecheck.symbolic import Evaluator, Kind, Symbol, Term, all_of, any_of, eq, floats, maximum, minimum, ne, select
 from shapecheck.typed.facts import describe
 
@@ -62,7 +63,7 @@ def kinds_of_terms(kind=Term):
 
 
 def test_formulas_have_the_values_that_python_gives(visit, model):
-    random, table = Random(0), Formulas()
+    random, table = Random(0), Formulas(Spelling(shapecheck.check(model("good")).typed))
     formulas = [random.choice([integer, integer, condition])(random, random.randint(1, 3)) for _ in range(400)]
     formulas += [floats.floor(floats.real("float32", A * scale)) for scale in (1, 2**64, 2**65, 2**104)]
     indices = list(map(table.add, formulas))

@@ -129,3 +129,28 @@ def test_sizes_that_must_be_equal_follow_the_first(visit, model):
     joins = "ab = Concat<axis = 1>(a, b)  cd = Concat<axis = 1>(c, d)  y = Concat<axis = 1>(ab, cd)"
     page = visit(model(f"g (float[p, 1] a, float[q, 1] b, float[r, 1] c, float[s, 1] d) => (y) {{ {joins} }}"))
     assert verdict(page, p=5).startswith("Accepted") and texts(page, ".inputs .now") == ["float32[5, 1]"] * 4
+
+
+def test_what_the_text_leaves_out_opens_on_demand(visit, model):
+    page = visit(
+        model("""g (float[1, 1, h, w] x, float[1, 1, 9, 9] k) => (y) <float[4] half = {1, 1, 0.5, 0.5}> {
+            small = Resize(x, "", half)  y = Conv(small, k) }""")
+    )
+    assert page.inner_text(".assumes").startswith("no size is over") and "h <= " not in page.inner_text(".assumes")
+    page.click(".assumes summary")
+    assert "h <= " in page.inner_text(".assumes")
+
+
+def test_each_dim_has_one_spelling(visit, model):
+    path = model("""g (float["Dynamic.0"] k, float[seq] x, float[past] c, float["past + seq"] m) => (y, twice) {
+        twice = Concat<axis = 0>(k, k)  all = Concat<axis = 0>(c, x)  y = Add(all, m) }""")
+    shown = visit(path).inner_text("article")
+    assert shown.count("Dynamic.0") == 1 and "Dynamic_0\tis the model's 'Dynamic.0'" in shown
+    assert "past_seq" not in shown and "axis 0 of 'm' is past + seq" in shown
+
+
+def test_the_shapes_that_a_reshape_needs_are_told_in_numbers(visit, model):
+    page = visit(model("g (float[n, m] x) => (y) <int64[1] to = {12}> { [flat] y = Reshape(x, to) }"))
+    page.fill("[name=n]", "5")
+    page.fill("[name=m]", "3")
+    assert "flat needs as many elements in [5, 3] as in its target [12]" in page.inner_text(".verdict")

@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
+import attrs
+
 from shapecheck.analysis.cost import Cost
 from shapecheck.analysis.meanings import meaning
 from shapecheck.errors import LimitExceeded
 from shapecheck.report.formats import View
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.html import cost, interface, tensors
+from shapecheck.report.formats.html.clashes import Clashes
 from shapecheck.report.formats.html.drawing import Drawings
 from shapecheck.report.formats.html.fields import Fields
 from shapecheck.report.formats.html.formulas import Formulas
 from shapecheck.report.formats.html.markup import data_block, prose, tag
 from shapecheck.report.formats.outcome import Outcome
+from shapecheck.report.formats.spelling import Spelling
 from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.model import TypedModel
@@ -25,7 +29,9 @@ _MAX_DRAWINGS = 100
 
 def sections(outcome: Outcome, typed: TypedModel, view: View) -> Iterator[Element]:
     """A model that cannot run has no sizes to try, and no cost."""
-    formulas = Formulas(typed.graph.spell)
+    spelling = Spelling(typed)
+    spelling.in_formulas.update(typed.symbols.origins)  # among all tensors and the cost, nearly every dim is in one
+    formulas = Formulas(spelling)
     catalogue = tensors.Catalogue(typed, formulas)
     data = catalogue.data(view.filters)
     counted, cost_section, form = None, None, []
@@ -35,7 +41,8 @@ def sections(outcome: Outcome, typed: TypedModel, view: View) -> Iterator[Elemen
         except LimitExceeded as error:
             cost_section = tag("section", tag("h2", "Cost and live memory"), tag("p", f"Not counted: {error}"))
         fields = Fields(typed, formulas, counted.example if counted else {})
-        data["sizes"], form = interface.data(catalogue, formulas), _form(fields)
+        clashes = Clashes(catalogue, formulas)
+        data["sizes"], form = interface.data(catalogue, formulas, clashes), _form(fields, clashes)
         if counted:
             data["cost"] = cost.data(counted, fields, formulas)
             cost_section = tag("section.cost", tag("h2", "Cost and live memory"), *cost.contents(counted, fields))
@@ -45,23 +52,24 @@ def sections(outcome: Outcome, typed: TypedModel, view: View) -> Iterator[Elemen
         *form,
         *interface.tables(catalogue, formulas, outcome.commands),
     )
-    diagnostics = _diagnostics(outcome, Drawings(catalogue))
+    diagnostics = _diagnostics(outcome, Drawings(catalogue), spelling)
     yield from [section for section in (diagnostics, sizes, cost_section, tensors.section()) if section is not None]
     described = {x: index for x, index in formulas.symbols.items() if x in typed.symbols.origins}
     meanings = {index: (x.name, printable(meaning(typed, x))) for x, index in described.items()}
     yield data_block({**data, "formulas": formulas.entries, "texts": formulas.texts, "meanings": meanings})
 
 
-def _form(fields: Fields) -> list[Element]:
+def _form(fields: Fields, clashes: Clashes) -> list[Element]:
     if not fields.inputs:
         return []
     lead = tag("p.muted", "Type sizes to see whether the model takes them, and the shapes and memory that they give.")
     verdict = tag("div.verdict", tag("noscript", "The fields need JavaScript."), role="status")
-    return [lead, tag("div.fields", *fields.of_inputs()), verdict]
+    return [lead, tag("div.fields", *fields.of_inputs()), verdict, tag("template", *clashes.figures)]
 
 
-def _diagnostics(outcome: Outcome, drawings: Drawings) -> Element | None:
+def _diagnostics(outcome: Outcome, drawings: Drawings, spelling: Spelling) -> Element | None:
     ordered = sorted(outcome.diagnostics, key=lambda diagnostic: outcome.level(diagnostic) != "error")
+    ordered = [attrs.evolve(d, operands=tuple(map(spelling.in_operand, d.operands))) for d in ordered]
     cards = [
         _card(d, outcome.level(d), drawings.of(d, d.place) if d.place and index < _MAX_DRAWINGS else None)
         for index, d in enumerate(ordered)

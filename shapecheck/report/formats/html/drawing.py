@@ -5,12 +5,13 @@ It is made of boxes of text, which wrap where a picture would have to shrink or 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from xml.etree.ElementTree import Element
 
 import attrs
 
+from shapecheck.graph import Node
 from shapecheck.report.formats.html.markup import link, tag
 from shapecheck.report.formats.html.tensors import Catalogue
 from shapecheck.typed.diagnostics import Diagnostic, Place
@@ -25,7 +26,7 @@ class Edge:
 
     end: tuple[str, str]
     tensor: str = ""
-    types: tuple[str, ...] = ()
+    types: tuple[str | Element, ...] = ()
     clashes: bool = False
 
 
@@ -37,15 +38,17 @@ class Drawings:
         graph = self._catalogue.typed.graph_at(place)
         if graph is None:
             return None
-        node, numbers = graph.nodes[place.node.index], self._catalogue.visible_at(place)
-        edges = _Edges(graph, diagnostic)
+        node, edges = graph.nodes[place.node.index], _Edges(graph, diagnostic)
+        return self.figure(place, _fewer(edges.incoming(node)), _fewer(edges.outgoing(node, self._readers(graph))))
+
+    def figure(self, place: Place, incoming: Sequence[Edge], outgoing: Sequence[Edge] = ()) -> Element:
+        node, numbers = place.node, self._catalogue.visible_at(place)
 
         def drawn(edge: Edge) -> Element:
-            types = [tag("code.type", text) for text in edge.types]
+            types = [tag("code.type", text) if isinstance(text, str) else text for text in edge.types]
             label = tag("div.label", link(edge.tensor, numbers.get(edge.tensor)), *types) if types else None
             return tag("li.edge" + ".clash" * edge.clashes, _box("node", *edge.end), label)
 
-        incoming, outgoing = _fewer(edges.incoming(node)), _fewer(edges.outgoing(node, self._readers(graph)))
         return tag(
             "figure.drawing",
             tag("ul.incoming", *map(drawn, incoming), aria_label="What it reads") if incoming else None,
@@ -63,8 +66,15 @@ def _readers(graph: TypedGraph) -> dict[str, list[TypedNode]]:
     return found
 
 
-def _title(node: TypedNode) -> tuple[str, str]:
+def _title(node: TypedNode | Node) -> tuple[str, str]:
     return node.operation.op_type, node.name
+
+
+def source_of(graph: TypedGraph, tensor: str) -> tuple[str, str]:
+    if tensor in graph.producers:
+        return _title(graph.nodes[graph.producers[tensor]])
+    kinds = ("weight", graph.constants), ("input", graph.inputs), ("from outside", graph.captures)
+    return next((kind for kind, names in kinds if tensor in names), "undefined"), ""
 
 
 def _box(style: str, kind: str, name: str) -> Element:
@@ -87,15 +97,8 @@ class _Edges:
             types = [str(self._graph.type_of(tensor)) if tensor in self._graph.facts else "?"]
         return Edge(end, tensor, tuple(types), tensor in self._clashing)
 
-    def _source(self, tensor: str) -> tuple[str, str]:
-        graph = self._graph
-        if tensor in graph.producers:
-            return _title(graph.nodes[graph.producers[tensor]])
-        kinds = ("weight", graph.constants), ("input", graph.inputs), ("from outside", graph.captures)
-        return next((kind for kind, names in kinds if tensor in names), "undefined"), ""
-
     def incoming(self, node: TypedNode) -> Iterator[Edge]:
-        return (self._edge(tensor, self._source(tensor)) for tensor in node.inputs if tensor)
+        return (self._edge(tensor, source_of(self._graph, tensor)) for tensor in node.inputs if tensor)
 
     def outgoing(self, node: TypedNode, readers: dict[str, list[TypedNode]]) -> Iterator[Edge]:
         for tensor in filter(None, node.outputs):

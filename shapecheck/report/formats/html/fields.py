@@ -95,7 +95,7 @@ class Fields:
     def _field(self, symbol: Symbol, control: Element, hint: str) -> Element:
         # The address holds the sizes, so the browser is not to bring back others.
         control.attrib |= {"name": symbol.name, "data-symbol": str(self._formulas.add(symbol)), "autocomplete": "off"}
-        name = tag("code", self._typed.graph.spell(symbol))
+        name = tag("code", self._formulas.spell(symbol))
         return tag("label.field", name, control, tag("span.muted", hint.removeprefix("is ")))
 
 

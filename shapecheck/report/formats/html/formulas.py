@@ -7,11 +7,11 @@ from string import Formatter
 from typing import TypeAlias
 
 from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats.spelling import Spelling
 from shapecheck.symbolic import Dim, Expr, Symbol, Term, Truth
 from shapecheck.symbolic.expr import Monomial
 from shapecheck.symbolic.floats import Real
 from shapecheck.typed.diagnostics import Phrase
-from shapecheck.typed.facts import Spelling, dim_text
 
 Formula: TypeAlias = "Term | Dim | Truth | Fraction"
 Template: TypeAlias = list[str | int]  # text, and the entries whose values stand in it
@@ -23,11 +23,11 @@ class Formulas:
     Numbers are text, since JavaScript reads those of JSON as floats. `texts` spell the entries that templates use.
     """
 
-    def __init__(self, spell: Spelling = dim_text) -> None:
+    def __init__(self, spell: Spelling) -> None:
         self.entries: list[Template] = [["false"], ["true"]]
         self.texts: dict[int, str] = {}
         self.symbols: dict[Symbol, int] = {}
-        self._spell = spell
+        self.spell = spell
         self._indices: dict[Formula | tuple[Monomial, int], int] = {}
 
     def add(self, formula: Formula) -> int:
@@ -64,10 +64,10 @@ class Formulas:
     def size(self, size: Dim | None) -> str | int:
         """As a part of a template."""
         if not isinstance(size, Expr):
-            return self._spell(size)
+            return self.spell(size)
         index = self.add(size)
         if index not in self.texts:
-            self.texts[index] = printable(self._spell(size))
+            self.texts[index] = printable(self.spell(size))
         return index
 
     def template(self, words: object) -> Template:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 from xml.etree.ElementTree import Element
 
-from shapecheck.analysis.meanings import meaning
 from shapecheck.contract.binding import Bindings
 from shapecheck.report.formats import conditions
 from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.hints import Commands
+from shapecheck.report.formats.html.clashes import Clashes
 from shapecheck.report.formats.html.formulas import Formulas
 from shapecheck.report.formats.html.markup import Child, foldable, link, prose, tag
 from shapecheck.report.formats.html.tensors import Catalogue
+from shapecheck.report.formats.implied import huge_bounds_text
+from shapecheck.report.formats.spelling import Spelling
+from shapecheck.report.formats.text import is_refused
 from shapecheck.symbolic import Condition, Truth, to_text
-from shapecheck.typed.conditions import Demand, Proviso
+from shapecheck.symbolic.boxes import at
+from shapecheck.typed.conditions import Assumption, Demand, Proviso, Requirement
 from shapecheck.typed.facts import NOTHING, Fact, describe, symbols_in, type_only
 from shapecheck.typed.model import TypedModel
 
@@ -22,24 +27,32 @@ _ROWS_UNGROUPED = 4
 _NAMES_UNFOLDED = 8
 _UNRESOLVED_SHOWN = 5
 
+Listed = TypeVar("Listed", Requirement, Proviso, Assumption)
+
 
 def tables(catalogue: Catalogue, formulas: Formulas, commands: Commands) -> Iterator[Element]:
     typed, rows = catalogue.typed, _Rows(catalogue, formulas)
-    listed = typed.conditions
+    listed, listing = typed.conditions, conditions.Listing(typed, formulas.spell, whole=False)
     required = {requirement.condition for requirement in listed.requirements}
     provisos = [proviso for proviso in listed.provisos if proviso.safe or proviso.condition not in required]
     provisos.sort(key=lambda proviso: proviso.safe is None)
+    huge = [tag("code", huge_bounds_text(listing.huge))] if listing.huge else []
+
+    def folded(items: Sequence[Listed], row: Callable[[Listed], Element], *lead: Element) -> list[Element]:
+        """What the text leaves out opens on demand."""
+        shown, rest = list[Element](), list[Element]()
+        for item in items:
+            (shown if listing.lists(item) else rest).append(row(item))
+        summary = lead or [f"{len(rest):,}{' more' * bool(shown)} that the others imply or repeat"]
+        return shown + [tag("li.more", tag("details", tag("summary", *summary), tag("ul", *rest)))] * bool(rest)
+
     groups = [
         ("Inputs", "", rows.tensors(typed.inputs)),
-        ("Outputs", "", rows.tensors(typed.outputs)),
-        ("Where", "", _meanings(typed)),
+        ("Outputs", "", [] if is_refused(typed) else rows.tensors(typed.outputs)),
+        ("Where", "", _meanings(typed, formulas.spell)),
         ("Unknown", "tensors whose type is not fully known", rows.unresolved(commands)),
-        (
-            "Requires",
-            "the model fails without these",
-            [rows.condition("required", r.formula, r.condition, *rows.reason(r.demand)) for r in listed.requirements],
-        ),
-        ("Provided", "the data has to meet these", list(map(rows.proviso, provisos))),
+        ("Requires", "the model fails without these", folded(listed.requirements, rows.requirement)),
+        ("Provided", "the data has to meet these", folded(provisos, rows.proviso) if typed.runs else []),
         (
             "Unchecked",
             "the model may need more than the formulas say",
@@ -47,20 +60,15 @@ def tables(catalogue: Catalogue, formulas: Formulas, commands: Commands) -> Iter
         ),
         ("Supports", "", [tag("tr", tag("td", tag("code", a)), tag("td", b)) for a, b in conditions.supports(typed)]),
         ("Given", "stated with the check", [rows.condition("assumed", c, to_text(c)) for c in _stated(typed)]),
-        (
-            "Assumes",
-            "the formulas on this page rest on these",
-            [rows.condition("assumed", a.formula, a.condition) for a in listed.assumptions],
-        ),
+        ("Assumes", "the formulas on this page rest on these", folded(listed.assumptions, rows.assumption, *huge)),
     ]
     for title, gloss, group in groups:
         if group:
             yield tag("h3", title, tag("span.muted", gloss) if gloss else None)
-            is_conditions = group[0].get("data-kind") is not None
-            yield tag(f"{'ul' if is_conditions else 'table.list'}.{title.lower()}", *group)
+            yield tag(f"{'ul' if group[0].tag == 'li' else 'table.list'}.{title.lower()}", *group)
 
 
-def data(catalogue: Catalogue, formulas: Formulas) -> dict[str, object]:
+def data(catalogue: Catalogue, formulas: Formulas, clashes: Clashes) -> dict[str, object]:
     """The conditions as they arose. The first that is broken has the true sizes of the clash; later ones may not."""
     typed = catalogue.typed
     listed, origins = typed.conditions, typed.symbols.origins
@@ -69,7 +77,8 @@ def data(catalogue: Catalogue, formulas: Formulas) -> dict[str, object]:
             "formula": formulas.add(r.formula),
             "node": printable(str(r.place or "the model")),
             "output": catalogue.output_of(r.place),
-            "needs": formulas.template(r.demand.phrase),
+            "needs": formulas.template(formulas.spell.in_phrase(r.demand.phrase)),
+            "figure": clashes.numbers.get(r.place),
         }
         for r in listed.required
     ]
@@ -78,6 +87,7 @@ def data(catalogue: Catalogue, formulas: Formulas) -> dict[str, object]:
     return {
         "required": required,
         "premises": [formulas.add(condition) for condition in (*listed.assumed, *_stated(typed))],
+        "figurePremise": clashes.premise,
         "isComplete": has_ranks and not has_lost,
     }
 
@@ -89,12 +99,15 @@ def _stated(typed: TypedModel) -> list[Condition]:
     return [c for c in dict.fromkeys([*typed.conditions.stated, *signs]) if isinstance(c, Condition)]
 
 
-def _meanings(typed: TypedModel) -> list[Element]:
-    origins = typed.symbols.origins
-    facts = [type_only(typed.graph.facts.get(name, NOTHING)) for name in typed.outputs]
-    symbols = symbols_in((*facts, *[requirement.formula for requirement in typed.conditions.requirements]))
-    computed = sorted([x for x in symbols if not x.is_input and origins[x].place], key=lambda symbol: symbol.serial)
-    return [tag("tr", tag("td", tag("code", x.name)), tag("td", meaning(typed, x))) for x in computed]
+def _meanings(typed: TypedModel, spelling: Spelling) -> list[Element]:
+    """An input's size has its axis under its field, so here it is told only if the model spells it another way."""
+    names = typed.inputs if is_refused(typed) else (*typed.inputs, *typed.outputs)
+    facts = [type_only(typed.graph.facts.get(name, NOTHING)) for name in names]
+    listed, origins = typed.conditions, typed.symbols.origins
+    symbols = symbols_in((*facts, *[r.formula for r in listed.requirements]))
+    told = [x for x in symbols if origins[x].place or x.label != x.name or not typed.runs]
+    told = [x for x in told if typed.runs or not origins[x].is_lost]
+    return [tag("tr", tag("td", tag("code", name)), tag("td", words)) for name, words in spelling.meanings(told)]
 
 
 def _condition(text: str) -> Element:
@@ -116,7 +129,9 @@ class _Rows:
 
     def _tensors(self, names: list[str]) -> Element:
         graph, numbers = self._typed.graph, self._catalogue.visible(())
-        text = describe(graph.facts.get(names[0], NOTHING), graph.spell) + " (declared)" * (names[0] in graph.declared)
+        text = describe(graph.facts.get(names[0], NOTHING), self._formulas.spell) + " (declared)" * (
+            names[0] in graph.declared
+        )
         now = tag("code.now", data_type_of=numbers[names[0]]) if names[0] in numbers else None
         links = [link(name, numbers.get(name)) for name in names]
         if len(links) > _NAMES_UNFOLDED:
@@ -136,11 +151,25 @@ class _Rows:
 
     def reason(self, demand: Demand) -> Iterable[Child]:
         node = link(str(demand.place or "the model"), self._catalogue.output_of(demand.place))
-        return node, " ", foldable("span", str(demand.phrase), "What it needs")
+        return node, " ", foldable("span", str(self._formulas.spell.in_phrase(demand.phrase)), "What it needs")
+
+    def requirement(self, requirement: Requirement) -> Element:
+        formula = requirement.formula
+        return self.condition("required", formula, self._text(formula), *self.reason(requirement.demand))
+
+    def assumption(self, assumption: Assumption) -> Element:
+        formula = assumption.formula
+        if formula is None:
+            return self.condition("assumed", None, assumption.text)
+        return self.condition("assumed", formula, self._formulas.spell.naming(formula) or self._text(formula))
+
+    def _text(self, condition: Condition) -> str:
+        respelt = at(condition, self._formulas.spell.replacements)
+        return to_text(respelt if isinstance(respelt, Condition) else condition)
 
     def proviso(self, proviso: Proviso) -> Element:
         safe: list[Child] = [tag("div", "For all data where ", _condition(proviso.safe))] if proviso.safe else []
-        row = self.condition("provided", proviso.enough, proviso.condition, *safe, *self.reason(proviso.demand))
+        row = self.condition("provided", proviso.enough, str(proviso), *safe, *self.reason(proviso.demand))
         if proviso.safe and proviso.safe_formula is not None:
             row.set("data-safe", str(self._formulas.add(proviso.safe_formula)))
         return row

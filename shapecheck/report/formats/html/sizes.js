@@ -2,6 +2,7 @@
 // Where that would solve the model again, the page says that it cannot tell.
 
 const NEIGHBOURS = 256n; // how far each way sizes that work are looked for one by one
+const MAX_EDGES = 4; // of a drawing
 
 // The tone and the word for a condition that is true, false and open at the sizes.
 const STATES = {
@@ -12,6 +13,7 @@ const STATES = {
 };
 
 const symbolOf = (field) => Number(field.dataset.symbol);
+const numbersIn = (text) => text.match(/\b\d+\b/g) ?? [];
 const nameOf = (field) => field.previousSibling.textContent;
 const sizeText = (field, size) => `${nameOf(field)} = ${field.options ? size !== 0n : size}`;
 
@@ -57,6 +59,7 @@ class Sizes {
     this.fields = [...model.querySelectorAll(".sizes [data-symbol]")];
     this.rows = [...model.querySelectorAll("[data-kind]")];
     this.verdict = model.querySelector(".verdict");
+    this.figures = model.querySelector(".sizes template")?.content.children;
     this.start = new Map(this.fields.map((field) => [symbolOf(field), readField(field)]));
     this.decided = new Map();
   }
@@ -123,9 +126,12 @@ class Sizes {
 
   outside(trial, failing) {
     const faulty = this.fieldsIn(this.data.sizes.premises.filter((formula) => trial.holds(formula) === false));
-    const which = failing.length ? [": ", conditionsOf(failing)] : [];
+    const which = failing.length ? [": ", conditionsOf(plainest(failing))] : [];
     const lead = [tag("b", "Cannot tell. "), "These sizes are outside what the formulas assume", which, "."];
-    return { tone: "warning", faulty, words: [tag("p", lead), this.howToSettle(trial)] };
+    const isBroken = ({ dataset }) => dataset.kind === "required" && trial.valueOf(Number(dataset.formula)) === false;
+    const broken = plainest(this.rows.filter(isBroken));
+    const likely = broken.length > 0 && tag("p", "It most likely fails, since it requires ", conditionsOf(broken), ".");
+    return { tone: "warning", faulty, words: [tag("p", lead), likely, this.howToSettle(trial)] };
   }
 
   unchecked(trial) {
@@ -135,16 +141,37 @@ class Sizes {
 
   refused(trial, failing) {
     const { formula, node, output, needs } = trial.clash;
-    const broken = failing.filter((row) => row.dataset.kind === "required");
+    const broken = plainest(failing.filter((row) => row.dataset.kind === "required"));
     const faulty = this.fieldsIn([formula, ...broken.map((row) => Number(row.dataset.formula))]);
-    const clash = [link(node, output), " ", spell(needs, this.data.texts, trial.valueOf), "."];
+    const needed = spell(needs, this.data.texts, trial.valueOf);
+    const clash = [link(node, output), " ", needed, "."];
     const others = faulty.flatMap((field) => this.sizesThatWork(trial, field).map((size) => offer(field, size)));
     const words = [
       tag("p", tag("b", "Refused. "), `At ${this.text(trial, faulty)}, `, clash),
       broken.length > 0 && tag("p", "The model requires ", conditionsOf(broken), "."),
       others.length > 0 && tag("p.offers", "Try ", others),
+      this.drawing(trial, needed),
     ];
     return { tone: "error", faulty, words };
+  }
+
+  // Of the node that fails first, with the types that reach it. Those that have a number that it `needs` are marked.
+  drawing({ clash, holds, valueOf }, needs) {
+    if (clash.figure === null || !holds(this.data.sizes.figurePremise)) return null;
+    const figure = this.figures[clash.figure].cloneNode(true);
+    const edges = [...figure.querySelectorAll(".edge")];
+    for (const edge of edges) {
+      const type = edge.querySelector(".type");
+      const parts = JSON.parse(type.dataset.template);
+      type.textContent = parts.map((part) => (typeof part === "string" ? part : (valueOf(part) ?? "?"))).join("");
+      const clashes = numbersIn(type.textContent).some((number) => numbersIn(needs).includes(number));
+      edge.classList.toggle("clash", clashes);
+    }
+    if (edges.length > MAX_EDGES) {
+      const [clashing, others] = [".clash", ":not(.clash)"].map((kind) => edges.filter((edge) => edge.matches(kind)));
+      for (const edge of [...clashing, ...others].slice(MAX_EDGES)) edge.remove();
+    }
+    return figure;
   }
 
   accepted(trial, failing) {
@@ -161,7 +188,8 @@ class Sizes {
     const options = new Map(this.fields.map((field) => [field.dataset.option, []]));
     for (const field of this.fields) options.get(field.dataset.option).push(trial.valueOf(symbolOf(field)));
     const words = [...options].map(([option, values]) => `${option}=${values.join(",")}`);
-    return tag("p", "To check just these sizes, add to the command ", tag("code.options", words.join(" ")));
+    const flags = words.flatMap((word) => [" ", tag("span", word)]).slice(1);
+    return tag("p", "To check just these sizes, add to the command ", tag("code.options", flags));
   }
 
   // Close ones below and above; failing that, the limit on the way back to the size that the field began with.
@@ -190,6 +218,13 @@ class Sizes {
     }
     return [good];
   }
+}
+
+// Those that are folded away say nothing new. If they are all there is, the shortest will do.
+function plainest(rows) {
+  const shown = rows.filter((row) => !row.closest(".more"));
+  const length = (row) => row.querySelector(".condition").textContent.length;
+  return shown.length ? shown : [...rows].sort((a, b) => length(a) - length(b)).slice(0, 1);
 }
 
 function conditionsOf(rows) {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from xml.etree.ElementTree import Element
 
 from shapecheck.graph import Node
@@ -90,19 +90,23 @@ class Catalogue:
         return {"tensors": tensors, "types": self._types, "nodes": nodes, "graphs": graphs, "listed": listed}
 
     def _add_type(self, graph: TypedGraph, name: str) -> int:
+        self._types.append(self.template(graph, name, self._formulas.size))
+        number = self._type_numbers[graph.facts[name]] = len(self._types) - 1
+        return number
+
+    def template(self, graph: TypedGraph, name: str, part_for: Callable[[Dim | None], str | int]) -> Template:
+        """Of a tensor's type, and of its value if that is short."""
         fact, sizes = graph.facts[name], list[str | int]()
 
         def gap(size: Dim | None) -> str:
-            sizes.append(self._formulas.size(size))
+            sizes.append(part_for(size))
             return "{}"
 
         text = describe(fact, gap)
         if isinstance(fact, Fact) and fact.value and self._texts.parts(graph, name)[1]:
             values = ", ".join(map(gap, fact.value))
             text += f" = [{values}]" if fact.shape else f" = {values}"
-        self._types.append([part for pair in zip(text.split("{}"), [*sizes, ""]) for part in pair])
-        number = self._type_numbers[fact] = len(self._types) - 1
-        return number
+        return [part for pair in zip(text.split("{}"), [*sizes, ""]) for part in pair]
 
 
 def section() -> Element:
