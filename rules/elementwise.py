@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -18,23 +19,27 @@ SAME_SHAPE = """
     Tan Tanh ThresholdedRelu
 """
 
+_has_value = attrgetter("has_value")
+
 
 def carry(s: Solver, function: Callable[..., Element], *tensors: Tensor) -> None:
     """Give the output `function` of the inputs' elements, where those are known."""
-    if all([x.has_value for x in tensors]) and s.output.is_small and all([x.value is not None for x in tensors]):
-        count = s.output.concrete_size
-        columns = [
-            x.value * (count // len(x.value))
-            if x.value and len(x.value) in (1, count)
-            else np.broadcast_to(x.array, s.output.concrete_shape).ravel().tolist()
-            for x in tensors
-        ]
-        s.output.value = [None if None in row else function(*row) for row in zip(*columns)]
+    if not all(map(_has_value, tensors)) or not s.output.is_small:
+        return
+    count, columns = s.output.concrete_size, []
+    for x in tensors:
+        if (value := x.value) is None:  # a weight whose file is missing
+            return
+        if value and len(value) in (1, count):
+            columns.append(value * (count // len(value)))
+        else:
+            columns.append(np.broadcast_to(x.array, s.output.concrete_shape).ravel().tolist())
+    s.output.value = [None if None in row else function(*row) for row in zip(*columns)]
 
 
 def compute(s: Solver, *tensors: Tensor) -> None:
     """Carry values through a node whose output shape is known."""
-    if all([x.has_value for x in tensors]):
+    if all(map(_has_value, tensors)):
         carry(s, partial(element, s, s.op_type, tensors[0].dtype), *tensors)
         if s.output.value and None in s.output.value:
             s.fold()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TypeVar
 
 import onnx
@@ -29,13 +29,19 @@ _TYPES_ADDED_IN_IR = {
 _FIRST_IR = {name: version for version, names in _TYPES_ADDED_IN_IR.items() for name in names.split()}
 _SINGULAR_FIELDS = {"f": "float", "i": "int", "s": "string", "t": "tensor", "g": "graph", "tp": "type_proto"}
 _SINGULAR_FIELDS |= {"sparse_tensor": "sparse_tensor"}
-_KIND_BY_FIELD = _SINGULAR_FIELDS | {f"{kind}s": f"{kind}s" for kind in _SINGULAR_FIELDS.values()}
 _KIND_NAMES = {number: name.lower() for name, number in AttributeProto.AttributeType.items()}
+_FIELDS = dict(AttributeProto.DESCRIPTOR.fields_by_name)  # held, or protobuf would make each again at every use
+_KIND_BY_FIELD = {_FIELDS[name]: kind for name, kind in _SINGULAR_FIELDS.items()}
+_KIND_BY_FIELD |= {_FIELDS[f"{kind}s"]: f"{kind}s" for kind in _SINGULAR_FIELDS.values()}
+
+_TENSOR = AttributeProto.TENSOR
 
 T = TypeVar("T")
 
 
-def repeated(items: Iterable[T]) -> list[T]:
+def repeated(items: list[T]) -> list[T]:
+    if len(set(items)) == len(items):
+        return []
     return [item for item, count in Counter(items).items() if count > 1]
 
 
@@ -109,7 +115,7 @@ def attribute_fault(node: NodeProto, ir_version: int) -> str | None:
 
 def value_kinds(attribute: AttributeProto) -> list[str]:
     """The kinds of value that an attribute holds, which should be one at most."""
-    return [_KIND_BY_FIELD[field.name] for field, _ in attribute.ListFields() if field.name in _KIND_BY_FIELD]
+    return [_KIND_BY_FIELD[field] for field, _ in attribute.ListFields() if field in _KIND_BY_FIELD]
 
 
 def _value_fault(attribute: AttributeProto, ir_version: int) -> str | None:
@@ -123,8 +129,9 @@ def _value_fault(attribute: AttributeProto, ir_version: int) -> str | None:
     if reference := attribute.ref_attr_name:
         why = "and a value too" if kinds else "which no enclosing function declares"
         return f"with a reference to {text(reference)!r}, {why}{RUNS_ANYWAY * (not kinds)}"
-    dtype = attribute.t.data_type if declared == AttributeProto.TENSOR else 0
-    fault = element_type_fault(dtype, ir_version) if dtype in dtypes.NAMES else None  # an unknown one is a bad tensor
+    if declared != _TENSOR or (dtype := attribute.t.data_type) not in dtypes.NAMES:  # an unknown one is a bad tensor
+        return None
+    fault = element_type_fault(dtype, ir_version)
     return fault and f"with {fault}"
 
 
@@ -132,7 +139,7 @@ def function_faults(function: FunctionProto) -> Iterator[str]:
     called = f"the function {text(function.name)!r}"
     if not function.name:
         yield "a function has no name"
-    for name in repeated(function.output):
+    for name in repeated(function.output[:]):
         yield f"{called} returns {text(name)!r} twice"
     for name in repeated([*function.attribute, *[default.name for default in function.attribute_proto]]):
         yield f"{called} declares the attribute {text(name)!r} twice{RUNS_ANYWAY}"

@@ -48,6 +48,7 @@ class Model:
     def __init__(self, source: ModelSource | ModelFile) -> None:
         self.file = read_model(source)
         proto = self.file.proto
+        self.ir_version: int = proto.ir_version
         self.opsets = _opsets(proto.opset_import) or {"": 1}
         self.functions: dict[FunctionKey, FunctionProto] = {function_key(f): f for f in proto.functions}
         self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions))
@@ -62,7 +63,7 @@ class Model:
     def _format_faults(self) -> Iterator[str]:
         proto, graph = self.file.proto, self.graph
         yield from format_rules.model_faults(proto)
-        for _, name, _ in format_rules.repeated(map(function_key, proto.functions)):
+        for _, name, _ in format_rules.repeated([*map(function_key, proto.functions)]):
             yield f"the function {name!r} is defined twice"
         if 0 < proto.ir_version < format_rules.FIRST_IR_WITH_DEFAULTS and (
             unlisted := {tensor.name for tensor in proto.graph.initializer} - {*graph.inputs}

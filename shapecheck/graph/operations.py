@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from onnx import AttributeProto, GraphProto, NodeProto
@@ -16,6 +17,10 @@ def text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode(errors="replace")
 
 
+def _texts(values: list[bytes]) -> tuple[str, ...]:
+    return tuple([value.decode("utf-8", "replace") for value in values])
+
+
 def canonical_domain(domain: str | bytes) -> str:
     return "" if domain == "ai.onnx" else text(domain)
 
@@ -23,18 +28,20 @@ def canonical_domain(domain: str | bytes) -> str:
 # An attribute's value: a number, string, tensor, graph or type, or a list of them, as the operator's schema says.
 Attribute: TypeAlias = Any
 
+# protobuf copies a slice of a repeated field several times as fast as it iterates over one.
 _READERS: dict[int, Callable[[AttributeProto], Attribute]] = {
-    AttributeProto.INT: lambda a: a.i,
-    AttributeProto.INTS: lambda a: tuple(a.ints),
-    AttributeProto.FLOAT: lambda a: a.f,
-    AttributeProto.FLOATS: lambda a: tuple(a.floats),
+    AttributeProto.INT: attrgetter("i"),
+    AttributeProto.INTS: lambda a: tuple(a.ints[:]),
+    AttributeProto.FLOAT: attrgetter("f"),
+    AttributeProto.FLOATS: lambda a: tuple(a.floats[:]),
     AttributeProto.STRING: lambda a: text(a.s),
-    AttributeProto.STRINGS: lambda a: tuple(map(text, a.strings)),
-    AttributeProto.TENSOR: lambda a: a.t,
+    AttributeProto.STRINGS: lambda a: _texts(a.strings[:]),
+    AttributeProto.TENSOR: attrgetter("t"),
     AttributeProto.TENSORS: lambda a: tuple(a.tensors),
-    AttributeProto.SPARSE_TENSOR: lambda a: a.sparse_tensor,
-    AttributeProto.TYPE_PROTO: lambda a: a.tp,
+    AttributeProto.SPARSE_TENSOR: attrgetter("sparse_tensor"),
+    AttributeProto.TYPE_PROTO: attrgetter("tp"),
 }
+_GRAPH = AttributeProto.GRAPH
 _TYPE_BY_FIELD = {"i": "INT", "ints": "INTS", "f": "FLOAT", "floats": "FLOATS", "s": "STRING", "strings": "STRINGS"}
 _TYPE_BY_FIELD |= {"t": "TENSOR", "g": "GRAPH"}
 
@@ -55,7 +62,7 @@ class Operation:
 
     def __init__(self, proto: NodeProto, opsets: dict[str, int], subgraph: Callable[[GraphProto], Graph]) -> None:
         self.proto = proto
-        self.op_type, self.domain = text(proto.op_type), canonical_domain(proto.domain)
+        self.op_type, self.domain = text(proto.op_type), (domain := proto.domain) and canonical_domain(domain)
         self.version = opsets.get(self.domain)
         self.attributes: dict[str, Attribute] = {}
         self.attribute_types: dict[str, int] = {}
@@ -64,7 +71,7 @@ class Operation:
         for attribute in proto.attribute[:]:
             name = text(attribute.name)
             kind = self.attribute_types[name] = attribute.type or _implied_type(attribute)
-            if kind == AttributeProto.GRAPH:
+            if kind == _GRAPH:
                 graph = self.attributes[name] = subgraph(attribute.g)
                 self.graphs.append(graph)
                 self.captures = tuple(dict.fromkeys([*self.captures, *graph.captures]))

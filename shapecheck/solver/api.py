@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, NoReturn, overload
 
 import numpy as np
@@ -26,7 +27,7 @@ from shapecheck.solver.mode import Assuming
 from shapecheck.solver.model_solver import ABSENT
 from shapecheck.solver.provenance import Link
 from shapecheck.solver.signals import Mismatch, Pending, Undecided
-from shapecheck.solver.tensors import Shape, Size, Sizes, SizeTruth, Tensor, Unknown, resolve
+from shapecheck.solver.tensors import OpenShape, Shape, Size, Sizes, SizeTruth, Tensor, Unknown, resolve, view_of
 from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, as_term, eq, to_text
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck.symbolic.expr import Operand
@@ -34,7 +35,18 @@ from shapecheck.symbolic.floats import FLOAT32_EXACT
 from shapecheck.typed import codes, type_protos
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic, Phrase, Place
-from shapecheck.typed.facts import MAX_RANK, NOTHING, AnyFact, Element, Fact, describe, fill, is_plain, schema_type
+from shapecheck.typed.facts import (
+    MAX_RANK,
+    NOTHING,
+    AnyFact,
+    Element,
+    Fact,
+    describe,
+    fill,
+    is_concrete,
+    is_plain,
+    schema_type,
+)
 from shapecheck.typed.symbols import Cause
 
 if TYPE_CHECKING:
@@ -43,7 +55,7 @@ if TYPE_CHECKING:
     from shapecheck.graph.weights import Array, Weight
     from shapecheck.solver.graph_solver import GraphSolver
 
-_SHAPES = (Shape, list, tuple)
+_SHAPES = (OpenShape, list, tuple)
 _OWN = frozenset(
     {int, bool, float, type(None), Unknown}
 )  # with terms, all that a size or condition is unless it comes from sympy
@@ -68,25 +80,32 @@ class Solver:
         operation, input_names, output_names = host.graph.steps[index]
         self.operation: Operation = operation
         self.op_type, self.attributes = operation.op_type, operation.attributes
-        shared, ids = host.shared, host.ids
         self.undecided: list[Condition] = []
         self.open_inputs: list[Tensor] = []  # those whose type is incomplete
-        inputs: list[Tensor | None] = []
+        self.inputs: list[Tensor | None] = []
+        self.captures: list[Tensor | None] = []
+        ids, views = host.ids, host.scope.views
         for name in input_names:
-            number = ids[name]
-            if number == ABSENT:
-                inputs.append(None)
-                continue
-            fact = shared.facts[number]
-            inputs.append(
-                tensor := Tensor(name, self.scope.simplify_fact(fact) if shared.symbolic[number] else fact, host)
-            )
-            if not shared.resolved[number]:
-                self.open_inputs.append(tensor)
-        explicit = len(inputs) - len(operation.captures)
-        self.inputs, self.captures = inputs[:explicit], inputs[explicit:]
-        self.outputs = [Tensor(name, NOTHING) for name in output_names]
-        self.output = self.outputs[0] if output_names else Tensor("", NOTHING)
+            view = views.get(ids[name])
+            self.inputs.append(Tensor(name, view[0], host, view[1]) if view else self._first_view(name))
+        if count := len(operation.captures):
+            self.inputs, self.captures = self.inputs[:-count], self.inputs[-count:]
+        self.output = Tensor(output_names[0] if output_names else "", NOTHING)
+        self.outputs = [self.output] if output_names else []
+        for name in output_names[1:]:
+            self.outputs.append(Tensor(name, NOTHING))
+
+    def _first_view(self, name: str) -> Tensor | None:
+        host = self.host
+        if (number := host.ids[name]) == ABSENT:
+            return None
+        if not is_concrete(fact := host.shared.facts[number]):
+            fact = self.scope.simplify_fact(fact)
+        if host.shared.resolved[number]:
+            _, shape = self.scope.views[number] = view_of(fact)
+            return Tensor(name, fact, host, shape)
+        self.open_inputs.append(tensor := Tensor(name, fact, host))
+        return tensor
 
     def start_from(self, facts: Sequence[AnyFact]) -> None:
         """Let the rule see what is known of the outputs already."""
@@ -190,16 +209,20 @@ class Solver:
     def equal(self, a: Sizes, b: Sizes, what: str = ..., code: str = ...) -> None: ...
     def equal(self, a: Operand, b: Operand, what: str = "sizes", code: str = codes.SHAPE_MISMATCH) -> None:
         """Two sizes or two shapes are equal; what is known of either flows to the other. `what` names them."""
+        if a is b or (type(a) is int and type(b) is int and a == b):
+            return
         if isinstance(a, _SHAPES):
             equating.shapes(self, a, b, what, code)
-        elif a is not b:
-            if type(a) is Unknown and a.is_blank and a.target is None and (type(b) is int or isinstance(b, Expr)):
-                a.target = b
-            else:
-                equating.sizes(self, self.as_term(resolve(a)), self.as_term(resolve(b)), what, code)
+        elif type(a) is Unknown and a.is_blank and a.target is None and (type(b) is int or isinstance(b, Expr)):
+            a.target = b
+        else:
+            equating.sizes(self, self.as_term(resolve(a)), self.as_term(resolve(b)), what, code)
 
     def equal_except(self, axis: int, a: Shape, b: Shape, what: str = "sizes") -> None:
-        self.equal([*a[:axis], *a[axis + 1 :]], [*b[:axis], *b[axis + 1 :]], what)
+        ours, theirs = [*a], [*b]
+        del ours[axis : axis + 1], theirs[axis : axis + 1]
+        if ours != theirs:
+            self.equal(ours, theirs, what)
 
     def assign(self, tensor: Tensor, fact: AnyFact) -> None:
         """The tensor, sequence, optional or map is as `fact` describes it."""
@@ -232,7 +255,7 @@ class Solver:
 
     def broadcast(self, *shapes: Iterable[Size]) -> list[Size]:
         """The shape that these broadcast to."""
-        return broadcasting.multidirectional(self, [list(shape) for shape in shapes])
+        return broadcasting.multidirectional(self, [*map(list, shapes)])
 
     def broadcast_to(self, shape: Iterable[Size], target: Iterable[Size]) -> None:
         """`shape` broadcasts to `target`, which stays as it is."""
@@ -242,11 +265,13 @@ class Solver:
 
     def rank(self, tensor: Tensor, rank: int) -> list[Size]:
         """The dims of a tensor that has exactly this rank."""
-        if tensor.shape.dims is None:
-            tensor.shape.dims = self.unknown_dims(rank)
-        elif len(tensor.shape.dims) != rank:
+        shape = tensor.shape
+        if shape.dims is None:
+            shape.dims = self.unknown_dims(rank)
+            return shape.dims[:]
+        if len(shape.dims) != rank:
             self.fail("{} to have rank {}, not {}", repr(tensor.name), rank, tensor.rank, code=codes.RANK_MISMATCH)
-        return tensor.shape[:]
+        return shape[:]
 
     def min_rank(self, tensor: Tensor, least: int) -> int:
         if tensor.rank < least:
@@ -280,7 +305,8 @@ class Solver:
     def axes(self, axes: Iterable[int], rank: int) -> list[int]:
         """Distinct axes counted from 0."""
         found = [self.axis(axis, rank) for axis in axes]
-        self.require(len(set(found)) == len(found), "distinct axes, not {}", found, code=codes.BAD_ARGUMENT)
+        if len(set(found)) < len(found):
+            self.fail("distinct axes, not {}", found, code=codes.BAD_ARGUMENT)
         return found
 
     def dtype(self, tensor: Tensor | None, *allowed: int) -> None:
@@ -329,11 +355,11 @@ class Solver:
 
     def ints(self, tensor: Tensor) -> list[int] | None:
         """The elements, if all are known integers."""
-        if not tensor.shape.known or not isinstance(tensor.size, int):
+        if not tensor.has_value and not (tensor.shape.known and isinstance(tensor.size, int)):
             self.asked += (tensor,)
             return None
         found = self.values(tensor)
-        return found if all([isinstance(element, int) for element in found]) else None
+        return found if all(map(isinstance, found, repeat(int))) else None
 
     def constant(self, tensor: Tensor) -> Array | None:
         """The data of a constant of up to 4,096 elements."""
@@ -403,7 +429,9 @@ class Solver:
     def simplify(self, x: Operand) -> Operand: ...
     def simplify(self, x: Operand) -> Operand:
         """A size or condition in its simplest form, if need be by assuming that input sizes are not 0."""
-        simple = self.scope.settle(self.as_term(resolve(x)))
+        if type(x) is int or type(x) is bool:
+            return x
+        simple = self.scope.settle(x if isinstance(x, Term) else self.as_term(resolve(x)))
         if isinstance(simple, Condition):
             self.undecided.append(simple)
         return simple

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from shapecheck.errors import LimitExceeded, ShapecheckError
-from shapecheck.solver import calls, moving, origins
+from shapecheck.graph import Operation, dtypes
+from shapecheck.solver import calls, constants, moving, origins
 from shapecheck.solver.api import Solver
 from shapecheck.solver.conclusions import conclude
 from shapecheck.solver.model_solver import UNKNOWN
 from shapecheck.solver.plans import plan_for
 from shapecheck.solver.signals import Mismatch, Pending, Undecided
 from shapecheck.solver.signatures import LATEST_OPSETS, check_against_rule
-from shapecheck.solver.tensors import Tensor
+from shapecheck.solver.tensors import Tensor, view_of
 from shapecheck.symbolic import FormulaTooLarge
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
@@ -27,15 +28,16 @@ _SCHEMA_ERRORS = (codes.BAD_ATTRIBUTE, codes.BAD_ARITY, codes.DTYPE_MISMATCH)
 
 def run(s: Solver) -> None:
     """State everything about the node; raises Mismatch if it cannot run."""
-    shared = s.host.shared
-    plan = shared.plans.get(s.operation) or shared.plans.setdefault(s.operation, plan_for(shared.model, s.operation))
+    shared, operation = s.host.shared, s.operation
+    if (plan := shared.plans.get(operation)) is None:
+        plan = shared.plans[operation] = plan_for(shared.model, operation)
     if plan.body:
         return calls.call(s, plan.body)
     rule, signature, inputs, is_typed = plan.rule, plan.signature, s.inputs, True
     if signature:
         is_typed = signature.check_types(inputs, s.outputs)
     elif rule:
-        check_against_rule(rule, s.operation, inputs)
+        check_against_rule(rule, operation, inputs)
     if rule is None:
         return _skip(s)
     try:
@@ -66,6 +68,10 @@ def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
     if scope.calls and (called := scope.calls.get(key)):
         host.bodies[index] = {CALLED: called[1]}
         return called[0]
+    kind = type(key) is Operation and key.op_type == "Constant" and constants.kind_of_constant(host.shared.model, key)
+    if kind in host.shared.valid_constants and (known := _read_as_weight(host, index)):
+        scope.memo[key] = known
+        return known
     s = Solver(host, index, may_split=key is not None)
     try:
         result = _visit(s, is_first=key is not None)
@@ -89,10 +95,22 @@ def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
             scope.calls[key] = result, host.bodies[index][CALLED]
         elif key is not None:
             scope.memo[key] = result
+            if kind and (rule := host.shared.plans[s.operation].rule) and rule.is_built_in:
+                host.shared.valid_constants.add(kind)
         return result
     host.failed.add(index)
     host.is_pure = False
     return tuple([host.ids[tensor.name] if key is None and tensor.name else UNKNOWN for tensor in s.outputs])
+
+
+def _read_as_weight(host: GraphSolver, index: int) -> tuple[int] | None:
+    """An export has hundreds of Constants. Once the rule has passed one, only the tensors of its likes are read."""
+    try:
+        fact = constants.fact_of(host.shared.model, host.graph.steps[index][0].attributes["value"])
+    except Mismatch:
+        return None
+    is_missing = fact.value is None and fact.dtype in dtypes.INDICES  # its elements may need symbols
+    return None if is_missing else (host.shared.intern(fact),)
 
 
 def _visit(s: Solver, *, is_first: bool) -> tuple[int, ...]:
@@ -118,10 +136,14 @@ def _visit(s: Solver, *, is_first: bool) -> tuple[int, ...]:
     is_resolved = True
     # Past an error, symbols for what is unknown would only keep like layers from being looked up.
     is_aftermath = bool(host.failed) and not host.path
+    views = s.scope.views  # the scope drops these if it learns something meanwhile
     for tensor in s.outputs:
         fact = conclude(s, tensor, final and not is_aftermath)
         result += (number := shared.intern(fact),)
-        is_resolved = is_resolved and (shared.resolved[number] or not tensor.name)
+        if not shared.resolved[number]:
+            is_resolved = is_resolved and not tensor.name
+        elif number not in views:
+            views[number] = view_of(shared.facts[number])
     if not (final and is_resolved) and not is_aftermath:
         host.unfinished.add(s.index)
         s.is_pure, s.has_lost = False, True

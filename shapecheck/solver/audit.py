@@ -15,7 +15,7 @@ from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.model_solver import ABSENT
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Place
-from shapecheck.typed.facts import AnyFact, Fact, describe, innermost
+from shapecheck.typed.facts import AnyFact, Fact, describe, innermost, type_only
 from shapecheck.typed.given import Given
 from shapecheck.typed.type_protos import read_type
 
@@ -35,11 +35,11 @@ class Audit:
 
     def __init__(self, main: GraphSolver, labels: Labels, given: Given) -> None:
         self._main, self._labels = main, labels
-        self._ir_version = main.shared.model.file.proto.ir_version
+        self._ir_version = main.shared.model.ir_version
         self._knows_more_than_runtime = given.has_sizes or bool(given.assume)
         self._seen: set[GraphSolver] = set()  # like calls share a body
         self._declared: dict[bytes, AnyFact] = {}
-        self._invalid: set[int] = set()
+        self._checked_dtypes: set[int] = set()
         self._inputs = {value.name: value for value in main.graph.proto.input}
         self._restated: list[ValueInfoProto] = []  # entries that give an input another type than its own
         self.faults: list[Diagnostic] = []
@@ -50,8 +50,9 @@ class Audit:
 
     def _walk(self, host: GraphSolver, judge: Judge, *, is_live: bool, by_turns: bool) -> list[Finding]:
         self._seen.add(host)
-        for number in sorted(set(map(host.ids.__getitem__, host.graph.initializers))):
-            self._check_element_type(host, "an initializer", innermost(host.shared.facts[number]).dtype)
+        weights = set(map(host.ids.__getitem__, host.graph.initializers))
+        for dtype in sorted({innermost(host.shared.facts[number]).dtype for number in weights} - self._checked_dtypes):
+            self._check_element_type(host, "an initializer", dtype)
         found = list(self._own(host, judge, is_live=is_live))
         for index, bodies in host.bodies.items():
             is_loop = host.graph.steps[index][0].qualified_name == "Loop"
@@ -88,23 +89,17 @@ class Audit:
         interface, inputs = self._interface(host), self._inputs if host is self._main else {}
         verdicts: dict[object, Clash | None] = {}
         for value in (*proto.input[:], *proto.value_info[:], *proto.output[:]):
-            name = value.name
-            key = ABSENT if name in inputs else ids.get(name, ABSENT), value.type.SerializeToString(), name in interface
-            if name in inputs and value is not inputs[name] and value.type != inputs[name].type:
-                self._restated.append(value)
+            name, claim = value.name, value.type.SerializeToString()
+            if name not in inputs:
+                key = ids.get(name, ABSENT), claim, name in interface
+            else:
+                key = ABSENT, claim, False
+                if value is not inputs[name] and value.type != inputs[name].type:
+                    self._restated.append(value)
             if key not in verdicts:
-                declared = self._read(host, value, key[1])
-                if key[0] == ABSENT:
-                    verdicts[key] = None
-                elif clash := _blank_element_type(host.fact(name), value, declared):
-                    verdicts[key] = clash
-                elif not is_live:
-                    reason = other_kind(host.fact(name), declared)
-                    verdicts[key] = Clash(Gravity.FALSE, reason) if reason else None
-                else:
-                    declared = read_type(value.type) if key[2] and host is not self._main else declared
-                    fact = host.scope.simplify_fact(host.fact(name))
-                    verdicts[key] = judge.compare(fact, declared, on_interface=key[2])
+                declared = self._read(host, value, claim)
+                is_judged = key[0] != ABSENT
+                verdicts[key] = self._judge(host, judge, value, declared, key[2], is_live) if is_judged else None
             clash = verdicts[key]
             if clash is None and is_live:
                 continue
@@ -114,6 +109,22 @@ class Audit:
                 clash = attrs.evolve(clash, gravity=Gravity.HARMLESS_FALSE)
             if clash:
                 yield Finding(clash, host, judge, value)
+
+    def _judge(
+        self, host: GraphSolver, judge: Judge, value: ValueInfoProto, declared: AnyFact, is_output: bool, is_live: bool
+    ) -> Clash | None:
+        fact = host.fact(value.name)
+        if type(fact) is Fact and type(declared) is Fact and fact.dtype == declared.dtype:
+            if fact.shape == declared.shape and fact.shape is not None and None not in fact.shape:
+                return None  # as for every weight
+        elif clash := _blank_element_type(fact, value, declared):
+            return clash
+        if not is_live:
+            reason = other_kind(fact, declared)
+            return Clash(Gravity.FALSE, reason) if reason else None
+        if is_output and host is not self._main:
+            declared = read_type(value.type)
+        return judge.compare(host.scope.simplify_fact(type_only(fact)), declared, on_interface=is_output)
 
     def _restated_inputs(self, judge: Judge) -> Iterator[Finding]:
         """Runtimes go by an input's own type, and callers also by that of an output."""
@@ -136,13 +147,14 @@ class Audit:
         declared = self._declared.get(serialized)
         if declared is None:
             declared = self._declared[serialized] = read_type(value.type, str)
-            for dtype in element_types(value.type):
-                self._check_element_type(host, repr(text(value.name)), dtype)
+            for dtype in [declared.dtype] if type(declared) is Fact and declared.dtype else element_types(value.type):
+                if dtype not in self._checked_dtypes:
+                    self._check_element_type(host, repr(text(value.name)), dtype)
         return declared
 
     def _check_element_type(self, host: GraphSolver, what: str, dtype: int) -> None:
-        if dtype not in self._invalid and (fault := element_type_fault(dtype, self._ir_version)):
-            self._invalid.add(dtype)
+        self._checked_dtypes.add(dtype)
+        if fault := element_type_fault(dtype, self._ir_version):
             place = Place(host.path) if host.path else None
             self.faults.append(Diagnostic(codes.MALFORMED_MODEL, f"{what} has {fault}", place))
 

@@ -29,19 +29,22 @@ def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
     """`final` means that the rule has said all it can, so that what is still unknown gets a symbol."""
     if tensor.container is not None or tensor.shape.dims is None:
         return map_terms(tensor.snapshot(None), s.simplify)
-    sizes = tensor.shape.current()[:]
+    sizes = tensor.shape.current()
     if len(sizes) > MAX_RANK:
         s.unknown_dims(len(sizes))
-    dims = [x if type(x) is int and 0 <= x < 2**63 else _size(s, x, axis, final) for axis, x in enumerate(sizes)]
+    dims = tuple(map(s.scope.output_sizes.get, sizes))
+    if None in dims:
+        dims = tuple([_size(s, sizes[axis], axis, final) if x is None else x for axis, x in enumerate(dims)])
     value, span = tensor.value, tensor.span
     if value and not is_plain(value):
-        value = tuple([_simple(s, s.as_term(element)) for element in value])
+        value = tuple([x if type(x) is int else _simple(s, s.as_term(x)) for x in value])
     if span and (span := map_terms(span, lambda x: _simple(s, x))) and span.step is not None and tensor.is_small:
         first = span.low if span.step >= 0 else span.high
         value, span = value or tuple([first + span.step * position for position in range(tensor.concrete_size)]), None
-    if final and not span and (value is None or None in value) and (count := runtime_value_count(tensor.dtype, dims)):
+    lacks_values = tensor.dtype in dtypes.INDICES and not span and (value is None or None in value)
+    if final and lacks_values and (count := runtime_value_count(tensor.dtype, dims)):
         value = _runtime_values(s, tensor, value or (None,) * count)
-    return tuple.__new__(Fact, (tensor.dtype, tuple(dims), value, span))
+    return tuple.__new__(Fact, (tensor.dtype, dims, value, span))
 
 
 def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Element, ...]) -> tuple[Element, ...]:
@@ -65,13 +68,14 @@ def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Element, ...]) -> tu
     return tuple([s.symbol(tensor.name, cause, low, high, Kind.VALUE) if x is None else x for x in known])
 
 
-def _size(s: Solver, dim: Size, axis: int, final: bool) -> Dim | None:
-    if isinstance(dim, Expr) or isinstance(dim := s.as_term(dim), Expr):
-        dim = s.scope.settle(dim)
-        if isinstance(dim, Expr):
-            # Without the assumption that floats are exact, each Resize would nest the roundings one deeper.
-            is_unwieldy = Assuming.EXACT_FLOATS not in s.scope.mode.assuming and Floor in map(type, walk(dim))
-            return dim if dim.size <= MAX_FORMULA and not is_unwieldy else _abbreviation(s, dim) if final else None
+def _size(s: Solver, stated: Size, axis: int, final: bool) -> Dim | None:
+    dim, scope = stated, s.scope
+    if type(dim) is not int and isinstance(dim := s.as_term(dim), Expr) and isinstance(dim := scope.settle(dim), Expr):
+        # Without the assumption that floats are exact, each Resize would nest the roundings one deeper.
+        is_unwieldy = Assuming.EXACT_FLOATS not in scope.mode.assuming and Floor in map(type, walk(dim))
+        if dim.size > MAX_FORMULA or is_unwieldy:
+            return _abbreviation(s, dim) if final else None
+        return scope.output_sizes.setdefault(stated, dim)
     if type(dim) is Unknown:
         if final and dim.target is None:
             dim.target = s.unknown_size(f"{s.op_type.lower()}_size")
@@ -80,7 +84,7 @@ def _size(s: Solver, dim: Size, axis: int, final: bool) -> Dim | None:
         return None if type(dim.target) is Unknown else dim.target
     if not 0 <= dim < 2**63:
         s.fail("a size from 0 to 2**63 - 1 on axis {} of its output, not {}", axis, dim)
-    return int(dim)
+    return scope.output_sizes.setdefault(stated, int(dim))
 
 
 def _abbreviation(s: Solver, size: Expr) -> Dim:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Hashable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto
@@ -12,6 +13,7 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto
 from shapecheck import kernels
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import Model, Operation, dtypes, weights
+from shapecheck.graph.format_rules import attribute_fault
 from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.tensors import UNREAD
 from shapecheck.typed import codes
@@ -29,6 +31,13 @@ _NEVER_FOLDED_BLINDLY = frozenset({"ConstantOfShape", "Expand", "Range", "Tile",
 _TENSOR_ATTRIBUTES = frozenset(
     map(AttributeProto.AttributeType.Value, ["TENSOR", "TENSORS", "SPARSE_TENSOR", "SPARSE_TENSORS"])
 )
+_ONE_TENSOR = {"value": AttributeProto.TENSOR}
+# The types of nearly all small constants: the code of their raw data, and the field that holds them otherwise.
+_LAYOUTS: dict[int, tuple[str, str]] = {
+    dtypes.INT64: ("q", "int64_data"),
+    dtypes.INT32: ("i", "int32_data"),
+    dtypes.FLOAT: ("f", "float_data"),
+}
 
 
 def _faulty(fault: str) -> Mismatch:
@@ -56,7 +65,7 @@ def data_of(model: Model, tensor: weights.Weight) -> weights.Array | None:
 def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fact:
     """With `lazily`, only int64 data is read, so that layers that differ in their weights alone share facts."""
     dense = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
-    dtype, shape = dense.data_type, tuple(tensor.dims)
+    dtype, shape = dense.data_type, tuple(tensor.dims[:])
     if len(shape) > MAX_RANK:
         raise LimitExceeded(f"the tensor {dense.name!r} has rank {len(shape)}; the limit is {MAX_RANK}")
     if fault := weights.fault(model.file, tensor):
@@ -67,6 +76,14 @@ def fact_of(model: Model, tensor: weights.Weight, *, lazily: bool = False) -> Fa
     if dtype == dtypes.INT64 and count <= MAX_SPANNED and (data := data_of(model, tensor)) is not None:
         return fact_of_array(data)
     return Fact(dtype, shape)
+
+
+def kind_of_constant(model: Model, operation: Operation) -> Hashable:
+    """Well-formed Constant nodes of one kind differ only in their tensor's shape and elements. None for others."""
+    proto = operation.proto
+    if operation.attribute_types != _ONE_TENSOR or proto.domain or attribute_fault(proto, model.ir_version):
+        return None
+    return operation.version, len(proto.output), operation.attributes["value"].data_type
 
 
 def fact_of_array(data: weights.Array) -> Fact:
@@ -81,14 +98,15 @@ def fact_of_array(data: weights.Array) -> Fact:
 
 
 def read_value(model: Model, tensor: weights.Weight) -> tuple[Element, ...] | None:
-    is_inline = isinstance(tensor, TensorProto) and tensor.data_location != TensorProto.EXTERNAL
-    if is_inline and tensor.data_type in _RAW and (raw := tensor.raw_data):
-        return tuple(memoryview(raw).cast(_RAW[tensor.data_type]))
+    """Of a small tensor without a fault."""
+    if type(tensor) is TensorProto and not tensor.data_location and (layout := _LAYOUTS.get(tensor.data_type)):
+        code, field = layout
+        if raw := tensor.raw_data:
+            return struct.unpack(f"<{len(raw) // struct.calcsize(code)}{code}", raw)
+        if not tensor.external_data:
+            return tuple(getattr(tensor, field)[:])
     data = data_of(model, tensor)
     return None if data is None else tuple(data.ravel().tolist())
-
-
-_RAW: dict[int, Literal["q", "f"]] = {dtypes.INT64: "q", dtypes.FLOAT: "f"} if np.little_endian else {}
 
 
 def evaluate(

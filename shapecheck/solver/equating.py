@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from shapecheck.solver.tensors import Shape, Size, Sizes, Unknown
+from shapecheck.solver.tensors import OpenShape, Size, Sizes, Unknown
 from shapecheck.symbolic import eq
 from shapecheck.typed import codes
 
@@ -26,12 +26,11 @@ def sizes(s: Solver, a: Size, b: Size, what: str, code: str) -> None:
 
 
 def shapes(s: Solver, a: Sizes, b: Sizes, what: str, code: str) -> None:
-    if type(b) is Shape and b.dims is None:
+    if type(b) is OpenShape and b.dims is None:
         a, b = b, a
-    if type(b) is Shape and b.dims is None:
-        return
-    if type(a) is Shape and a.dims is None:
-        a.dims = b.current()[:] if type(b) is Shape else list(b)
+    if type(a) is OpenShape and a.dims is None:
+        if type(b) is not OpenShape or b.dims is not None:
+            a.dims = [*b]
     elif len(a) != len(b):
         s.fail("shapes of one rank ({} and {})", a, b, code=codes.RANK_MISMATCH)
     else:

@@ -36,8 +36,7 @@ class Freezer:
 
     def visible_symbols(self) -> frozenset[Symbol]:
         """Those in the shapes of the main graph's tensors."""
-        shared = self._main.shared
-        facts = [shared.facts[number] for number in set(self._main.ids.values()) if shared.symbolic[number]]
+        facts = map(self._main.shared.facts.__getitem__, set(self._main.ids.values()))
         dims = {dim for fact in facts for dim in (fact.shape or () if isinstance(fact, Fact) else symbols_in(fact))}
         return symbols_in(tuple([self._finish(dim) for dim in dims if isinstance(dim, Term)]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from shapecheck.errors import LimitExceeded
@@ -11,7 +12,7 @@ from shapecheck.solver.mode import Mode
 from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.symbolic import Expr, Symbol
 from shapecheck.typed.diagnostics import Place
-from shapecheck.typed.facts import NOTHING, AnyFact, is_concrete, is_resolved
+from shapecheck.typed.facts import NOTHING, AnyFact, is_resolved
 
 if TYPE_CHECKING:
     from shapecheck.solver.plans import Plan
@@ -32,21 +33,20 @@ class ModelSolver:
         self.is_for_runtime = False  # whether what ONNX Runtime refuses is an error
         self.facts: list[AnyFact] = [NOTHING, NOTHING]  # by id: small ints hash fastest
         self.resolved = [False, True]
-        self.symbolic = [False, False]
         self.arrays: dict[str, Array] = {}  # the elements that the caller gave to inputs
         self.unknown_operators: dict[str, Place] = {}
         self.plans: dict[Operation, Plan] = {}
+        self.valid_constants: set[Hashable] = set()  # the kinds of Constant nodes that their rule has passed
         self.abbreviations: dict[Expr, Symbol] = {}  # of formulas that grew too long
         self.splits = 0
         self._ids: dict[AnyFact, int] = {NOTHING: UNKNOWN}
         self._nested_steps = self._nested_graphs = self._optional_steps = 0
 
     def intern(self, fact: AnyFact) -> int:
-        number = self._ids.setdefault(fact, len(self.facts))
-        if number == len(self.facts):
+        number = self._ids.setdefault(fact, count := len(self.facts))
+        if number == count:
             self.facts.append(fact)
             self.resolved.append(is_resolved(fact))
-            self.symbolic.append(not is_concrete(fact))
         return number
 
     def charge(self, steps: int, depth: int) -> None:

@@ -60,7 +60,7 @@ def plan_for(model: Model, operation: Operation) -> Plan:
 def checked_signature(model: Model, operation: Operation) -> Signature | None:
     """The operator's schema, if onnx has one. Raises Mismatch if no model with such a node loads."""
     version = _imported_version(operation)
-    if fault := attribute_fault(operation.proto, model.file.proto.ir_version):
+    if fault := attribute_fault(operation.proto, model.ir_version):
         _refuse(codes.MALFORMED_MODEL, fault)
     signature = find_signature(operation.domain, operation.op_type, version)
     if signature is None:

@@ -10,6 +10,7 @@ from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.limits import is_within_reach
 from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.solver.tensors import Size, View
 from shapecheck.symbolic import Condition, Constraints, Dim, Expr, Symbol, Term, Truth, conditions
 from shapecheck.symbolic.arithmetic import Extremum, Select
 from shapecheck.symbolic.expr import CACHE_SIZE, walk
@@ -56,7 +57,10 @@ class ConditionScope:
         self.calls: dict[object, tuple[tuple[int, ...], GraphSolver]] = {}
         self.shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
         self.moot: set[Truth] = set()  # that a size is not 0, which outside the assumption has another formula
-        self._settled: dict[Term, Element] = {}  # these two hold for as long as nothing new is learnt
+        # These hold for as long as nothing new is learnt.
+        self.views: dict[int, View] = {}  # of resolved facts, by id
+        self.output_sizes: dict[Size, Dim] = {}  # a size that a rule has stated, and its form in a fact
+        self._settled: dict[Term, Element] = {}
         self._facts: dict[AnyFact, AnyFact] = {}
 
     def branch(self, guard: Truth) -> ConditionScope | None:
@@ -141,7 +145,7 @@ class ConditionScope:
 
     def _become(self, trial: Constraints) -> None:
         self.constraints.become(trial)
-        self._settled, self._facts = {}, {}
+        self.views, self.output_sizes, self._settled, self._facts = {}, {}, {}, {}
 
     def learn(self, condition: Truth) -> bool:
         """Take a condition as true without listing it. False, and nothing done, if it cannot hold."""

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NoReturn
 
-import attrs
 from onnx import AttributeProto, defs
 
 from shapecheck.graph import Operation, dtypes
@@ -34,16 +33,31 @@ _ATTRIBUTE_TYPES = {  # by a rule's annotation
     "tuple[float, ...]": AttributeProto.FLOATS,
     "tuple[str, ...]": AttributeProto.STRINGS,
 }
-_SINGLE, _VARIADIC = defs.OpSchema.FormalParameterOption.Single, defs.OpSchema.FormalParameterOption.Variadic
+_Option = defs.OpSchema.FormalParameterOption
 
 
-@attrs.frozen
 class Formal:
-    name: str
-    variable: str | None  # formals with the same one have the same type
-    allowed: set[str]
-    required: bool
-    only: int  # the dtype, where there is no choice
+    """One input or output of a schema. Those with the same `variable` have the same type."""
+
+    __slots__ = ("allowed", "parameter", "variable")
+
+    def __init__(self, parameter: defs.OpSchema.FormalParameter, allowed: dict[str, set[str]]) -> None:
+        self.parameter, variable = parameter, parameter.type_str
+        self.allowed = allowed.get(variable) or allowed.setdefault(variable, parameter.types)
+        self.variable = variable if parameter.is_homogeneous or parameter.option != _Option.Variadic else None
+
+    @property
+    def name(self) -> str:
+        return self.parameter.name
+
+    @property
+    def is_required(self) -> bool:
+        return self.parameter.option != _Option.Optional
+
+    @property
+    def only(self) -> int:
+        """The dtype, where there is no choice."""
+        return _DTYPES.get(min(self.allowed), 0) if len(self.allowed) == 1 else 0
 
 
 class Signature:
@@ -51,22 +65,24 @@ class Signature:
         self.schema, self._takes_any_attribute = schema, takes_any_attribute
         self._output_types: dict[tuple[Hashable, ...], list[int]] = {}
         allowed: dict[str, set[str]] = {}
-        self.inputs = [_formal(parameter, allowed) for parameter in schema.inputs]
-        self.outputs = [_formal(parameter, allowed) for parameter in schema.outputs]
+        self.inputs = [Formal(parameter, allowed) for parameter in schema.inputs]
+        self.outputs = [Formal(parameter, allowed) for parameter in schema.outputs]
         self.input_counts = range(schema.min_input, schema.max_input + 1)
         self.output_counts = range(schema.min_output, schema.max_output + 1)
-        attributes: dict[str, Any] = schema.attributes  # onnx's stubs do not say that a type is an enum
-        self.attribute_types = {name: attribute.type.value for name, attribute in attributes.items()}
-        self.required = [name for name, attribute in attributes.items() if attribute.required]
+        self.attributes: dict[str, Any] = schema.attributes  # onnx's stubs do not say that a type is an enum
+        self.required = [name for name, attribute in self.attributes.items() if attribute.required]
 
     def check_attributes(self, operation: Operation) -> None:
-        for name in operation.attribute_types:
-            expected = self.attribute_types.get(name)
-            if expected is None and not name.startswith("__") and not self._takes_any_attribute:
-                _fail(codes.BAD_ATTRIBUTE, "has no attribute {} in {}", repr(name), self._edition(operation))
-            _check_type(operation, name, expected)
-        _check_present(self.required, operation)
-        check_choices(operation)
+        for name, kind in operation.attribute_types.items():
+            if name not in self.attributes:
+                if not name.startswith("__") and not self._takes_any_attribute:
+                    _fail(codes.BAD_ATTRIBUTE, "has no attribute {} in {}", repr(name), self._edition(operation))
+            elif kind != (expected := self.attributes[name].type.value):
+                _check_type(operation, name, expected)
+        if self.required:
+            _check_present(self.required, operation)
+        if operation.attributes:
+            check_choices(operation)
 
     def _edition(self, operation: Operation) -> str:
         is_standard = defs.has(operation.op_type, operation.domain)
@@ -74,17 +90,20 @@ class Signature:
 
     def check_types(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> bool:
         """Check the dtypes that are known, fill in those that follow, and say whether every output has one."""
-        key: list[Hashable] = [len(inputs)]
+        key: tuple[Hashable, ...] = (len(inputs),)
         for tensor in (*inputs, *outputs):
-            key.append(tensor and (tensor.dtype or (tensor.container and schema_type(tensor.container)) or 0))
-        known = self._output_types.get(tuple(key))
+            key += (tensor and (tensor.dtype or (tensor.container and schema_type(tensor.container)) or 0),)
+        known = self._output_types.get(key)
         if known is None:
             self._unify(inputs, outputs)
             known = [tensor.dtype for tensor in outputs]
             if 0 not in key[1 : len(inputs) + 1] and len(key) < 12 and len(self._output_types) < MAX_REMEMBERED:
-                self._output_types[tuple(key)] = known
-        for tensor, dtype in zip(outputs, known):
-            tensor.dtype = dtype
+                self._output_types[key] = known
+        elif len(known) == 1:
+            outputs[0].dtype = known[0]
+        else:
+            for tensor, dtype in zip(outputs, known):
+                tensor.dtype = dtype
         return 0 not in known
 
     def _unify(self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> None:
@@ -98,7 +117,7 @@ class Signature:
             for position, tensor in enumerate(tensors):
                 formal = formals[position if position < last else last]
                 if tensor is None:
-                    if formal.required:
+                    if formal.is_required:
                         _fail(codes.BAD_ARITY, "needs its input {}", formal.name)
                 elif tensor.container is not None:
                     self._check_container(tensor, formal)
@@ -126,15 +145,6 @@ class Signature:
         _fail(
             codes.DTYPE_MISMATCH, "does not take {} for {}; version {} takes {}", found, formal.name, version, allowed
         )
-
-
-def _formal(parameter: defs.OpSchema.FormalParameter, known: dict[str, set[str]]) -> Formal:
-    variable, option = parameter.type_str, parameter.option
-    allowed = known.get(variable) or known.setdefault(variable, parameter.types)
-    only = _DTYPES.get(min(allowed), 0) if len(allowed) == 1 else 0
-    shared = option != _VARIADIC or parameter.is_homogeneous
-    required = option in (_SINGLE, _VARIADIC)
-    return Formal(parameter.name, variable if shared else None, allowed, required, only)
 
 
 @lru_cache(4096)

@@ -91,8 +91,25 @@ def resolve(dim: Size) -> Size:
 
 
 @final
-class Shape:
-    """A sequence of dims. While the rank is unknown, using it as one makes the rule wait."""
+class WholeShape(list[Size]):
+    """A shape with nothing to fill in, as nearly all inputs have. Rules share it, and read it as fast as a list."""
+
+    __slots__ = ("dims",)
+    known = True
+
+    def __init__(self, dims: Iterable[Size]) -> None:
+        self.dims = self[:] = list(dims)
+
+    def __hash__(self) -> int:  # type: ignore[override]  # it never changes
+        return hash(tuple(self))
+
+    def current(self) -> list[Size]:
+        return self.dims
+
+
+@final
+class OpenShape:
+    """A shape that may yet be filled in. While the rank is unknown, using it as a sequence makes the rule wait."""
 
     __slots__ = ("dims",)
 
@@ -136,7 +153,14 @@ class Shape:
         return "[...]" if self.dims is None else str(self.current())
 
 
+Shape: TypeAlias = WholeShape | OpenShape
 Sizes: TypeAlias = Shape | Sequence[Size]
+View: TypeAlias = tuple[AnyFact, WholeShape | None]
+
+
+def view_of(fact: AnyFact) -> View:
+    """What all readers of a resolved fact share."""
+    return fact, WholeShape(fact.shape) if type(fact) is Fact else None  # type: ignore[arg-type]  # no size is None
 
 
 class Tensor:
@@ -145,17 +169,21 @@ class Tensor:
     __slots__ = ("_value", "container", "dtype", "host", "name", "shape", "span", "was_read")
     container: Container | None
     dtype: int
+    shape: Shape
     span: Span | None
 
-    def __init__(self, name: str, fact: AnyFact, host: GraphSolver | None = None) -> None:
+    def __init__(self, name: str, fact: AnyFact, host: GraphSolver | None = None, shape: Shape | None = None) -> None:
+        """`shape` is the fact's, if the caller has it at hand."""
         self.name, self.host = name, host
         self.was_read = False  # from the file: layers that differ only in such weights have the same facts
-        if isinstance(fact, Fact):
+        if type(fact) is Fact:
             self.container = None
-            self.dtype, shape, self._value, self.span = fact
+            self.dtype, dims, self._value, self.span = fact
         else:
-            self.container, self.dtype, shape, self._value, self.span = fact, 0, None, None, None
-        self.shape = Shape(None if shape is None else [Unknown() if dim is None else dim for dim in shape])
+            self.container, self.dtype, dims, self._value, self.span = fact, 0, None, None, None  # type: ignore[assignment]
+        if shape is None:
+            shape = OpenShape(None if dims is None else [Unknown() if dim is None else dim for dim in dims])
+        self.shape = shape
 
     @property
     def rank(self) -> int:
@@ -188,10 +216,12 @@ class Tensor:
     @property
     def is_small(self) -> bool:
         """Whether its shape is concrete and small enough for its values to be carried."""
-        if self.shape.dims is None:
+        if (dims := self.shape.dims) is None:
             return False
         count = 1
-        for dim in self.shape.current():
+        for dim in dims:
+            if type(dim) is Unknown:
+                dim = resolve(dim)
             if not isinstance(dim, int) or not 0 <= dim <= MAX_VALUES:
                 return False
             count *= dim
@@ -208,8 +238,9 @@ class Tensor:
     @value.setter
     def value(self, elements: Iterable[Element] | None) -> None:
         if elements is not None:
-            flat = elements.ravel().tolist() if isinstance(elements, np.ndarray) else elements
-            elements = tuple([None if type(element) is Unknown else element for element in flat])
+            elements = tuple(elements.ravel().tolist() if isinstance(elements, np.ndarray) else elements)
+            if Unknown in map(type, elements):
+                elements = tuple([None if type(element) is Unknown else element for element in elements])
         self._value = elements
 
     @property
