@@ -36,7 +36,7 @@ def test_a_later_constant_is_refused_as_a_first_one_is(spoil):
     spoil(spoilt := constant("second", [2, 3]))
     after_like, after_unlike = (checked(constant("first", first), spoilt).errors for first in ([1], [1.0]))
     assert after_like
-    assert list(map(str, after_like)) == list(map(str, after_unlike))
+    assert [error.message for error in after_like] == [error.message for error in after_unlike]
 
 
 @pytest.mark.parametrize("raw", [True, False])
