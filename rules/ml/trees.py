@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
 from itertools import compress
-from operator import eq
+from operator import lt, not_
+from typing import TypeVar
 
-from shapecheck.solver import Size, Solver, Tensor, Unknown, rule
+from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, rule
 from shapecheck_rules.ml import DOMAIN, rows_and_features
 from shapecheck_rules.ml.predictors import class_count, classify
+
+Place = TypeVar("Place", int, tuple[int, int])  # of a node: its position, or its tree and id
 
 _OPTIONAL_COLUMNS = ("nodes_hitrates", "nodes_missing_value_tracks_true")
 
@@ -47,6 +51,18 @@ def _rows(s: Solver, x: Tensor, tested: Sequence[int]) -> Size:
     return rows
 
 
+def _without_cycles(s: Solver, parents: Sequence[Place], children: Sequence[Place]) -> None:
+    if all(map(lt, parents, children)):  # as most converters number the nodes
+        return
+    order = TopologicalSorter[Place]()
+    for parent, child in zip(parents, children):
+        order.add(child, parent)
+    try:
+        order.prepare()
+    except CycleError as error:
+        s.fail("trees without a cycle, but the node {} is below itself", error.args[1][0], code=codes.BAD_ATTRIBUTE)
+
+
 def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
     """Checks trees whose nodes are listed by id, and gives the features that they test."""
     _table(s, "nodes_", "nodeids", "treeids", "featureids", "modes", "values", "truenodeids", "falsenodeids")
@@ -59,10 +75,13 @@ def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
     trees, is_branch = column("nodes_treeids"), [mode != "LEAF" for mode in s.attributes.get("nodes_modes", ())]
     nodes = set(zip(trees, column("nodes_nodeids")))
     s.valid(len(nodes) == len(trees), "distinct nodes_nodeids in each tree")
+    parents: list[tuple[int, int]] = []
+    children: list[tuple[int, int]] = []
     for name in "nodes_truenodeids", "nodes_falsenodeids":
-        s.valid(nodes.issuperset(compress(zip(trees, column(name)), is_branch)), "{} that are in their trees", name)
-        loops = map(eq, compress(column("nodes_nodeids"), is_branch), compress(column(name), is_branch))
-        s.valid(not any(loops), "no node among its own {}", name)
+        children += compress(zip(trees, column(name)), is_branch)
+        s.valid(nodes.issuperset(children), "{} that are in their trees", name)
+        parents += compress(zip(trees, column("nodes_nodeids")), is_branch)
+    _without_cycles(s, parents, children)
     voters = zip(column(votes + "treeids"), column(votes + "nodeids"))
     s.valid(nodes.issuperset(voters), "{}nodeids that are in their trees", votes)
     if outputs is not None:
@@ -103,10 +122,15 @@ def tree_ensemble(s: Solver, x: Tensor, *, n_targets: int | None = None) -> list
     _below(s, "tree_roots", given["tree_roots"], nodes)
     if n_targets is not None:
         _below(s, "leaf_targetids", given["leaf_targetids"], n_targets)
+    parents: list[int] = []
+    children: list[int] = []
     for side in "nodes_true", "nodes_false":
-        children, is_leaf = given[side + "nodeids"], given[side + "leafs"]
-        _below(s, side + "nodeids of leaves", list(compress(children, is_leaf)), leaves)
-        _below(s, side + "nodeids of nodes", [child for child, leaf in zip(children, is_leaf) if not leaf], nodes)
+        next_ids, is_leaf = given[side + "nodeids"], given[side + "leafs"]
+        _below(s, side + "nodeids of leaves", list(compress(next_ids, is_leaf)), leaves)
+        parents += compress(range(nodes), map(not_, is_leaf))
+        children += compress(next_ids, map(not_, is_leaf))
+        _below(s, side + "nodeids of nodes", children, nodes)
+    _without_cycles(s, parents, children)
     for name in "nodes_splits", "leaf_weights":
         s.same_dtype(x, Tensor(name, s.fact_of(given[name])))
     return [_rows(s, x, given["nodes_featureids"]), targets]

@@ -199,6 +199,16 @@ def test_lists_of_a_tree_go_together(change):
     assert check(model).ok == runs(model) == (not change)
 
 
+@pytest.mark.parametrize(("second_true", "is_valid"), [(3, True), (0, False), (1, False)])
+def test_a_tree_has_no_cycle_however_its_nodes_are_numbered(second_true, is_valid):
+    nodes = {"treeids": [0] * 5, "nodeids": [1, 0, 2, 3, 4], "featureids": [0] * 5, "values": [0.5] * 5}
+    nodes |= {"modes": ["BRANCH_LEQ"] * 2 + ["LEAF"] * 3}
+    nodes |= {"truenodeids": [4, second_true, 0, 0, 0], "falsenodeids": [0, 2, 0, 0, 0]}
+    tree = TREE | {f"nodes_{name}": column for name, column in nodes.items()} | {"target_nodeids": [2, 4]}
+    model = classical("TreeEnsembleRegressor", tree)
+    assert check(model).ok == runs(model) == is_valid
+
+
 def test_unknown_category_is_refused_without_zeros():
     attributes = {"cats_int64s": [1, 5], "zeros": 0}
     assert len(check(classical("OneHotEncoder", attributes, "l[2]")).provisos) == 1
