@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from shapecheck.solver import (
     AnyFact,
+    Cause,
     Fact,
     Graph,
     OptionalFact,
@@ -11,6 +12,7 @@ from shapecheck.solver import (
     Solver,
     Tensor,
     Trial,
+    Turns,
     dtypes,
     join,
     with_sizes,
@@ -18,7 +20,7 @@ from shapecheck.solver import (
 from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, eq, implies, select, symbols_of
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.quantifiers import is_convex
-from shapecheck.typed.facts import innermost, symbols_in
+from shapecheck.typed.facts import fill, innermost, symbols_in
 
 MAX_ROUNDS = 12  # each one widens some part of the state for good
 MAX_LISTED_TURNS = 64  # up to which a condition is stated for each turn
@@ -62,10 +64,18 @@ class LoopState:
         self.s.scope.symbols.ends[self.counter] = 0, None if most is None else most - 1
 
     def solve_body(self, state: list[AnyFact]) -> Trial:
-        inputs = [counter_at(self.body, self.counter), self.condition, *state]
+        return self._solve(self.condition, state, is_later=False)
+
+    def solve_later_turns(self, condition: Fact, types: list[AnyFact]) -> Trial:
+        """All but the first, in which the state has these types too."""
+        return self._solve(condition, list(map(fill, self._closed_form(), types)), is_later=True)
+
+    def _solve(self, condition: Fact, state: list[AnyFact], *, is_later: bool) -> Trial:
+        inputs, when = [counter_at(self.body, self.counter), condition, *state], self._running
         carried = {2 + i: 1 + i for i in range(len(state))}
         sources = [None, None, *self.initial]
-        return self.s.subgraph(self.body, inputs, self._running, sources=sources, carried=carried, repeats=True)
+        when = all_of([when, self.counter >= 1]) if is_later else when
+        return self.s.subgraph(self.body, inputs, when, sources=sources, carried=carried, repeats=True, turn=is_later)
 
     def widen(self) -> Trial:
         for _ in range(MAX_ROUNDS):
@@ -81,9 +91,12 @@ class LoopState:
         return self.solve_body(self.facts)
 
     def solve_body_in_closed_form(self) -> Trial:
+        return self.solve_body(self._closed_form())
+
+    def _closed_form(self) -> list[AnyFact]:
         """With each variable that grows by a fixed step as a formula in the counter."""
         steady = {v: x for v, x in self.after(self.counter).items() if not self.is_invariant(self.following[v])}
-        return self.solve_body([with_sizes(fact, steady) for fact in self.facts])
+        return [with_sizes(fact, steady) for fact in self.facts]
 
     def _merge(self, old: AnyFact, new: AnyFact, trial: Trial) -> AnyFact:
         if isinstance(old, OptionalFact) != isinstance(new, OptionalFact) and Fact() not in (old, new):
@@ -151,16 +164,24 @@ class LoopState:
                 solved[variable] = select(trips >= 1, following, self.first[variable])
         return solved
 
-    def instances(self, condition: Condition, trial: Trial, trips: Dim) -> tuple[list[Truth], bool]:
+    def turns(self, trial: Trial, trips: Dim, cause: Cause, start: int = 0) -> Turns:
+        """Of a trial that stands for the turns from this one on."""
+        return Turns(
+            lambda symbol: symbol in self.first or trial.is_local(symbol),
+            lambda condition: self._instances(condition, trial, trips, start),
+            cause,
+        )
+
+    def _instances(self, condition: Condition, trial: Trial, trips: Dim, start: int) -> tuple[list[Truth], bool]:
         """What a condition says in particular turns, and whether it then holds in all."""
         if any(map(trial.is_local, condition.symbols)):
             return [], False
-        found = [at(condition, self.first)]
+        found = [] if start else [at(condition, self.first)]
         later = at(condition, {v: x for v, x in self.following.items() if self.is_invariant(x)})
         if not self.first.keys() & symbols_of(later) <= {self.counter}:
             return found, False
         if isinstance(trips, int) and trips <= MAX_LISTED_TURNS:
             return [*found, *[at(later, {self.counter: turn}) for turn in range(1, trips)]], True
-        last = at(later, {self.counter: trips - 1})
-        found.append(last if later is condition else implies(trips >= 2, all_of([at(later, {self.counter: 1}), last])))
+        last, needs_second = at(later, {self.counter: trips - 1}), start or later is not condition
+        found.append(implies(trips >= 2, all_of([at(later, {self.counter: 1}), last])) if needs_second else last)
         return found, is_convex(later, self.counter, self.s.scope.constraints)

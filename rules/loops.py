@@ -11,7 +11,6 @@ from shapecheck.solver import (
     Solver,
     Tensor,
     Trial,
-    Turns,
     Unknown,
     codes,
     dtypes,
@@ -23,6 +22,7 @@ from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, max
 from shapecheck.symbolic.conditions import NonNegative, conjuncts
 from shapecheck.typed.facts import fill, symbols_in
 from shapecheck_rules.branches import truth_of
+from shapecheck_rules.loop_peeling import peeled
 from shapecheck_rules.loop_state import LoopState, counter_at, first_condition, later_condition
 from shapecheck_rules.stacking import common_item, stack, steady_item
 
@@ -152,11 +152,15 @@ def _finish_in_general(s: Solver, state: LoopState, trial: Trial, trips: Dim, de
     carried, symbols = len(state.initial), s.scope.symbols
     items = [steady_item(s, trial, i, state.first, trips) for i in range(1 + carried, len(trial.outputs))]
     cause = symbols.cause_of(symbols_of(trips))
-    turns = Turns(lambda x: x in state.first or trial.is_local(x), lambda c: state.instances(c, trial, trips), cause)
-    trial.accept(state.entered, turns)
+    if parts := peeled(state, trial):
+        parts.accept(trial, trips, cause)
+    else:
+        trial.accept(state.entered, state.turns(trial, trips, cause))
     if trial.fails and s.decide(state.entered):
         s.give_up()
     final = [x.fact for x in state.initial] if trips == 0 else _final_state(s, state, trial, trips, cause)
+    if parts and s.decide(state.entered):
+        final = list(map(fill, final, parts.types))
     for position, (output, fact) in enumerate(zip(s.outputs, final), 1):
         if isinstance(fact, OptionalFact) and not isinstance(trial.outputs[position], OptionalFact):
             fact = fact.element  # the body's own type decides

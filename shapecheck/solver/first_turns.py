@@ -8,7 +8,7 @@ from shapecheck.solver.api import Solver
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.tensors import Tensor
 from shapecheck.symbolic import Truth, all_of
-from shapecheck.typed.facts import Element, Fact
+from shapecheck.typed.facts import Element, Fact, symbols_in, type_only
 
 _MAX_TURNS = 16
 _MAX_UNSURE_TURNS = 3  # of those that may not be reached
@@ -23,6 +23,7 @@ def first_turns(host: GraphSolver, index: int, general: GraphSolver) -> Iterator
     if not isinstance(counter, Fact) or not isinstance(flag, Fact):
         return
     state, going_on = [tensor.fact if tensor else Fact() for tensor in initial], _element(go) if go else True
+    is_steady = not _sizes_vary(general)
     reached: Truth = True
     is_sure, unsure = count is None or limit is not None, 0
     for turn in range(_MAX_TURNS):
@@ -36,7 +37,18 @@ def first_turns(host: GraphSolver, index: int, general: GraphSolver) -> Iterator
         if trial.fails:
             return
         yield trial.solver
-        state, going_on = trial.outputs[1 : 1 + len(state)], _element(trial.output(0))
+        before, state, going_on = state, trial.outputs[1 : 1 + len(state)], _element(trial.output(0))
+        if is_steady and not is_sure and list(map(type_only, state)) == list(map(type_only, before)):
+            return  # the next would show the same
+
+
+def _sizes_vary(body: GraphSolver) -> bool:
+    """Whether the shape of a declared tensor in it, at any depth, names a number that a node computes."""
+    origins, proto = body.scope.symbols.origins, body.graph.proto
+    declared = (*proto.input, *proto.value_info, *proto.output)
+    named = symbols_in(tuple([type_only(body.fact(value.name)) for value in declared]))
+    nested = [inner for bodies in body.bodies.values() for inner in bodies.values()]
+    return any([origins[symbol].place for symbol in named]) or any(map(_sizes_vary, nested))
 
 
 def _element(tensor: Tensor | None) -> Element:

@@ -14,12 +14,14 @@ from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import Condition, Symbol, Truth, symbols_of
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
-from shapecheck.typed.facts import NOTHING, AnyFact, SomeFact, fill, map_terms
+from shapecheck.typed.facts import NOTHING, AnyFact, SomeFact, fill, join, map_terms, type_only
 from shapecheck.typed.symbols import Cause, Origin
 from shapecheck.typed.type_protos import read_type, without_shapes
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
+
+_ON_SIZES_ALONE = Turns(lambda symbol: not symbol.is_input, lambda condition: ([], True))
 
 
 class Trial:
@@ -142,10 +144,16 @@ class Trial:
         if not self.fails:
             handover.pass_conditions(self.scope, host, guard, turns)
 
-    def accept_types(self) -> None:
-        """It only types the body: the conditions come from single turns."""
-        is_sized = Turns(lambda symbol: not symbol.is_input, lambda condition: ([], True))
-        handover.pass_assumptions(self.scope, self._s.scope, True, is_sized)
+    def accept_types(self, turns: Turns = _ON_SIZES_ALONE) -> None:
+        """It only gives types: the conditions come from other trials. Its assumptions are seen through `turns`."""
+        handover.pass_assumptions(self.scope, self._s.scope, True, turns)
+
+    def learn_types(self, a: Trial, b: Trial) -> None:
+        """Each run of this subgraph is one of either, so a tensor without a rank here has the type that they share."""
+        inner = self.solver
+        for name in [name for name, number in inner.ids.items() if not inner.shared.resolved[number]]:
+            shared = type_only(join(a.solver.current(name), b.solver.current(name)))
+            inner.ids[name] = inner.shared.intern(fill(inner.fact(name), shared))
 
     def either(self, other: Trial) -> cases.Choose:
         """Just one of the two runs: require what both do, and give the function that merges two sizes of theirs."""

@@ -154,6 +154,29 @@ def test_a_loop_that_surely_runs_forgets_its_placeholder():
     assert str(check(model).types["y"]) == "float32[n, 4]"
 
 
+def test_a_state_whose_rank_changes_only_in_the_first_turn_leaves_nothing_unchecked():
+    model = parse(f"""(float[n,4] x) => (y) <{SCALARS}, float placeholder = {{0}}, {zeros("w", 4, 4)}> {{
+      count = Size (x)
+      y = Loop (count, go, placeholder) <body = b (int64 i, bool c, float[] old) => (on, new) {{
+        on = Identity (c)  sum = Add (old, x)  new = MatMul (sum, w)
+      }}>
+    }}""")
+    report = check(model)
+    assert (report.unchecked, str(report.types["y"])) == ([], "float32[n, 4]")
+    assert is_proved(model, n=(1, 10**6))
+
+
+def test_what_only_the_later_turns_need_is_required_where_there_are_some():
+    model = parse(f"""(float[n] x, float[m] z) => (y) <{SCALARS}, float placeholder = {{0}}> {{
+      count = Size (z)
+      y = Loop (count, go, placeholder) <body = b (int64 i, bool c, float[] old) => (on, new) {{
+        on = Identity (c)  flat = Flatten <axis = 0> (old)  item = Gather <axis = 1> (flat, i)  new = Add (x, item)
+      }}>
+    }}""")
+    assert not check(model).unchecked
+    assert is_proved(model, n=(10**4, 10**5), m=(1, 10**4)) and is_refuted(model, n=(10**4, 10**5), m=(1, 10**4 + 1))
+
+
 def test_the_turn_as_a_target_of_reshape_copies_an_axis_at_first():
     model = parse(f"""(float[a,b] x) => (y) <{SCALARS}, {LISTS}, int64 two = {{2}}, int64[1] rest = {{-1}}> {{
       y = Loop (two, go, x) <body = b (int64 i, bool c, float[?,?] old) => (on, new) {{
