@@ -35,6 +35,7 @@ _WORK_PER_SOLVE = 200
 MAX_BITS = 9  # elements of bool inputs whose every combination is tried
 MAX_POINTS = 4096  # combinations of the numbers that the data decides
 _EXAMPLE_SIZE, _EXAMPLE_TRIES = 64, 200
+_MAX_CASE = 100  # symbols and operations; an example for a longer one takes longer than a trial
 _SHOWN = 4  # conditions in a refusal
 
 
@@ -106,9 +107,10 @@ class DataSearch:
         return list(map(self._on_inputs_alone, doubted)) if self._bools else []
 
     def _on_inputs_alone(self, condition: Truth) -> Truth:
-        """Its cases that name no computed number, which may never take a value that its bounds allow."""
+        """Its short cases that name no computed number, which may never take a value that its bounds allow."""
         cases = condition.args if isinstance(condition, Or) else [condition]
-        return any_of([case for case in cases if not any([self._origins[x].place for x in symbols_of(case)])])
+        short = [case for case in cases if isinstance(case, bool) or case.size <= _MAX_CASE]
+        return any_of([case for case in short if not any([self._origins[x].place for x in symbols_of(case)])])
 
     @cached_property
     def _example(self) -> Point:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.extents import BOTH, HIGH, LOW, Extent, Walk, is_open
+from shapecheck.solver.scopes import is_on_inputs
 from shapecheck.solver.tensors import Size, Tensor, Unknown
 from shapecheck.symbolic import (
     Dim,
@@ -30,6 +31,8 @@ from shapecheck.typed.symbols import Cause
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
 
+MAX_LISTED = 8  # elements that the data decides; more make one proviso, since each that is learnt slows every proof
+
 
 class Bounds:
     """The elements of `tensor`, or of one position on its last axis, are at least `least` and below `size`.
@@ -46,12 +49,26 @@ class Bounds:
         if value is not None and self.column is not None:
             value = value[self.column :: tensor.concrete_shape[-1]]
         if value is not None and None not in value:
-            for element in dict.fromkeys(value):
-                self._require_ends(element, element)
+            self._require_each(list(dict.fromkeys(value)))
         elif tensor.span and (self.column is None or tensor.shape[-1] == 1):
             self._require_ends(tensor.span.low, tensor.span.high)
         elif s.decide(self._is_empty()) is not True:
             self._require_extent(self._extent())
+
+    def _require_each(self, elements: list[Dim]) -> None:
+        on_data = [x for x in elements if isinstance(x, Expr) and not is_on_inputs(x)]
+        together = on_data if len(on_data) > MAX_LISTED else []
+        for element in [x for x in elements if x not in together]:
+            self._require_ends(element, element)
+        if together:
+            s = self.s
+            fits = s.scope.simplify(all_of([c for x in together for c in (x >= self.least, x < self.size)]))
+            if fits is False:
+                s.fail(self.what, self._elements(), self.size, code=codes.INDEX_OUT_OF_RANGE)
+            if fits is not True:
+                cause, safe = s.scope.symbols.cause_of(fits.symbols), s.scope.eliminator.for_all(fits)
+                demand, name = s.demand(self.what, (self._elements(), self.size)), self._elements().name
+                s.record(Doubt(demand, cause, fits, safe, _between(self.least, name, self.size)))
 
     def _extent(self) -> Extent:
         """Mostly a Clip just before settles it, and what leads up to that need not be followed."""
@@ -124,7 +141,7 @@ class Bounds:
         if extent.attained == BOTH and (shifted := _shifted_input(s, extent)):
             name, least, size = identifier(shifted[0]), least - shifted[1], size - shifted[1]
             elements = Elements("", name + f" {'+' if shifted[1] > 0 else '-'} {abs(shifted[1])}" * bool(shifted[1]))
-        text, demand = f"{_operand(least)} <= {name} < {_operand(size)}", s.demand(self.what, (elements, self.size))
+        text, demand = _between(least, name, size), s.demand(self.what, (elements, self.size))
         enough = any_of([self._is_empty(), fits])
         safe, masks = (None, ()) if safe is None else (s.simplify(safe), masks)
         s.record(Doubt(demand, cause, enough, safe, text, masks=masks, is_tight=extent.attained == BOTH))
@@ -137,8 +154,9 @@ class Bounds:
         return Elements(name + column, name + column if is_familiar else "i")
 
 
-def _operand(size: Dim) -> str:
-    return Printer(attrgetter("name")).text(size).within(SUM)
+def _between(least: Dim, name: str, size: Dim) -> str:
+    low, high = (Printer(attrgetter("name")).text(end).within(SUM) for end in (least, size))
+    return f"{low} <= {name} < {high}"
 
 
 def _shifted_input(s: Solver, extent: Extent) -> tuple[str, int] | None:

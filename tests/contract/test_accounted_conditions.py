@@ -222,6 +222,17 @@ def test_relative_positions_are_bounded():
     assert conditions(check(model)) == ["n <= 8"]
 
 
+def test_many_indices_from_a_short_input_make_one_proviso():
+    model = parse(f"""(int64[8] ids) => (y) <{LISTS}, {zeros("table", 3)}> {{
+      column = Unsqueeze (ids, second)  gaps = Sub (column, ids)  y = Gather (table, gaps)
+    }}""")
+    report = check(model)
+    assert provisos(report) == [("-3 <= gaps < 3", None)]
+    assert shape_at(report, ids=np.arange(8) % 3) == (8, 8)
+    with pytest.raises(ShapeError):
+        shape_at(report, ids=np.arange(8) % 4)
+
+
 def test_a_limit_passes_through_another_size():
     model = parse(f"""(float[seq] x, float[total] mask) => (y, z) <{SCALARS}, {zeros("table", 4)}> {{
       new = Size (x)  some = Range (zero, new, one)  y = Gather (mask, some)
