@@ -14,7 +14,18 @@ from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import Condition, Symbol, Truth, symbols_of
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
-from shapecheck.typed.facts import NOTHING, AnyFact, SomeFact, fill, join, map_terms, type_only
+from shapecheck.typed.facts import (
+    NOTHING,
+    AnyFact,
+    Fact,
+    SomeFact,
+    describe,
+    fill,
+    is_resolved,
+    join,
+    map_terms,
+    type_only,
+)
 from shapecheck.typed.symbols import Cause, Origin
 from shapecheck.typed.type_protos import read_type, without_shapes
 
@@ -68,12 +79,26 @@ class Trial:
             known[value.name] = fill(fact, without_shapes(read_type(value.type)))
         inner.solve(known)
         inner.close()
+        self._doubt_wishes(known, sources)
         inner.guard, inner.completes = when, self.reachable and inner.first_error is None
         if not turn:
             key = next(name for name, attribute in s.attributes.items() if attribute is graph)
             host.bodies[s.index] = host.bodies.get(s.index, {}) | {key: inner}
         self.outputs: list[AnyFact] = [inner.current(name) if name else NOTHING for name in graph.outputs]
         self._local = range(first, len(symbols))
+
+    def _doubt_wishes(self, known: Mapping[str, AnyFact], sources: Sequence[Tensor | None]) -> None:
+        """Nodes fill in what they need of an input's shape, but nothing in this graph makes it, to be held to that.
+
+        While some of it stays unknown, they are on record as unfinished.
+        """
+        s, inner = self._s, self.solver
+        for name, source in zip(inner.graph.inputs, sources):
+            given, wish = known.get(name), inner.wishes.get(name)
+            if wish and isinstance(given, Fact) and wish.shape != given.shape and is_resolved(inner.fact(name)):
+                cause = s.host.provenance.cause_of_shapes(source.name) if source and source.container else Cause.SIZES
+                demand = s.demand("{} to be {} in each run of its body", (repr(name), describe(wish)))
+                self.scope.doubts.append(Doubt(demand, cause, text=f"{name} is {describe(wish)}"))
 
     @property
     def fails(self) -> bool:

@@ -463,3 +463,22 @@ def test_a_size_does_not_divide_by_what_is_zero_in_the_other_branch():
         else_branch = b () => (q) { q = Range (zero, two, one) }>
     }""")
     assert [check(model).preflight({"x": (m,)})["y"].shape for m in (1, 7, 8, 14)] == [(2,), (2,), (1,), (0,)]
+
+
+def test_what_a_body_needs_of_elements_of_several_sizes_is_not_taken_for_granted():
+    model = parse("""(float[m] x) => (y) <int64[1] single = {1}> {
+      pieces = SplitToSequence (x)  every = SequenceInsert (pieces, x)
+      results = SequenceMap (every) <body = b (float[] item) => (float[] same) { same = Reshape (item, single) }>
+      y = ConcatFromSequence <axis = 0> (results)
+    }""")
+    assert is_proved(model, m=(1, 1)) and is_refuted(model, m=(1, 2))
+
+
+def test_nor_is_the_rank_that_it_needs_of_a_state_whose_rank_changes():
+    model = parse(f"""(float[n] x) => (y) <{SCALARS}, {zeros("start", 1, 1)}> {{
+      count = Size (x)
+      y = Loop (count, go, start) <body = b (int64 i, bool c, float[] old) => (on, new) {{
+        on = Identity (c)  turned = Transpose <perm = [1, 0]> (old)  new = ReduceSum <keepdims = 0> (start)
+      }}>
+    }}""")
+    assert is_proved(model, n=(1, 1)) and is_refuted(model, n=(1, 2))
