@@ -33,7 +33,7 @@ def chooser(scope: ConditionScope, truth: Truth, then: ConditionScope, otherwise
     symbols = scope.symbols
 
     def agree(pick: Dim, a: Dim, b: Dim) -> bool:
-        return bool(then.constraints.decide(eq(pick, a)) and otherwise.constraints.decide(eq(pick, b)))
+        return then.constraints.are_equal(pick, a) and otherwise.constraints.are_equal(pick, b)
 
     def is_defined(pick: Dim, a: Dim, b: Dim) -> bool:
         """What only one case divides by may be 0 in the other."""
@@ -43,7 +43,9 @@ def chooser(scope: ConditionScope, truth: Truth, then: ConditionScope, otherwise
 
     @cache
     def choose(a: Dim, b: Dim) -> Dim:
-        for pick in (b, a, maximum(a, b), minimum(a, b)):
+        # The greater or less of a conditional and another size is no simpler than one more case, and slow to prove.
+        is_conditional = any([isinstance(size, Select) for size in (a, b)])
+        for pick in (b, a) if is_conditional else (b, a, maximum(a, b), minimum(a, b)):
             if agree(pick, a, b) and is_defined(pick, a, b):
                 return pick
         if all(

@@ -6,9 +6,12 @@ which is out of the reach of ordinary sizes.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache
+from math import inf
 
-from shapecheck.symbolic import Condition, Constraints, Evaluator, Kind, Symbol, Truth
+from shapecheck.symbolic import Condition, Constraints, Dim, Evaluator, Kind, Symbol, Truth, symbols_of
+from shapecheck.symbolic.conditions import NonNegative
 from shapecheck.symbolic.expr import CACHE_SIZE
 from shapecheck.symbolic.integer_sets import IntegerSet
 
@@ -24,12 +27,26 @@ def is_within_reach(limit: Truth, size: int = ORDINARY) -> bool:
         return not limit
     if _is_plainly_met(limit, size):
         return False
-    return any(
-        Evaluator({x: _allowed(x, beside) for x in limit.symbols} | {symbol: _allowed(symbol, value)})(limit) is False
-        for symbol in limit.symbols
-        for beside in (_TINY if len(limit.symbols) > 1 else (0,))
+    if isinstance(limit, NonNegative):  # one formula mostly has a limit for each type that it passes through
+        (slack,) = limit.args
+        return _least_within_reach(slack - slack.constant, size) + slack.constant < 0
+    return any(evaluate(limit) is False for evaluate in _points(limit.symbols, size))
+
+
+@lru_cache(CACHE_SIZE)
+def _least_within_reach(x: Dim, size: int) -> float:
+    values = [evaluate(x) for evaluate in _points(symbols_of(x), size)]
+    return min([value for value in values if value is not None], default=inf)
+
+
+def _points(symbols: frozenset[Symbol], size: int) -> Iterator[Evaluator]:
+    points = {
+        tuple([_allowed(x, value if x is symbol else beside) for x in symbols])
+        for symbol in symbols
+        for beside in _TINY
         for value in (size, -size, *_FIRST)
-    )
+    }
+    return (Evaluator(dict(zip(symbols, point))) for point in points)
 
 
 def _allowed(symbol: Symbol, value: int) -> int:

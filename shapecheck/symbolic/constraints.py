@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import gcd, inf
 from typing import cast, overload
@@ -42,6 +42,7 @@ from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.prover import Prover, not_about, primitive
 from shapecheck.symbolic.remainders import Unsolvable
 
+REFUTATION_STEPS = 4000
 MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
 
 
@@ -60,6 +61,7 @@ class Constraints:
         self._residues: dict[Symbol, tuple[int, int]] = {}
         self._exact: dict[FloorDiv, None] = {}  # divisions without a remainder
         self._simplified: dict[Term, Operand] = {}
+        self._positive: dict[tuple[Symbol, ...], Constraints | None] = {}
         for condition in known:
             self.learn(condition)
 
@@ -78,14 +80,22 @@ class Constraints:
 
     def with_positive(self, symbols: Iterable[Symbol]) -> Constraints | None:
         """A fork in which these are at least 1, if they can be."""
-        trial = self.fork()
-        for symbol in symbols:
-            is_free = symbol not in trial._equal
-            if not (
-                trial._narrow(symbol, trial.prover.domain(symbol) & POSITIVE) if is_free else trial.learn(symbol >= 1)
-            ):
-                return None
-        return trial
+        key = tuple(symbols)
+        if key not in self._positive:
+            trial = self.fork()
+            self._positive[key] = trial if trial._make_positive(key) else None
+        found = self._positive[key]
+        return found and found.fork()
+
+    def _make_positive(self, symbols: Sequence[Symbol]) -> bool:
+        """Those with no end are narrowed together, so that each fact is learnt again only once."""
+        domains = {x: self.prover.domain(x) for x in symbols if x not in self._equal}
+        endless = {x: domain & POSITIVE for x, domain in domains.items() if domain.is_interval and domain.high == inf}
+        if raised := frozenset([x for x in endless if domains[x].low < 1]):
+            self.prover.domains |= endless
+            if not self._relearn(raised):
+                return False
+        return all(x in endless or self.learn(x >= 1) for x in symbols)
 
     def bounds(self, x: Operand) -> tuple[Operand, Operand]:
         """(low, high) with low <= x <= high: for a formula, each an int or an infinite float."""
@@ -96,6 +106,15 @@ class Constraints:
         """True, False, or None for "cannot tell"."""
         result = self.simplify(condition)
         return result if isinstance(result, bool) else None
+
+    def are_equal(self, a: Dim, b: Dim) -> bool:
+        """Whether `eq(a, b)` is decided to be true. That is long to form of conditionals, and mostly false."""
+        a, b = self.simplify(a), self.simplify(b)
+        if a == b:
+            return True
+        symbols, is_less = symbols_of(a) | symbols_of(b), self.prover.is_ever_less
+        has_other_facts = any([isinstance(f, (Or, NonZero)) and f.symbols & symbols for f in self.facts])
+        return (has_other_facts or not (is_less(a, b) or is_less(b, a))) and self.simplify(eq(a, b)) is True
 
     @overload
     def simplify(self, x: Truth) -> Truth: ...  # type: ignore[overload-overlap]  # a bool is an int
@@ -109,6 +128,7 @@ class Constraints:
             return x
         found = self._simplified.get(x)
         if found is None:
+            self.prover.meter.steps += 1
             self._simplified[x] = x  # stops equalities that lead back here
             try:
                 found = self._simplified[x] = self._simplify(x)
@@ -150,6 +170,10 @@ class Constraints:
         if isinstance(x, Extremum):
             if len(kept := self._contenders(x)) < len(x.args):
                 return x.rebuild(kept)
+            if len(opened := _flattened(x)) > len(x.args) and isinstance(flat := x.rebuild(opened), Extremum):
+                shorter = flat.rebuild(self._contenders(flat))
+                if not isinstance(shorter, Expr) or shorter.size < x.size:
+                    return self.simplify(shorter)
         elif x.has_cases and len(x.terms) > 1 and (inside := _absorb(x)) is not x:
             return self.simplify(inside)
         for division in self._exact:
@@ -239,7 +263,7 @@ class Constraints:
     def _changed(self, only: frozenset[Symbol] | None = None) -> None:
         """The caches are replaced and never emptied, since forks share them."""
         self.version += 1
-        self._simplified = not_about(only, self._simplified)
+        self._simplified, self._positive = not_about(only, self._simplified), {}
         self.prover.forget_conclusions(only)
 
     def _narrow(self, symbol: Symbol, allowed: IntegerSet) -> bool:
@@ -323,6 +347,9 @@ class Constraints:
 
     def refutes(self, condition: Truth, depth: int = 2) -> bool:
         """Whether the condition is impossible, trying the cases of known alternatives one by one."""
+        return self._refutes(condition, depth, self.prover.meter.steps + REFUTATION_STEPS)
+
+    def _refutes(self, condition: Truth, depth: int, last_step: int) -> bool:
         trial = self.fork()
         if not trial.learn(condition):
             return True
@@ -330,7 +357,7 @@ class Constraints:
         for fact in alternatives:
             rest = trial.fork()
             del rest.facts[fact]
-            if all(rest.refutes(case, depth - 1) for case in fact.args):
+            if all(self.prover.meter.steps < last_step and rest._refutes(x, depth - 1, last_step) for x in fact.args):
                 return True
         return False
 
@@ -364,6 +391,16 @@ class Constraints:
                 part = modulus // share  # share * quotient == symbol // part - remainder // part
                 x = factor // share * (symbol // part - remainder // part) + rest
         return x
+
+
+def _flattened(x: Extremum) -> list[Dim]:
+    """Its arguments, with sums opened: those of min(n + min(m, 5), 5) are n + m, n + 5 and 5."""
+    found: list[Dim] = []
+    for arg in x.args:
+        atoms = arg.atoms if type(arg) is Expr and arg.has_cases else ()
+        inner = next((atom for atom in atoms if type(atom) is type(x) and terms_of(arg).get((atom,)) == 1), None)
+        found += [arg] if inner is None else [arg - inner + case for case in inner.args]
+    return found
 
 
 def _absorb(x: Expr) -> Dim:

@@ -25,6 +25,7 @@ from shapecheck.symbolic.integer_sets import IntegerSet, domain_of
 from shapecheck.symbolic.intervals import EVERYTHING, End, Interval
 from shapecheck.symbolic.monotone import split_scaling, value_at
 from shapecheck.symbolic.sample_points import WISHES, SamplePoint
+from shapecheck.symbolic.staircases import staircase_bounds
 
 PROOF_STEPS = 60
 PROOF_DEPTH = 8
@@ -54,10 +55,17 @@ def _is_linear(x: Expr) -> bool:
     return x.degree == 1 and all([type(atom) is Symbol for atom in x.atoms])
 
 
+class Meter:
+    """The steps that a prover and all its forks have taken. Budgets are counted in these."""
+
+    steps = 0
+
+
 class Prover:
     def __init__(self) -> None:
         self.domains: dict[Symbol, IntegerSet] = {}
         self.limits: dict[Expr, Interval] = {}  # of primitive formulas
+        self.meter = Meter()
         self._bounds: dict[Term, Interval] = {}
         self._proved: dict[Expr, bool] = {}
         self._samples: dict[int, SamplePoint] = {}  # by wish
@@ -142,6 +150,9 @@ class Prover:
                 least, most = ends if coefficient > 0 else ends[::-1]
                 low = -inf if type(low) is float or type(least) is float else low + coefficient * least
                 high = inf if type(high) is float or type(most) is float else high + coefficient * most
+        if len(x.symbols) == 1 < len(x.atoms):
+            domain = self.domain(*x.symbols)
+            return intervals.intersect((low, high), staircase_bounds(x, domain.low, domain.high))
         return low, high
 
     def _estimate_real(self, x: Real) -> Interval:
@@ -165,7 +176,7 @@ class Prover:
             return a_low >= b_high
         if self.is_free(a) and self.is_free(b) and symbols_of(a).isdisjoint(symbols_of(b)):
             return False
-        return not self._is_ever_less(a, b) and self.nonnegative(a - b)
+        return not self.is_ever_less(a, b) and self.nonnegative(a - b)
 
     def nonnegative(self, x: Dim) -> bool:
         """True if x >= 0 is proved; False means only that no proof was found."""
@@ -183,9 +194,10 @@ class Prover:
             return low >= 0
         if x in self._proved:
             return self._proved[x]
-        if self.is_free(x) or self._is_ever_less(x, 0):
+        if self.is_free(x) or self.is_ever_less(x, 0):
             return False
         self._steps -= 1
+        self.meter.steps += 4
         if depth <= 0 or self._steps < 0:
             return False
         self._proved[x] = False  # a proof may not rest on itself
@@ -196,7 +208,8 @@ class Prover:
             del self._proved[x]
         return proved
 
-    def _is_ever_less(self, a: Dim, b: Dim) -> bool:
+    def is_ever_less(self, a: Dim, b: Dim) -> bool:
+        """Whether a < b at a sample point."""
         for index, wish in enumerate(WISHES):
             if index == self._fresh_samples:
                 earlier = self._samples.get(index) or SamplePoint(wish)

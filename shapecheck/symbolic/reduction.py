@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate
 from typing import TypeVar, cast
 
 from shapecheck.symbolic import floats
@@ -17,9 +16,9 @@ from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.remainders import Unsolvable
 
 Source = TypeVar("Source")
-MAX_PRUNED_SIZE = 800  # their sizes times their counts of symbols, together
 MAX_RUNS = 24  # in a set that is spelt out; more would be longer than any formula that they come from
 MAX_PRUNED = 24  # conditions that are tested against each other; the cost grows with their square
+PRUNING_STEPS = 2000  # past these, what is redundant stays
 
 
 def reduce_conditions(
@@ -94,8 +93,8 @@ def _zero_divisors(condition: Truth) -> Iterator[Truth]:
 def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> list[tuple[Condition, Source]]:
     """Drop the alternatives, then the conditions, that the others make needless."""
     on_inputs = [item for item in conditions if all([symbol.is_input for symbol in item[0].symbols])][:MAX_PRUNED]
-    totals = accumulate([condition.size * len(condition.symbols) for condition, _ in on_inputs])
-    kept = dict([item for item, total in zip(on_inputs, totals) if total <= MAX_PRUNED_SIZE])
+    kept, meter = dict(on_inputs), known.prover.meter
+    last_step = meter.steps + PRUNING_STEPS
     others = [item for item in conditions if item[0] not in kept]
 
     def without(condition: Condition) -> Constraints:
@@ -105,13 +104,15 @@ def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> li
 
     condition: Condition
     for condition in [c for c in kept if isinstance(c, Or)]:
-        rest, cases = without(condition), list(condition.args)
-        for case in reversed(condition.args):
-            if len(cases) > 1 and _is_needless(case, any_of(set(cases) - {case}), rest):
-                cases.remove(case)
+        cases = list(condition.args)
+        if meter.steps < last_step - PRUNING_STEPS // 2:
+            rest = without(condition)
+            for case in reversed(condition.args):
+                if len(cases) > 1 and _is_needless(case, any_of(set(cases) - {case}), rest):
+                    cases.remove(case)
         kept.setdefault(cast(Condition, any_of(cases)), kept.pop(condition))
     for condition in reversed(list(kept)):
-        if len(kept) > 1 and without(condition).entails(condition):
+        if len(kept) > 1 and meter.steps < last_step and without(condition).entails(condition):
             del kept[condition]
     return [*kept.items(), *others]
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import gcd, inf, lcm
 from typing import TypeAlias, cast
 
+from shapecheck.symbolic import intervals
 from shapecheck.symbolic.arithmetic import FloorDiv
-from shapecheck.symbolic.expr import Dim, Expr, Symbol, substitute, symbols_of
-from shapecheck.symbolic.integer_sets import INTEGERS, IntegerSet, Piece
+from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, Symbol, substitute, symbols_of
+from shapecheck.symbolic.integer_sets import INTEGERS, Edge, IntegerSet, Piece
+from shapecheck.symbolic.intervals import EVERYTHING, Interval
 from shapecheck.symbolic.remainders import EVERY, MAX_RUNS, NONE, Remainders, Unsolvable
 
-MAX_STAIRS = 4096  # in one period
+MAX_STAIRS = 1024  # in one period
 _SHORT_PERIOD = 64  # its stairs are listed sooner than they are made fewer
 
 Stair: TypeAlias = tuple[int, int, int]  # from its start to before its end, the formula is slope * symbol + this offset
@@ -58,6 +61,35 @@ def _period(x: Dim) -> tuple[int, int]:
     parts = [(x.terms[atom,], *_period(atom)) for atom in x.atoms]
     period = lcm(*[p for _, p, _ in parts])
     return period, sum([coefficient * gain * period // p for coefficient, p, gain in parts])
+
+
+def staircase_bounds(x: Expr, low: Edge, high: Edge) -> Interval:
+    """Where its symbol is between these. Intervals alone cannot bound `h - h // 2` or `h % 8`."""
+    if (found := _envelope(x)) is None:
+        return EVERYTHING
+    slope, below, above, scale = found
+    least, most = intervals.add(intervals.multiply((slope, slope), (low, high)), (below, above))
+    return -(-least // scale) if least > -inf else -inf, most // scale if most < inf else inf
+
+
+@lru_cache(CACHE_SIZE)
+def _envelope(x: Dim) -> tuple[int, int, int, int] | None:
+    """(slope, below, above, scale) with `below <= scale * x - slope * symbol <= above`; None if x is no staircase."""
+    if isinstance(x, (int, Symbol)):
+        return (0, x, x, 1) if isinstance(x, int) else (1, 0, 0, 1)
+    if isinstance(x, FloorDiv) and isinstance(divisor := x.args[1], int) and (top := _envelope(x.args[0])):
+        slope, below, above, scale = top
+        return slope, below - scale * (divisor - 1), above, scale * divisor
+    parts = [_envelope(atom) for atom in x.atoms] if type(x) is Expr and x.degree == 1 else [None]
+    if None in parts:
+        return None
+    scale = lcm(*[part[3] for part in filter(None, parts)])
+    slope, below, above = 0, scale * x.constant, scale * x.constant
+    for atom, (own_slope, least, most, own_scale) in zip(x.atoms, filter(None, parts)):
+        factor = x.terms[atom,] * (scale // own_scale)
+        slope += factor * own_slope
+        below, above = below + min(factor * least, factor * most), above + max(factor * least, factor * most)
+    return slope, below, above, scale
 
 
 def _block(x: Dim) -> tuple[int, int] | None:

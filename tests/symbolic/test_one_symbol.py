@@ -1,5 +1,6 @@
 """Sets of integers and the solutions of conditions in one symbol, held against their members one by one."""
 
+import math
 import operator
 import random
 
@@ -70,6 +71,20 @@ def test_quotients_are_solved_exactly_however_long_their_period():
         points += [x + step for point in points[::6] for x in found.around(point) if x for step in (-1, 0, 1)]
         assert [x in found for x in points] == list(map(in_python(text), [{"v": x} for x in points])), text
     assert solved > 170 * ROUNDS
+
+
+def test_the_bounds_of_quotients_hold_at_every_size():
+    for draw in draws(200):
+        text = random_staircase(draw, draw.choice([1, 2, 3])).rsplit(" ", 2)[0]
+        first = draw.randint(-30, 30)
+        known = Constraints([condition(draw.choice([f"v >= {first}", f"{first} <= v < {first + 150}"]))])
+        (low, high), value_at = known.bounds(formula(text)), in_python(text)
+        assert all(low <= value_at({"v": x}) <= high for x in range(first, first + 150)), text
+
+
+@pytest.mark.parametrize(("text", "bounds"), [("a % 8", (0, 7)), ("(a // 4 - a // 8 + 3) // 4", (0, math.inf))])
+def test_a_size_that_occurs_twice_has_bounds(text, bounds):
+    assert Constraints().bounds(formula(text)) == bounds
 
 
 def random_chain(draw):

@@ -107,6 +107,27 @@ def test_forks_and_earlier_questions_change_no_answer():
                         assert expected(point) in (None, Evaluator(sizes(point))(simple)), (text, point)
 
 
+def test_positive_sizes_and_equal_formulas_are_so_at_every_point():
+    for writer in writers(150):
+        facts = [writer.condition(1) for _ in range(writer.randrange(3))]
+        positive = writer.sample(writer.names, writer.randint(1, len(writer.names)))
+        points = where_all_hold([*facts, *[f"{name} >= 1" for name in positive]], writer.points())
+        known = Constraints(map(condition, facts)).with_positive([SYMBOLS[name] for name in positive])
+        assert known or not points, (facts, positive)
+        x, y, pick = writer.formula(1), writer.formula(1), writer.choice(["min", "max"])
+        nested = f"{pick}({x} + {pick}({y}, {writer.formula(1)}), {writer.choice([x, y, '3'])})"
+        is_equal = known and known.are_equal(formula(nested), formula(x))
+        simple = known and known.simplify(formula(nested))
+        for point in writer.sample(points, min(len(points), 30)):
+            if (value := in_python(nested)(point)) is not None:
+                assert Evaluator(sizes(point))(simple) == value, (facts, nested, point)
+                assert not is_equal or in_python(x)(point) == value, (facts, nested, point)
+
+
+def test_a_sliding_window_keeps_one_minimum():
+    assert Constraints().simplify(formula("min(a + min(a + b, 512), 512)")) is formula("min(2 * a + b, 512)")
+
+
 def test_a_sample_point_shows_nothing_that_the_facts_exclude():
     for writer in writers(200, symbols=3):
         known, least = Constraints(), None
