@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import subprocess
-import sys
-import time
 import timeit
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
 from peers import TOOLS, Measure, best, measure, print_header, print_row
+from processes import SHAPECHECK, timed
 
 import shapecheck
 from shapecheck.symbolic import substitute
@@ -25,16 +23,15 @@ PUBLISHED = {
 SYMBOLIC_PEERS = ("tract", "ort", "osi")
 
 
-def fetch() -> dict[str, Path]:
+def fetch(*names: str) -> dict[str, Path]:
+    """These published models, or else all."""
     from huggingface_hub import hf_hub_download
 
-    return {name: Path(hf_hub_download(*place)) for name, place in PUBLISHED.items()}
+    return {name: Path(hf_hub_download(*PUBLISHED[name])) for name in names or PUBLISHED}
 
 
 def command_ms(*arguments: object) -> float:
-    start = time.perf_counter()
-    subprocess.run([Path(sys.executable).with_name("shapecheck"), *map(str, arguments)], capture_output=True)
-    return (time.perf_counter() - start) * 1000
+    return timed(SHAPECHECK, *arguments).seconds * 1000
 
 
 def preflight_microseconds(report: shapecheck.Report) -> float:
