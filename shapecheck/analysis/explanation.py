@@ -6,7 +6,6 @@ from collections.abc import Callable
 from itertools import count, islice
 
 import attrs
-import networkx as nx
 
 from shapecheck.analysis.meanings import meaning
 from shapecheck.solver.solving import solve
@@ -65,6 +64,7 @@ def _symbol(typed: TypedModel, symbol: Symbol) -> str:
 
 def _first_unresolved(graph: TypedGraph, name: str) -> str:
     """The earliest of the unresolved tensors that this one is computed from."""
+    import networkx as nx
 
     def passes_it_on(maker: object, reader: int, tensor: str) -> bool:
         return (

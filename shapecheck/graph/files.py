@@ -45,6 +45,7 @@ class ModelFile:
     skimmed: bool = False
     companions: list[str] = attrs.field(factory=list)
     saved_versions: set[tuple[int, ...]] = attrs.field(factory=set)  # of what we wrote in the original's place
+    has_no_external_data: bool = False  # if that is known: a search would copy the weights that passes have made
     data_files: DataFiles = attrs.field(init=False)
 
     @data_files.default

@@ -39,7 +39,9 @@ def with_weights(source: ModelFile, proto: onnx.ModelProto) -> onnx.ModelProto:
 
 def edited(source: ModelFile, proto: onnx.ModelProto) -> ModelFile:
     """An edited copy of `source.proto` as a model of its own. Writing it spares all that the source is made of."""
-    file = attrs.evolve(source, proto=proto, companions=[*source.companions, *map(str, _weight_paths(source))])
+    companions = [*source.companions, *map(str, _weight_paths(source))]
+    is_whole = not _locations(source, source.proto)
+    file = attrs.evolve(source, proto=proto, companions=companions, has_no_external_data=is_whole)
     object.__setattr__(file, "data_files", source.data_files)  # which remember what the files were when checked
     return file
 
@@ -129,7 +131,9 @@ def _as_text(model: onnx.ModelProto, form: str, path: Path, *, in_place: bool) -
     return data
 
 
-def _locations(proto: onnx.ModelProto) -> list[str]:
+def _locations(source: ModelFile, proto: onnx.ModelProto) -> list[str]:
+    if not source.path or source.has_no_external_data:
+        return []
     with suppress(EncodeError, ValueError):
         if _LOCATION_KEY not in proto.SerializeToString():  # much quicker than visiting every node
             return []
@@ -138,7 +142,7 @@ def _locations(proto: onnx.ModelProto) -> list[str]:
 
 
 def _weight_paths(source: ModelFile) -> Iterator[Path]:
-    for location in _locations(source.proto) if source.path else ():
+    for location in _locations(source, source.proto):
         with suppress(UnreadableModel):  # it is never read
             yield source.data_files.path(location)
 
@@ -146,7 +150,7 @@ def _weight_paths(source: ModelFile) -> Iterator[Path]:
 def _data_to_copy(source: ModelFile, proto: onnx.ModelProto, path: Path, output: Output) -> dict[Path, Original]:
     """By destination, whose folders are made."""
     copies: dict[Path, Original] = {}
-    for location in _locations(proto) if source.path else ():
+    for location in _locations(source, proto):
         try:
             holder = source.data_files.look_again(location)
         except FileChanged:

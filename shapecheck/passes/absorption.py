@@ -95,7 +95,7 @@ def _added(edit: Editor, node: TypedNode) -> str:
 def _mapped(array: Array, affine: _Affine) -> Array | None:
     """None unless it is finite: an infinite gain does not distribute over a sum."""
     exact = array if affine.gain is None else array * affine.gain
-    result = (exact if affine.shift is None else exact + affine.shift).astype(array.dtype)
+    result = (exact if affine.shift is None else exact + affine.shift).astype(array.dtype, copy=False)
     return result if np.isfinite(result).all() else None
 
 

@@ -163,5 +163,6 @@ def _add_initializer(proto: GraphProto, name: str, weight: Weight | Array) -> No
         proto.sparse_initializer.append(weight)
         proto.sparse_initializer[-1].values.name = name
     else:
-        proto.initializer.append(elements.to_proto(weight) if isinstance(weight, np.ndarray) else weight)
-        proto.initializer[-1].name = name
+        tensor = proto.initializer.add()  # `append` would serialize it
+        tensor.CopyFrom(elements.to_proto(weight) if isinstance(weight, np.ndarray) else weight)
+        tensor.name = name
