@@ -50,6 +50,7 @@ def standard(b):
             ("y = CumSum(x, a)", "int64 a = {-1}"),
             ('y = Pad<mode="wrap">(x, p, "", a)', ints(p=[0, 1, 0, 2], a=[0, -1])),
             ("y, i = TopK<axis=2>(x, k)", ints(k=[2])),
+            ("y = CenterCropPad<axes=[-2,3]>(x, k)", ints(k=[2, 6])),
             ("y = Tile(x, k)", ints(k=[1, 2, 1, 1])),
             ('y = Resize<mode="cubic", axes=[0,2,3]>(x, "", "", k)', ints(k=[b, 5, 3])),
             ("i = ArgMax<axis=1>(x) y = GatherElements<axis=1>(x, i)",),
@@ -116,6 +117,9 @@ def standard(b):
         "scale by channel": graph(x, "q = QuantizeLinear(x, c) y = DequantizeLinear(q, c)", "float[4] c = {1,2,3,4}"),
         "scaler": graph(f"float[{b},2] x", "y = ai.onnx.ml.Scaler<offset=[1.0,2.0], scale=[3.0,4.0]>(x)"),
         "normalizer": graph(rows, 'y = ai.onnx.ml.Normalizer<norm="L1">(x)'),
+        "joined features": graph(
+            rows, "y = ai.onnx.ml.FeatureVectorizer<inputdimensions=[6,2]>(x, c)", floats("c", 1, 2, repeats=b)
+        ),
         "features": graph(rows, "y = ai.onnx.ml.ArrayFeatureExtractor(x, i)", ints(i=[4, 1])),
     }
 
@@ -205,6 +209,18 @@ def microsoft(b):
             uint8s("w", 8, 2),
             floats("c", 2),
         ),
+        "distances": graph(rows, f'y = {ms}.CDist<metric="euclidean">(x, w)', floats("w", 4, 6)),
+        "transposed product": graph(x, f"y = {ms}.TransposeMatMul<transB=1>(x, x)"),
+        "16-bit product": graph(
+            rows,
+            f"q = Cast<to=5>(x) r = {ms}.MatMulInteger16(q, w) y = Cast<to=1>(r)",
+            "int16[6,1] w = {1,2,3,4,5,6}",
+        ),
+        "quantized choice": graph(
+            x,
+            f"{QUANTIZED} c = Greater(x, s) r = {ms}.QLinearWhere(c, q, s, z, q, t, z, t, z) {RESTORED}",
+            SCALES,
+        ),
         "fused product": graph(x, f"y = {ms}.FusedMatMul<transA=1>(x, x)"),
         "fused convolution": graph(
             image,
@@ -244,3 +260,22 @@ def test_a_length_with_no_axis_for_the_samples_is_refused():
     body = 'y, k, v = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, x, x, "", "", n, all)'
     with pytest.raises(shapecheck.CannotUnfreeze, match="a slice of 'n' for each sample"):
         shapecheck.unfreeze(graph("float[1,3,8] x", body, "int32 n = {2}, int32 all = {3}"))
+
+
+@pytest.mark.parametrize("call", ["Expm1(x)", "Log1p(x)", "GeGLU(x, x)", "SwiGLU(x, x)", "LogCumSumExp<axis=1>(x)"])
+def test_operators_that_onnx_runtime_does_not_run(call):
+    assert str(shapecheck.unfreeze(graph("float[2,6] x", f"y = {call}", opset=29)).types["y"]) == "float32[batch, 6]"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        graph("float[2,6] x", "y = CenterCropPad(x, k)", ints(k=[2, 4])),
+        graph("float[2] x", "y = ai.onnx.ml.FeatureVectorizer<inputdimensions=[2]>(x)"),
+        graph("float[2,6] x", "y = com.microsoft.CDist(x, x)"),
+        graph("float[2,6] x", "y = LogCumSumExp(x)", opset=29),
+    ],
+)
+def test_working_along_the_batch_is_refused(model):
+    with pytest.raises(shapecheck.CannotUnfreeze, match="mixes samples"):
+        shapecheck.unfreeze(model)

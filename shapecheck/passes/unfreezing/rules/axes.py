@@ -51,6 +51,16 @@ def cumulative(site: Site) -> Step:
     return in_place(site, site.integers(1, "axis") or ())
 
 
+@rule("LogCumSumExp")
+def cumulative_on_first_axis_by_default(site: Site) -> Step:
+    return in_place(site, [site.axis(0)])
+
+
+@rule("CenterCropPad")
+def crop_or_pad(site: Site) -> Step:
+    return in_place(site, site.attribute("axes", range(site.rank())))
+
+
 @rule("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
 def layer_normalization(site: Site) -> Step:
     return in_place(site, range(site.axis(-1), site.rank()), others=[1, 2])

@@ -69,6 +69,14 @@ def on_each_row(site: Site) -> Step:
     return batch_first(site, 0)
 
 
+@rule("ml.FeatureVectorizer")
+def join_features(site: Site) -> Step:
+    positions = range(len(site.node.inputs))
+    if vectors := [position for position in positions if site.rank(position) < 2]:  # each is one row
+        raise Mixing(site.name(vectors[0]), 0)
+    return batch_first(site, *positions)
+
+
 @rule("ml.ZipMap")
 def zip_map(site: Site) -> Step:
     """Its sequence stands for a vector with an item for each row."""
@@ -104,12 +112,12 @@ def _matrix_product(site: Site, right: int = 1, added: int | None = None, by_col
     return along(site, inputs, [output], broadcasting=inputs)
 
 
-@rule("MatMul MatMulInteger ms.MatMulIntegerToFloat")
+@rule("MatMul MatMulInteger ms.MatMulInteger16 ms.MatMulIntegerToFloat")
 def matrix_product(site: Site) -> Step:
     return _matrix_product(site, by_column=[3, 5, 6])
 
 
-@rule("ms.FusedMatMul")
+@rule("ms.FusedMatMul ms.TransposeMatMul")
 def fused_matrix_product(site: Site) -> Step:
     if site.attribute("transBatchA") or site.attribute("transBatchB"):
         raise Obstacle("moves its leading axes")
@@ -134,6 +142,11 @@ def quantized_gemm(site: Site) -> Step:
 @rule("ms.MatMulNBits ms.MatMulBnb4")
 def product_with_packed_weight(site: Site) -> Step:
     return in_place(site, [-1])
+
+
+@rule("ms.CDist")
+def distances(site: Site) -> Step:
+    return along(site, {0: "i", 1: "j"}, ["ij"])
 
 
 @rule("Einsum")

@@ -11,7 +11,7 @@ from shapecheck.passes.unfreezing.sites import Obstacle, Site, Step, rule
     "Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitwiseNot Cast Ceil Celu Clip Cos Cosh Elu Erf Exp Floor Gelu",
     "HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal RegexFullMatch Relu Round Selu",
     "Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu",
-    "Bernoulli RandomNormalLike RandomUniformLike",
+    "Expm1 Log1p Bernoulli RandomNormalLike RandomUniformLike",
     "ms.Gelu ms.QuickGelu ms.QLinearLeakyRelu ms.QLinearSigmoid ml.Binarizer ml.CategoryMapper ml.LabelEncoder",
 )
 def unary(site: Site) -> Step:
@@ -25,7 +25,7 @@ def _broadcast(site: Site, *positions: int) -> Step:
 
 @rule(
     "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min",
-    "Mod Mul Or Pow PRelu StringConcat Sub Sum Where Xor ms.BiasGelu ms.FastGelu ms.BiasAdd",
+    "Mod Mul Or Pow PRelu StringConcat Sub Sum Where Xor GeGLU SwiGLU ms.BiasGelu ms.FastGelu ms.BiasAdd",
 )
 def broadcasting(site: Site) -> Step:
     return _broadcast(site, *range(len(site.node.inputs)))
@@ -34,6 +34,11 @@ def broadcasting(site: Site) -> Step:
 @rule("ms.QLinearAdd ms.QLinearMul")
 def quantized_binary(site: Site) -> Step:
     return _broadcast(site, 0, 3)
+
+
+@rule("ms.QLinearWhere")
+def quantized_where(site: Site) -> Step:
+    return _broadcast(site, 0, 1, 4)
 
 
 @rule("Identity CastLike")
