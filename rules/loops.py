@@ -21,6 +21,7 @@ from shapecheck.solver import (
 from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, maximum, minimum, select, symbols_of
 from shapecheck.symbolic.conditions import NonNegative, conjuncts
 from shapecheck.typed.facts import fill, symbols_in
+from shapecheck.typed.graphs import Trips
 from shapecheck_rules.branches import truth_of
 from shapecheck_rules.loop_peeling import peeled
 from shapecheck_rules.loop_state import LoopState, counter_at, first_condition, later_condition
@@ -51,7 +52,8 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         state.limit(minimum(*limits) if limit is None else minimum(*limits, limit))
         trial = state.solve_body_in_closed_form()
     limits += [] if limit is None else [limit]
-    trips = 0 if trial.fails else _trips(s, trial, allowed, entered, limits, is_exact)
+    counted = Trips(0) if trial.fails else _trips(s, trial, allowed, entered, limits, is_exact)
+    trips = counted.count
     shapes = tuple([getattr(fact, "shape", None) for fact in trial.outputs[1 + len(initial) :]])
     may_gain = (
         trial.is_doubtful
@@ -61,9 +63,11 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         or trial.hides_integers(state.unfollowed_outputs)
     )
     if not trial.fails and may_gain and (turns := _turn_by_turn(s, body, limit, allowed, trips, initial)):
+        trial.count_trips(Trips(len(turns)))
         trial.accept_types()
         _finish_turns(s, turns, len(initial))
     else:
+        trial.count_trips(counted)
         _finish_in_general(s, state, trial, trips, [x for x in (count, go, trial.output(0)) if x])
 
 
@@ -86,17 +90,16 @@ def _limits(state: LoopState, trial: Trial, going_on: Truth | None) -> tuple[lis
     return limits, len(limits) == len(parts)
 
 
-def _trips(s: Solver, trial: Trial, allowed: Truth, entered: Truth, limits: list[Dim], is_exact: bool) -> Dim:
-    """The number of turns; a new symbol if no formula states it."""
+def _trips(s: Solver, trial: Trial, allowed: Truth, entered: Truth, limits: list[Dim], is_exact: bool) -> Trips:
     symbols, most = s.scope.symbols, maximum(minimum(*limits), 0) if limits else None
     is_runtime = any([x.kind is Kind.VALUE and symbols.origins[x].place for x in symbols_of(allowed)])
     if most is not None and is_exact and not is_runtime:
-        return s.simplify(select(allowed, most, 0))
+        return Trips(s.simplify(select(allowed, most, 0)))
     going_on = trial.output(0)
     # A size of the state that we have no formula for does not hide that the data has a say.
     causes = [symbols.origins[x].cause for x in symbols_in((going_on.value, allowed))]
     cause = max([Cause.SIZES, *causes, *([] if going_on.value and None not in going_on.value else [s.cause(going_on)])])
-    return s.symbol("trips", cause, int(entered is True), most)
+    return Trips(s.symbol("trips", cause, int(entered is True), most), False, most)
 
 
 def _turn_by_turn(

@@ -84,6 +84,7 @@ class Freezer:
             known=host.scope.constraints,
             guard=host.guard,
             completes=host.completes and self._main.scope.constraints.decide(host.guard) is not False,
+            trips=host.trips,
             is_flat=not host.bodies,
             declared=declared,
             spell=self._spell,

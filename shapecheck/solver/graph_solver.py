@@ -25,6 +25,7 @@ from shapecheck.typed import codes
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic, Phrase, Place
 from shapecheck.typed.facts import AnyFact, Fact, fill
+from shapecheck.typed.graphs import Trips
 from shapecheck.typed.symbols import Cause
 
 MAX_VISITS = 16  # of one node; facts only grow more precise, so real graphs need two or three
@@ -39,6 +40,7 @@ class GraphSolver:
         self.caller: GraphSolver | None = None
         self.guard: Truth = True
         self.completes = True  # False if it is never entered, or never runs to its end
+        self.trips: Trips | None = None  # of a Loop's body
         self.is_case = False  # one side of a split, which ends at its first error
         self.is_pure = True  # whether its facts follow from those of its inputs alone
         self.was_revisited = False

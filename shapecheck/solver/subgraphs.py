@@ -26,6 +26,7 @@ from shapecheck.typed.facts import (
     map_terms,
     type_only,
 )
+from shapecheck.typed.graphs import Trips
 from shapecheck.typed.symbols import Cause, Origin
 from shapecheck.typed.type_protos import read_type, without_shapes
 
@@ -118,6 +119,10 @@ class Trial:
 
     def output(self, position: int) -> Tensor:
         return Tensor(self.solver.graph.outputs[position], self.outputs[position], self.solver)
+
+    def count_trips(self, trips: Trips) -> None:
+        """Say how often a Loop runs the body that this trial stands for."""
+        self.solver.trips = trips
 
     def is_local(self, symbol: Symbol) -> bool:
         """Whether it stands for something computed in this one run of the subgraph."""

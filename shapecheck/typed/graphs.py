@@ -14,7 +14,7 @@ import attrs
 from shapecheck.graph import Graph, Node, Operation
 from shapecheck.graph.operations import Attribute
 from shapecheck.graph.weights import Array, Weight
-from shapecheck.symbolic import Constraints, Truth
+from shapecheck.symbolic import Constraints, Dim, Truth
 from shapecheck.typed.facts import AnyFact, Spelling, dim_text, is_resolved
 from shapecheck.typed.lazy import ByName
 from shapecheck.typed.types import Type
@@ -76,6 +76,15 @@ class TypedNode:
         return (*filter(None, self.inputs), *dict.fromkeys([name for graph in graphs for name in graph.captures]))
 
 
+@attrs.frozen
+class Trips:
+    """How often a Loop runs its body. If no formula states it, `count` is a symbol of its own, at most `most`."""
+
+    count: Dim
+    is_stated: bool = True
+    most: Dim | None = None
+
+
 Path: TypeAlias = tuple[tuple[TypedNode, str], ...]  # the nodes that hold a graph, each with its key in `bodies`
 
 
@@ -97,6 +106,7 @@ class TypedGraph:
     _known: Constraints
     guard: Truth = True
     completes: bool = True
+    trips: Trips | None = None  # of a Loop's body
     is_flat: bool = False  # sure to have no body, which spares a look at each node
     declared: frozenset[str] = frozenset()  # tensors whose type rests on the model's own word
     spell: Spelling = dim_text

@@ -228,7 +228,7 @@ class Tally:
         typed, body = self._counting.typed, node.bodies["body"]
         if not body.completes:
             return 0, 0
-        turns = turns_of(typed, self.graph, node, body)
+        turns = turns_of(self.graph, node, body)
         count = self._counting.unknown_turns(node.source) if turns.count is None else self._known.simplify(turns.count)
         if turns.count is not None and not turns.is_exact:
             self._bound(f"all {to_text(count)} turns that it may take", node)

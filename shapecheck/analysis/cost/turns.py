@@ -12,22 +12,19 @@ from shapecheck.analysis.cost.formulas import product
 from shapecheck.analysis.meanings import counter_of, is_counter
 from shapecheck.symbolic import (
     Condition,
-    Constraints,
     Dim,
     Expr,
     Symbol,
     Truth,
-    all_of,
     maximum,
     minimum,
-    select,
     substitute,
     symbols_of,
 )
 from shapecheck.symbolic.conditions import NonNegative, conjuncts
 from shapecheck.symbolic.expr import total_of
 from shapecheck.symbolic.quantifiers import GREATEST, Eliminator, Ends
-from shapecheck.typed.facts import AnyFact, Fact, SequenceFact
+from shapecheck.typed.facts import AnyFact, Fact, SequenceFact, symbols_in
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
 
@@ -43,11 +40,11 @@ class Turns:
     counter: Symbol | None = None
 
 
-def turns_of(typed: TypedModel, graph: TypedGraph, node: TypedNode, body: TypedGraph) -> Turns:
+def turns_of(graph: TypedGraph, node: TypedNode, body: TypedGraph) -> Turns:
     """Of a Loop, Scan or SequenceMap in this graph."""
     operation, inputs = node.operation, list(map(graph.facts.get, node.inputs))
     if operation.op_type == "Loop":
-        return _of_loop(typed, graph, node, body)
+        return _of_loop(graph, node, body)
     if operation.op_type == "SequenceMap":
         return Turns(inputs[0].length if isinstance(inputs[0], SequenceFact) else None)
     scanned = inputs[-operation.attributes["num_scan_inputs"]]
@@ -67,62 +64,20 @@ def truth_of(fact: AnyFact | None) -> Truth | None:
     return value if isinstance(value, (bool, Condition)) else None
 
 
-def _of_loop(typed: TypedModel, graph: TypedGraph, node: TypedNode, body: TypedGraph) -> Turns:
-    """A scan output has one item a turn. Without one, the limits on the loop tell, or a state that grows steadily."""
-    counter = counter_of(body)
-    for name in node.outputs[max(len(node.inputs) - 2, 0) :]:
-        if (count := _size(graph.facts.get(name), 0)) is not None:
-            return Turns(count, True, counter)
-    if counter is None:
-        return Turns(None, False)
-    limited = _by_limits(typed, node, body, counter)
-    for inside, outside in zip(body.inputs[2:], () if limited.is_exact else node.outputs):
-        for during, after in zip(_numbers(body.facts.get(inside)), _numbers(graph.facts.get(outside))):
-            pace, start = during.split(counter) if isinstance(during, Expr) else (0, 0)
-            if isinstance(pace, int) and pace and after is not None and counter not in symbols_of(start):
-                return Turns((after - start) // pace, True, counter)
-    return limited
-
-
-def _numbers(fact: AnyFact | None) -> tuple[Dim | None, ...]:
-    """The sizes of a tensor and then its elements, or the length of a sequence."""
-    if isinstance(fact, SequenceFact):
-        return (fact.length,)
-    return (*fact.shape, *(fact.value or ())) if isinstance(fact, Fact) and fact.shape is not None else ()
-
-
-def _by_limits(typed: TypedModel, node: TypedNode, body: TypedGraph, counter: Symbol) -> Turns:
-    """From the body's guard, which has the trip count, and from the condition that the body gives."""
-    is_local = _local_to(typed, node, body)
-    going_on = truth_of(body.facts.get(body.outputs[0]))
-    entered = [part for part in conjuncts(body.guard) if counter not in symbols_of(part)]
-    allowing = [_passes(part, counter, is_local) for part in conjuncts(body.guard) if counter in symbols_of(part)]
-    # The turn in which the body's condition first fails is still taken.
-    parts = [] if going_on is None else [part for part in conjuncts(going_on) if part is not True]
-    ending = [_passes(part, counter, is_local) for part in parts]
-    limits = [x for x in allowing if x is not None] + [x + 1 for x in ending if x is not None]
-    if not limits:
+def _of_loop(graph: TypedGraph, node: TypedNode, body: TypedGraph) -> Turns:
+    """A symbol for the turns serves only if the loop's outputs have it, where the caller can see it."""
+    trips, counter = body.trips, counter_of(body)
+    if trips is None:
         return Turns(None, False, counter)
-    most = minimum(*limits)
-    needed = [part for part in entered if not Constraints([most >= 1]).entails(part)]
-    plain = [part for part in needed if is_foreseen(typed, part)]
-    is_exact = going_on is not None and None not in (*allowing, *ending) and len(plain) == len(needed)
-    return Turns(select(all_of(plain), most, 0), is_exact, counter)
+    count, outputs = graph.known().simplify(trips.count), [graph.facts[name] for name in node.outputs if name]
+    if trips.is_stated or symbols_of(count) <= symbols_in(tuple(outputs)):
+        return Turns(count, True, counter)
+    return Turns(trips.most, False, counter)
 
 
 def is_foreseen(typed: TypedModel, condition: Truth) -> bool:
     """Whether the input sizes, the small inputs and the numbers of turns decide it."""
     return all([typed.symbols.origins[x].place is None or is_counter(typed, x) for x in symbols_of(condition)])
-
-
-def _passes(condition: Truth, counter: Symbol, is_local: Callable[[Symbol], bool]) -> Dim | None:
-    """For how many turns from the first a condition holds, if it is a fixed limit on the counter."""
-    if condition is False:
-        return 0
-    pace, slack = condition.args[0].split(counter) if isinstance(condition, NonNegative) else (0, 0)
-    if isinstance(pace, int) and pace < 0 and not any(map(is_local, symbols_of(slack))):
-        return maximum(slack // -pace + 1, 0)
-    return None
 
 
 def _local_to(typed: TypedModel, node: TypedNode, body: TypedGraph) -> Callable[[Symbol], bool]:
