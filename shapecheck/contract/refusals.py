@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
 from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.symbolic import Condition, Constraints, Dim, Kind, Symbol, symbols_of, to_text
+from shapecheck.symbolic import Condition, Constraints, Dim, Evaluator, Kind, Symbol, Truth, all_of, symbols_of, to_text
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.conditions import Or
 from shapecheck.symbolic.reduction import reduce_conditions
@@ -63,7 +64,8 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
         known = Constraints()
         if all(known.learn(c) for c in [symbol >= 1, *conditions]):
             values = [x for x in known.prover.domain(symbol).around(concrete[symbol]) if x is not None]
-            found += [{symbol: x} for x in values if all(at(c, {symbol: x}) is not False for c in conditions)]
+            values = [x for x in values if all(at(c, {symbol: x}) is not False for c in conditions)]
+            found += [{symbol: x} for x in values or _neighbours(symbol, concrete[symbol], all_of(conditions))]
     if found := [change for change in found if not unmet(requirements, {**sizes, **change})]:
         return found[:4]
     nonzero = [symbol >= 1 for symbol, size in concrete.items() if size]
@@ -72,6 +74,12 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
     )
     changed = {symbol: size for symbol, size in several.items() if concrete.get(symbol, size) != size}
     return [changed] if changed else []
+
+
+def _neighbours(symbol: Symbol, size: int, condition: Truth) -> Iterator[int]:
+    """On either side, tried one by one: a condition on a scaled size has no solved form."""
+    for side in range(size - 1, 0, -1), count(size + 1):
+        yield from islice((x for x in islice(side, MAX_TRIES) if Evaluator({symbol: x})(condition)), 1)
 
 
 def restate(typed: TypedModel, general: TypedModel) -> TypedModel:
@@ -94,7 +102,7 @@ def restate(typed: TypedModel, general: TypedModel) -> TypedModel:
     # At sizes that the model refuses, a declaration that does not hold is no fault.
     replaced = {id(d) for d in found if d.code.stage is codes.Stage.DECLARATION and d.severity == "warning"}
     replaced.update(map(id, caused))
-    refused = _refused(caused, broken, requirements, sizes)
+    refused = _refused(caused, broken, requirements, sizes, _safe_limits(general))
     return attrs.evolve(
         typed,
         diagnostics=(refused, *[d for d in found if id(d) not in replaced]),
@@ -115,13 +123,26 @@ def _at_values(general: TypedModel, values: Mapping[str, Array]) -> Sequence[Req
     return [Requirement(demand, formula) for formula, demand in reduce_conditions(chosen)]
 
 
+def _safe_limits(general: TypedModel) -> list[Requirement]:
+    """The sizes at which all data meets the provisos, but for those that a flag decides."""
+    said = {requirement.condition for requirement in general.conditions.requirements}
+    provisos = [proviso for proviso in general.conditions.provisos if proviso.condition not in said]
+    return [Requirement(p.demand, p.safe_formula) for p in provisos if isinstance(p.safe_formula, Condition)]
+
+
 def _refused(
-    errors: list[Diagnostic], broken: list[Requirement], requirements: Sequence[Requirement], sizes: Sizes
+    errors: list[Diagnostic],
+    broken: list[Requirement],
+    requirements: Sequence[Requirement],
+    sizes: Sizes,
+    safe: list[Requirement],
 ) -> Diagnostic:
-    """One error, at the node that fails first and with the sizes that clash there."""
+    """One error, at the node that fails first and with the sizes that clash there. It offers `safe` sizes if it can."""
     first, *later = errors
     broken = sorted(broken, key=lambda requirement: requirement.place != first.place)
-    notes = [first.message, *_way_out(broken[0], requirements, sizes)]
+    safe = [limit for limit in safe if not limit.formula.symbols.isdisjoint(broken[0].formula.symbols)]
+    safely = _way_out(broken[0], [*requirements, *safe], sizes) if safe else []
+    notes = [first.message, *(safely or _way_out(broken[0], requirements, sizes))]
     if hidden := broken[_IN_HEADLINE:]:
         notes.insert(1, f"these sizes also break {all_text([r.formula for r in hidden])}")
     places = tuple([error.place for error in later if error.place])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from math import inf
 from typing import TypeVar, cast
 
 from shapecheck.symbolic import floats
@@ -68,8 +69,12 @@ def _describe(
 
 
 def _first_source(condition: Condition, steps: list[tuple[IntegerSet, Source]]) -> Source:
+    """A pattern of remainders is due to the first step that has it, but for sizes that turn out too small anyway."""
     with suppress(Unsolvable):
-        return next((source for allowed, source in steps if allowed <= solutions(condition)), steps[-1][1])
+        wanted = solutions(condition)
+        if steps[1:] and not wanted.is_interval:
+            wanted |= IntegerSet.between(-inf, steps[-1][0].low - 1)
+        return next((source for allowed, source in steps if allowed <= wanted), steps[-1][1])
     return steps[-1][1]
 
 

@@ -80,6 +80,31 @@ def test_two_refused_sizes_are_one_error():
     assert error.message == "the model requires height % 4 == 0 and width % 4 == 0, but height = 30, width = 29"
 
 
+def test_the_nearest_size_of_a_condition_without_a_solved_form():
+    model = parse("""(float[1,1,h,w] x) => (float[] y) <float side = {64}, int64[2] ones = {1, 1}> {
+        shape = Shape <start = 2> (x)  sizes = Cast <to = 1> (shape)  longest = ReduceMax (sizes)
+        scale = Div (side, longest)  scaled = Mul (sizes, scale)  whole = Cast <to = 7> (scaled)
+        target = Concat <axis = 0> (ones, whole)  y = Resize (x, "", "", target) }""")
+    assert check(model, dims={"h": 1, "w": 130}).errors[0].notes[-1] == "nearest sizes that work: h = 3; or w = 64"
+
+
+def test_the_nearest_size_is_one_at_which_all_data_runs():
+    model = parse(f"""(bool[n] mask) => (float[] y) <{zeros("table", 8)}, int64 zero = {{0}}, int64 one = {{1}}> {{
+        count = Size (mask)  every = Range (zero, count, one)  plain = Gather (table, every)
+        ones = Cast <to = 7> (mask)  places = CumSum (ones, zero)  y = Gather (table, places) }}""")
+    (error,) = check(model, dims={"n": 20}).errors
+    assert "requires n <= 8" in error.message and error.notes[-1] == "nearest sizes that work: n = 7"
+
+
+def test_a_pattern_of_sizes_is_blamed_on_the_node_that_makes_it():
+    report = check(
+        parse("""(float[1,1,n] x, float[1,1,8] w) => (float[] y) <int64[1] eight = {8}> {
+          size = Shape <start = 2> (x)  rows = Div (size, eight)  kept = Mul (rows, eight)
+          blank = ConstantOfShape (kept)  [tiled] sum = Add (x, blank)  [later] y = Conv (x, w) }""")
+    )
+    assert {r.condition: r.node for r in report.requirements}["n % 8 == 0"] == "tiled"
+
+
 def test_the_other_requirements_use_the_callers_names():
     assert conditions(check(parse(SKIPS), shapes={"x": "1,1,30,W"})) == ["height % 4 == 0", "W % 4 == 0"]
 

@@ -15,6 +15,7 @@ from shapecheck.symbolic import Dim, to_text
 from shapecheck.symbolic.factoring import readable
 from shapecheck.typed.diagnostics import Place
 
+PEAK = "peak memory"
 _PEAKS_SHOWN = 3
 _LABELS = 16  # columns
 
@@ -32,13 +33,13 @@ def totals(cost: Cost, *, with_example: bool = True) -> list[tuple[str, str]]:
         _amount(size, bytes_text) + (f" at {node.name}" if node else "") for size, node in cost.peaks[:_PEAKS_SHOWN]
     ]
     if hidden := len(cost.peaks[_PEAKS_SHOWN:]):
-        peaks.append(f"and {hidden} more, which --format json lists")
+        peaks.append(f"and {hidden} more, which the cost command lists with --format json")
     if peaks[1:]:
         peaks.insert(0, "the greatest of")
     rows = [
         ("parameters", f"{_amount(cost.parameters, count_text)}, stored in {bytes_text(cost.weight_bytes)}"),
         ("multiply-adds", _amount(cost.multiply_adds, count_text)),
-        *[("" if index else "peak memory", text) for index, text in enumerate(peaks)],
+        *[("" if index else PEAK, text) for index, text in enumerate(peaks)],
     ]
     if with_example and cost.example:
         work, memory = (

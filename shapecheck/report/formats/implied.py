@@ -36,7 +36,7 @@ def _follows_by_counts(condition: Condition, premises: Sequence[Condition]) -> b
     """A count of windows may be positive although its bounds do not show it. Its formula then does not matter."""
     limits = [premise for premise in premises if len(premise.symbols) == 1]
     quotients = [x for x in dict.fromkeys(walk(condition)) if isinstance(x, FloorDiv) and len(x.symbols) == 1]
-    counts = [x for x in quotients if Constraints().bounds(x)[0] < 0 and _follows(x >= 1, limits)]
+    counts = [x for x in quotients if Constraints().bounds(x)[0] < 1 and _follows(x >= 1, limits)]
     plain = {count: Symbol(f"count_{index}", serial=-1) + 1 for index, count in enumerate(counts)}
     return bool(plain) and _follows(substitute(condition, plain), limits)
 

@@ -19,7 +19,7 @@ from shapecheck.report.formats.pages import Page, Rows, counted, first_few
 from shapecheck.report.formats.spelling import Spelling
 from shapecheck.symbolic import Expr, Symbol, to_text
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.diagnostics import Diagnostic, Operand
 from shapecheck.typed.facts import NOTHING, AnyFact, Fact, describe
 from shapecheck.typed.graphs import TypedGraph
 from shapecheck.typed.model import Located, TypedModel, path_text
@@ -58,11 +58,16 @@ def render(outcome: Outcome, view: View) -> str:
     return str(page)
 
 
+def telling_operands(diagnostic: Diagnostic, spelling: Spelling) -> tuple[Operand, ...]:
+    """Of many, those whose sizes clash. An origin need not repeat the operand's name."""
+    operands = [attrs.evolve(o, origin=o.origin.replace(f" of {o.tensor!r}", "")) for o in diagnostic.operands]
+    clashing = [operand for operand in operands if operand.origin] if len(operands) > _OPERANDS_SHOWN else []
+    return tuple(map(spelling.in_operand, clashing or operands))
+
+
 def _shortened(diagnostic: Diagnostic, typed: TypedModel, spelling: Spelling, letters: Abbreviations) -> Diagnostic:
     """The `letters` are defined above it."""
-    operands = tuple([attrs.evolve(o, origin=o.origin.replace(f" of {o.tensor!r}", "")) for o in diagnostic.operands])
-    if len(operands) > _OPERANDS_SHOWN:
-        operands = tuple([operand for operand in operands if operand.origin]) or operands
+    operands = telling_operands(diagnostic, spelling)
     own = f"{diagnostic.place} "
     is_long = len(own) > _PATH_REPEATED
     notes = [f"it {note.removeprefix(own)}" if is_long and note.startswith(own) else note for note in diagnostic.notes]
@@ -74,9 +79,7 @@ def _shortened(diagnostic: Diagnostic, typed: TypedModel, spelling: Spelling, le
     def shorten(text: str) -> str:
         return more(letters(text)) if is_wide else text
 
-    operands = tuple(
-        [attrs.evolve(o, type=shorten(spelling.in_operand(o).type), origin=shorten(o.origin)) for o in operands]
-    )
+    operands = tuple([attrs.evolve(o, type=shorten(o.type), origin=shorten(o.origin)) for o in operands])
     return attrs.evolve(
         diagnostic, message=shorten(diagnostic.message), operands=operands, notes=(*map(shorten, notes), *definitions)
     )

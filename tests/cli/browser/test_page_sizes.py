@@ -141,6 +141,14 @@ def test_what_the_text_leaves_out_opens_on_demand(visit, model):
     assert "h <= " in page.inner_text(".assumes")
 
 
+def test_outside_the_assumptions_a_broken_requirement_is_still_named(visit, model):
+    page = visit(model("unet"))
+    page.fill("[name=height]", "0")
+    page.fill("[name=width]", "30")
+    verdict = page.inner_text(".verdict")
+    assert verdict.startswith("Cannot tell") and "most likely fails, since it requires width % 4 == 0" in verdict
+
+
 def test_each_dim_has_one_spelling(visit, model):
     path = model("""g (float["Dynamic.0"] k, float[seq] x, float[past] c, float["past + seq"] m) => (y, twice) {
         twice = Concat<axis = 0>(k, k)  all = Concat<axis = 0>(c, x)  y = Add(all, m) }""")
@@ -154,3 +162,27 @@ def test_the_shapes_that_a_reshape_needs_are_told_in_numbers(visit, model):
     page.fill("[name=n]", "5")
     page.fill("[name=m]", "3")
     assert "flat needs as many elements in [5, 3] as in its target [12]" in page.inner_text(".verdict")
+
+
+def test_sizes_that_can_only_be_mended_together(visit, model):
+    page = visit(
+        model("""g (float[seq] x, float[total] mask) => (y, z)
+            <float[8] table = {0, 0, 0, 0, 0, 0, 0, 0}, int64 zero = {0}, int64 one = {1}> {
+            n = Size(x)  new = Range(zero, n, one)  y = Gather(mask, new)
+            m = Size(mask)  every = Range(zero, m, one)  z = Gather(table, every) }""")
+    )
+    page.fill("[name=seq]", "900")
+    page.fill("[name=total]", "900")
+    page.click(".offers >> text=seq = 8, total = 8")
+    assert page.inner_text(".verdict").startswith("Accepted")
+
+
+def test_the_size_that_is_offered_is_safe_for_all_data(visit, model):
+    page = visit(
+        model("""g (bool[n] mask) => (y)
+            <float[8] table = {0, 0, 0, 0, 0, 0, 0, 0}, int64 zero = {0}, int64 one = {1}> {
+            count = Size(mask)  every = Range(zero, count, one)  plain = Gather(table, every)
+            ones = Cast<to = 7>(mask)  places = CumSum(ones, zero)  y = Gather(table, places) }""")
+    )
+    page.fill("[name=n]", "20")
+    assert page.locator(".offers button").all_inner_texts() == ["n = 7"]

@@ -20,6 +20,7 @@ from shapecheck.report.formats.html.formulas import Formulas
 from shapecheck.report.formats.html.markup import data_block, prose, tag
 from shapecheck.report.formats.outcome import Outcome
 from shapecheck.report.formats.spelling import Spelling
+from shapecheck.report.formats.text import telling_operands
 from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.model import TypedModel
@@ -69,7 +70,7 @@ def _form(fields: Fields, clashes: Clashes) -> list[Element]:
 
 def _diagnostics(outcome: Outcome, drawings: Drawings, spelling: Spelling) -> Element | None:
     ordered = sorted(outcome.diagnostics, key=lambda diagnostic: outcome.level(diagnostic) != "error")
-    ordered = [attrs.evolve(d, operands=tuple(map(spelling.in_operand, d.operands))) for d in ordered]
+    ordered = [attrs.evolve(d, operands=telling_operands(d, spelling)) for d in ordered]
     cards = [
         _card(d, outcome.level(d), drawings.of(d, d.place) if d.place and index < _MAX_DRAWINGS else None)
         for index, d in enumerate(ordered)

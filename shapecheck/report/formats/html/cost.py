@@ -13,10 +13,10 @@ from shapecheck.symbolic import all_of
 
 
 def contents(cost: Cost, fields: Fields) -> list[Element]:
-    rows = [
-        tag("tr", tag("th", label), tag("td", foldable("span", amount, "A long formula")))
-        for label, amount in costs.totals(cost, with_example=False)
-    ]
+    amounts: dict[str, list[str]] = {}
+    for label, amount in costs.totals(cost, with_example=False):
+        amounts.setdefault(label or list(amounts)[-1], []).append(amount)
+    rows = [tag("tr", tag("th", label), tag("td", *_lines(label, texts))) for label, texts in amounts.items()]
     guesses = fields.of_guesses({symbol: node.name for symbol, node in cost.turns.items()})
     lead = tag("p", "The cost also rests on sizes that the inputs' shapes do not give. Suppose that they are:")
     chart = tag("svg", tag("path.area"), tag("path.cursor"), preserveAspectRatio="none", aria_hidden="true")
@@ -27,6 +27,13 @@ def contents(cost: Cost, fields: Fields) -> list[Element]:
         tag("figure.plot", tag("div.muted.scale"), chart, slider, tag("figcaption"), hidden=""),
         tag("table.facts", *rows),
     ]
+
+
+def _lines(label: str, texts: list[str]) -> list[Element]:
+    """The numbers stand above, so the several formulas of a peak open on demand."""
+    lines = [foldable("div", text, "A long formula") for text in texts]
+    is_folded = label == costs.PEAK and lines[1:]
+    return [tag("details", tag("summary", f"{texts[0]} several formulas"), *lines[1:])] if is_folded else lines
 
 
 def data(cost: Cost, fields: Fields, formulas: Formulas) -> dict[str, object]:

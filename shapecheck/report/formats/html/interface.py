@@ -36,6 +36,7 @@ def tables(catalogue: Catalogue, formulas: Formulas, commands: Commands) -> Iter
     required = {requirement.condition for requirement in listed.requirements}
     provisos = [proviso for proviso in listed.provisos if proviso.safe or proviso.condition not in required]
     provisos.sort(key=lambda proviso: proviso.safe is None)
+    requirements = sorted(listed.requirements, key=lambda requirement: not requirement.on_inputs)
     huge = [tag("code", huge_bounds_text(listing.huge))] if listing.huge else []
 
     def folded(items: Sequence[Listed], row: Callable[[Listed], Element], *lead: Element) -> list[Element]:
@@ -43,7 +44,7 @@ def tables(catalogue: Catalogue, formulas: Formulas, commands: Commands) -> Iter
         shown, rest = list[Element](), list[Element]()
         for item in items:
             (shown if listing.lists(item) else rest).append(row(item))
-        summary = lead or [f"{len(rest):,}{' more' * bool(shown)} that the others imply or repeat"]
+        summary = lead or [f"{len(rest):,}{' more' * bool(shown)}, implied by the rest"]
         return shown + [tag("li.more", tag("details", tag("summary", *summary), tag("ul", *rest)))] * bool(rest)
 
     groups = [
@@ -51,7 +52,7 @@ def tables(catalogue: Catalogue, formulas: Formulas, commands: Commands) -> Iter
         ("Outputs", "", [] if is_refused(typed) else rows.tensors(typed.outputs)),
         ("Where", "", _meanings(typed, formulas.spell)),
         ("Unknown", "tensors whose type is not fully known", rows.unresolved(commands)),
-        ("Requires", "the model fails without these", folded(listed.requirements, rows.requirement)),
+        ("Requires", "the model fails without these", folded(requirements, rows.requirement)),
         ("Provided", "the data has to meet these", folded(provisos, rows.proviso) if typed.runs else []),
         (
             "Unchecked",

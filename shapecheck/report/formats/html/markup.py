@@ -42,7 +42,13 @@ def foldable(selector: str, text: str, summary: str) -> Element:
 
 def prose(words: str) -> list[Element | str]:
     """What stands between backticks is code."""
-    return [tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", words))]
+    return [_code(part) if index % 2 else part for index, part in enumerate(re.split("`([^`]+)`", words))]
+
+
+def _code(command: str) -> Element:
+    """A line would break after a flag's dash."""
+    parts = re.split(r"(?<!\S)(--?[a-z][-a-z]*)", command)
+    return tag("code", *[tag("span.flag", part) if index % 2 else part for index, part in enumerate(parts)])
 
 
 def headings(*labels: str) -> Element:

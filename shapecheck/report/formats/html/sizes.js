@@ -125,7 +125,9 @@ class Sizes {
   }
 
   outside(trial, failing) {
-    const faulty = this.fieldsIn(this.data.sizes.premises.filter((formula) => trial.holds(formula) === false));
+    const listed = plainest(failing).map((row) => Number(row.dataset.formula));
+    const premises = listed.length ? listed : this.data.sizes.premises;
+    const faulty = this.fieldsIn(premises.filter((formula) => trial.holds(formula) === false));
     const which = failing.length ? [": ", conditionsOf(plainest(failing))] : [];
     const lead = [tag("b", "Cannot tell. "), "These sizes are outside what the formulas assume", which, "."];
     const isBroken = ({ dataset }) => dataset.kind === "required" && trial.valueOf(Number(dataset.formula)) === false;
@@ -145,7 +147,11 @@ class Sizes {
     const faulty = this.fieldsIn([formula, ...broken.map((row) => Number(row.dataset.formula))]);
     const needed = spell(needs, this.data.texts, trial.valueOf);
     const clash = [link(node, output), " ", needed, "."];
-    const others = faulty.flatMap((field) => this.sizesThatWork(trial, field).map((size) => offer(field, size)));
+    const singles = faulty.flatMap((field) => {
+      const safe = this.sizesThatWork(trial, field, (other) => this.isSafe(other));
+      return (safe.length ? safe : this.sizesThatWork(trial, field)).map((size) => [[field, size]]);
+    });
+    const others = (singles.length ? singles : this.cappedTogether(trial, faulty)).map(offer);
     const words = [
       tag("p", tag("b", "Refused. "), `At ${this.text(trial, faulty)}, `, clash),
       broken.length > 0 && tag("p", "The model requires ", conditionsOf(broken), "."),
@@ -184,6 +190,10 @@ class Sizes {
     return { tone: "ok", words: tag("p", tag("b", "Accepted. "), lead) };
   }
 
+  isSafe({ holds }) {
+    return this.rows.every((row) => !row.dataset.safe || row.closest(".more") || holds(Number(row.dataset.safe)));
+  }
+
   howToSettle(trial) {
     const options = new Map(this.fields.map((field) => [field.dataset.option, []]));
     for (const field of this.fields) options.get(field.dataset.option).push(trial.valueOf(symbolOf(field)));
@@ -193,7 +203,7 @@ class Sizes {
   }
 
   // Close ones below and above; failing that, the limit on the way back to the size that the field began with.
-  sizesThatWork(trial, field) {
+  sizesThatWork(trial, field, suits = () => true) {
     const symbol = symbolOf(field);
     const now = trial.valueOf(symbol);
     const [low, high] = field.min ? [BigInt(field.min), BigInt(field.max)] : [0n, 1n];
@@ -203,21 +213,37 @@ class Sizes {
       const other = low <= size && size <= high && new Trial(this, new Map(trial.typed).set(symbol, size));
       // Another field may still be at fault, and gets offers of its own.
       const isProgress = other.outcome === "refused" && isAtFault(trial) && !isAtFault(other);
-      return other.hasShapes || isProgress;
+      return (other.hasShapes && suits(other)) || isProgress;
     };
     if (trial.typed.get(symbol) === undefined) return [];
     const found = [-1n, 1n].flatMap((sign) => {
       for (let step = 1n; step <= NEIGHBOURS; step++) if (works(now + sign * step)) return [now + sign * step];
       return [];
     });
-    let [good, bad] = [this.start.get(symbol) ?? trial.valueOf(Number(field.dataset.follows)), now];
-    if (found.length || !works(good)) return found;
-    for (let middle; (middle = good + (bad - good) / 2n) !== good;) {
-      if (works(middle)) good = middle;
-      else bad = middle;
-    }
-    return [good];
+    const start = this.start.get(symbol) ?? trial.valueOf(Number(field.dataset.follows));
+    return found.length ? found : lastThatWorks(start, now, works);
   }
+
+  // Where no field will do alone, as for a length and its mask's: all held to one limit.
+  cappedTogether(trial, faulty) {
+    const sizes = faulty.map((field) => [field, trial.typed.get(symbolOf(field))]).filter(([, size]) => size > 1n);
+    const capped = (limit) => sizes.filter(([, size]) => size > limit).map(([field]) => [field, limit]);
+    const works = (limit) => {
+      const changes = capped(limit).map(([field]) => [symbolOf(field), limit]);
+      return new Trial(this, new Map([...trial.typed, ...changes])).hasShapes;
+    };
+    return sizes.length ? lastThatWorks(1n, greatest(sizes.map(([, size]) => size)), works).map(capped) : [];
+  }
+}
+
+// On the way from a number that should work to one that does not; in a list, which is empty if there is none.
+function lastThatWorks(good, bad, works) {
+  if (!works(good)) return [];
+  for (let middle; (middle = good + (bad - good) / 2n) !== good;) {
+    if (works(middle)) good = middle;
+    else bad = middle;
+  }
+  return [good];
 }
 
 // Those that are folded away say nothing new. If they are all there is, the shortest will do.
@@ -235,12 +261,13 @@ function conditionsOf(rows) {
   return words.flatMap((part) => [" and ", part]).slice(1);
 }
 
-function offer(field, size) {
-  const button = tag("button", sizeText(field, size));
+function offer(changes) {
+  const button = tag("button", changes.map(([field, size]) => sizeText(field, size)).join(", "));
   button.addEventListener("click", () => {
-    field.value = size;
-    field.focus();
-    field.dispatchEvent(new Event("input", { bubbles: true }));
+    for (const [field, size] of changes) field.value = size;
+    const [[first]] = changes;
+    first.focus();
+    first.dispatchEvent(new Event("input", { bubbles: true }));
   });
   return button;
 }
