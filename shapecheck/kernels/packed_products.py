@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from shapecheck.kernels.arrays import (
     Array,
     as_float32,
     copy,
     full,
     is_float,
+    is_numpy,
     namespace,
     padded,
     specialisable,
@@ -23,6 +26,7 @@ BFLOAT16_ACCURACY, INT8_ACCURACY = 3, 4
 
 _FEW_ROWS = 8  # up to here, scaling the sums of each block is less work than scaling its weights
 _TILE, _TILE_WIDTH = 1 << 18, 4096  # weights, and columns, that stay in a core's cache as floats
+_SHORT_SUM = 32  # products of an int8 with a number from -8 to 7, whose sum fits in an int16
 _BAND = 1 << 20  # weights that are expanded for one matrix product
 
 
@@ -38,11 +42,15 @@ def rounded_by_blocks(x: Array, block_size: int) -> Array:
     """Each block of a row rounded to int8, with a scale of its own."""
     if 0 in x.shape:
         return x
-    xp, whole = namespace(x), padded(x, [0], [-x.shape[-1] % block_size])
-    blocks = whole.reshape((-1, block_size))
+    steps, scales = _in_int8(x, block_size)
+    return (steps * scales).reshape((*x.shape[:-1], -1))[..., : x.shape[-1]]
+
+
+def _in_int8(x: Array, block_size: int) -> tuple[Array, Array]:
+    """Whole numbers as floats, with a block in each row, and a column of their scales."""
+    xp, blocks = namespace(x), padded(x, [0], [-x.shape[-1] % block_size]).reshape((-1, block_size))
     peak = xp.max(xp.abs(blocks), axis=1, keepdims=True)
-    steps = xp.round(blocks * (127 / xp.where(peak == 0, 1.0, peak)))
-    return (steps * (peak / 127)).reshape(whole.shape)[..., : x.shape[-1]]
+    return xp.round(blocks * (127 / xp.where(peak == 0, 1.0, peak))), peak / 127
 
 
 @specialisable
@@ -70,7 +78,10 @@ def _expanding(
 ) -> Array:
     (blocks, width), count = scales.shape, math.prod(x.shape[:-1])
     y = full(x, (count, width), 0)
-    if count and blocks and width:
+    is_empty = not (count and blocks and width)
+    if not is_empty and is_numpy(x) and (count, bits, accuracy) == (1, 4, INT8_ACCURACY) and np.isfinite(x).all():
+        y += _in_integers(*_in_int8(x, block_size), weight, scales, zero_points)
+    elif not is_empty:
         rows = rounded_by_blocks(x, block_size) if accuracy == INT8_ACCURACY else x
         rows = padded(rows, [0], [blocks * block_size - x.shape[-1]])
         # By field, row, block, and byte of the block.
@@ -106,6 +117,32 @@ def _by_tiles(y: Array, rows: Array, weight: Array, scales: Array, zero_points: 
             sums = sum(parts, next(parts))
             sums *= scales[tile]
             y[:, tile[2]] += sums.sum(0)
+
+
+def _in_integers(steps: Array, gains: Array, weight: Array, scales: Array, zero_points: Array) -> Array:
+    """One row of int8 times 4 bits on NumPy, which is twice as quick in 16 bits as in floats.
+
+    It computes modulo 2**16. A byte is low + 16 * high, so a * low + b * high is a * byte + (b - 16 * a) * high.
+    """
+    runs = steps.reshape((-1, math.gcd(steps.shape[1], _SHORT_SUM))).astype(np.int16)
+    for_bytes, for_highs = runs[:, ::2].copy().view(np.uint16), (runs[:, 1::2] - 16 * runs[:, ::2]).view(np.uint16)
+    weight = weight.reshape((*for_bytes.shape, -1))
+    sums = np.empty((len(runs), weight.shape[2]), np.uint16)
+    height = max(_TILE // weight[0].size, 1)
+    for top in range(0, len(runs), height):
+        some = slice(top, top + height)
+        tile = weight[some].astype(np.uint16)
+        np.einsum("rk,rkn->rn", for_bytes[some], tile, out=sums[some])
+        tile >>= 4
+        sums[some] += np.einsum("rk,rkn->rn", for_highs[some], tile)
+    sums -= 8 * runs.sum(1, np.int16, keepdims=True).view(np.uint16)
+    totals = sums.view(np.int16).astype(np.float32)
+    if len(totals) > len(steps):
+        totals = totals.reshape((len(steps), -1, totals.shape[1])).sum(1)
+    if zero_points is not None:
+        totals -= (as_float32(zero_points) - 8) * steps.sum(1, keepdims=True)
+    totals *= scales
+    return gains[:, 0] @ totals
 
 
 def _by_bands(y: Array, rows: Array, weight: Array, scales: Array, zero_points: Array, bits: int) -> None:

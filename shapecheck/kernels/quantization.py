@@ -67,8 +67,8 @@ def saturated(steps: Array, zero_point: Array, dtype: DType) -> Array:
     limits = (ml_dtypes if is_numpy(steps) else xp).iinfo(dtype)  # NumPy's own does not know the 2- and 4-bit types
     steps = xp.round(steps)
     if zero_point is not None:
-        steps = steps + astype(zero_point, steps.dtype)
-    return astype(clip(steps, limits.min, limits.max), dtype)
+        steps += astype(zero_point, steps.dtype)
+    return astype(steps.clip(limits.min, limits.max), dtype)
 
 
 @kernel("QuantizeLinear", domain=MICROSOFT)

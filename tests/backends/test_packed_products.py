@@ -69,6 +69,17 @@ def test_less_precision_only_where_it_is_allowed(accuracy, zeros, depth, width, 
     assert_multiplies(model, matrix, 1e-5 if accuracy < 3 else 1e-2)
 
 
+@pytest.mark.parametrize("zeros", ["none", "packed", "floats"])
+@pytest.mark.parametrize("block", [16, 32, 128])
+def test_one_row_on_numpy_is_rounded_as_many_are(zeros, block):
+    model, _ = nbits_model(250, 70, block=block, zeros=zeros, accuracy=4)
+    weight = model.graph.initializer[0]
+    weight.raw_data = bytes(200) + bytes([255] * 200) + weight.raw_data[400:]
+    program = compiled(model)
+    for x in real(1, 1, 250), np.ones((1, 1, 250), np.float32), -np.ones((1, 1, 250), np.float32):
+        assert_near(program.run({"x": x})["y"], program.run({"x": x.repeat(20, 1)})["y"][:, :1])
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_an_infinity_spreads_as_it_would_through_floats(backend):
     model, matrix = nbits_model(256, 256)

@@ -16,6 +16,7 @@ from shapecheck.kernels.arrays import (
     namespace,
     padded,
     specialisable,
+    specialises,
     widened,
 )
 from shapecheck.kernels.attention import (
@@ -30,6 +31,7 @@ from shapecheck.kernels.attention import (
     split_heads,
 )
 from shapecheck.kernels.linear import dense
+from shapecheck.kernels.microsoft.decoding import plain_step
 from shapecheck.kernels.movement import pieces
 from shapecheck.kernels.normalization import rms_norm
 from shapecheck.kernels.registry import MICROSOFT, kernel
@@ -209,6 +211,9 @@ def group_query_attention(
     else:
         y = attend(query, keys, values, bias, scale=scale, groups=num_heads // kv_num_heads)
     return first(outputs, merge_heads(y), key, value)
+
+
+specialises(group_query_attention, "numpy")(plain_step)
 
 
 def _cache(past: Array, new: Array, starts: Array, total_length: int) -> Array:

@@ -19,7 +19,7 @@ from shapecheck.kernels import integer_products, linear, quantization
 from shapecheck.kernels.arrays import Array, DType, Setting, on_axis, padded, specialises
 from shapecheck.kernels.convolution import windowed
 from shapecheck.kernels.on_torch.quantizers import BYTES, is_for_all, zero_of
-from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked
+from shapecheck.kernels.on_torch.repacking import HAS_X86_VECTORS, is_at_hand, repacked
 from shapecheck.kernels.windows import Sizes
 
 Geometry: TypeAlias = tuple[Sizes, Sizes, Sizes, int]  # strides, pads, dilations and groups
@@ -27,11 +27,7 @@ PostOp: TypeAlias = tuple[str, list[float], str]  # an activation's name, parame
 
 _ONEDNN: Any = torch.ops.onednn
 # Elsewhere oneDNN may have nothing but its slow reference code.
-_IS_USABLE = (
-    torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    and hasattr(_ONEDNN, "qconv2d_pointwise")
-)
+_IS_USABLE = torch.backends.mkldnn.is_available() and HAS_X86_VECTORS and hasattr(_ONEDNN, "qconv2d_pointwise")
 _QUAD = 4  # channels that oneDNN multiplies in one step
 _LARGEST_PAIR = 2**15 // 255  # of two weights' sum, at which their products with any bytes fit in an int16
 _CHUNK = 256  # filters that are summed at a time
