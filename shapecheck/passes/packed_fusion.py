@@ -29,21 +29,21 @@ class PackedProducts:
     """Rules that lay a matrix out once, however many nodes multiply by it."""
 
     def __init__(self) -> None:
-        self._laid_out: dict[Hashable, tuple[Operands, object]] = {}  # with what keeps the ids in the key alive
+        self._laid_out: dict[Hashable, Operands] = {}
 
     def from_nbits(self, edit: Editor, node: TypedNode) -> Outcome:
         (x, *names, groups, bias), sizes = [*node.inputs, "", "", ""][:6], node.attributes
         if not is_taken(edit, node) or not all([edit.is_constant(name) for name in (*names, groups) if name]):
             return None
-        block_size, bits, stored = sizes["block_size"], sizes.get("bits", 4), list(map(edit.constant, names))
+        block_size, bits = sizes["block_size"], sizes.get("bits", 4)
         order = edit.constant(groups)
         if order is not None and not np.array_equal(order[: sizes["K"]], np.arange(sizes["K"]) // block_size):
             return None
-        key = (*map(id, stored), sizes["N"], bits)
+        key = (*[(edit.holder(name), name) for name in names], sizes["N"], bits)
         if key not in self._laid_out:
-            self._laid_out[key] = _transposed(edit, stored, sizes["N"], bits), stored
+            self._laid_out[key] = _transposed(edit, names, sizes["N"], bits)
         settings = {"bits": bits, "block_size": block_size, "accuracy_level": sizes.get("accuracy_level", 0)}
-        return _product(edit, node, x, bias, self._laid_out[key][0], settings)
+        return _product(edit, node, x, bias, self._laid_out[key], settings)
 
     def from_dequantizer(self, edit: Editor, node: TypedNode) -> Outcome:
         x, name, bias = [*node.inputs, ""][:3]
@@ -59,19 +59,22 @@ class PackedProducts:
             return None
         key = edit.producer(name), is_transposed
         if key not in self._laid_out:
-            self._laid_out[key] = (arrays := _packed(weight, bits, block_size)), stored
+            self._laid_out[key] = arrays = _packed(weight, bits, block_size)
             if arrays[0].shape == weight.steps.shape and arrays[0].dtype == stored.dtype:
                 edit.source.held.exchange(stored, arrays[0].T if is_transposed else arrays[0])
-        return _product(edit, node, x, bias, self._laid_out[key][0], {"bits": bits, "block_size": block_size})
+        return _product(edit, node, x, bias, self._laid_out[key], {"bits": bits, "block_size": block_size})
 
 
-def _transposed(edit: Editor, stored: list[Array | None], width: int, bits: int) -> Operands:
+def _transposed(edit: Editor, names: list[str], width: int, bits: int) -> Operands:
     """Of MatMulNBits. The copies are held in place of what was read."""
+    stored = list(map(edit.constant, names))
     weight, scales, zero_points = by_columns(stored[0], stored[1], stored[2], width, bits)
     weight, scales = in_row_order(weight), in_row_order(scales)
-    for array, laid in zip(stored, (weight, scales)):
-        assert array is not None
-        edit.source.held.exchange(array, laid.T.reshape(array.shape))
+    for name, array, laid in zip(names, stored, (weight, scales)):
+        holder = edit.holder(name)
+        assert holder and array is not None
+        edit.source.held.exchange(array, view := laid.T.reshape(array.shape))
+        holder.hold(name, view)
     return weight, scales, None if zero_points is None else in_row_order(zero_points)
 
 

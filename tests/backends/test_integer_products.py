@@ -243,8 +243,8 @@ def test_a_transposed_qgemm_is_exact():
 
 def test_the_route_of_a_processor_that_does_not_saturate(monkeypatch):
     """Inputs this small saturate nowhere, so it can be taken on any."""
-    integers = pytest.importorskip("shapecheck.kernels.on_torch.integers")
-    monkeypatch.setattr(integers, "saturates", lambda: False)
+    onednn = pytest.importorskip("shapecheck.kernels.on_torch.onednn_int8")
+    monkeypatch.setattr(onednn, "saturates", lambda: False)
     x, weight, w_zero = extremes("uint8", 2, 5, 50) >> 1, extremes("uint8", 50, 9), extremes("uint8", 9)
     expected = (x.astype(int) - 5) @ (weight.astype(int) - w_zero)
     assert_exact(matmul_integer("uint8", weight, np.uint8(5), w_zero), expected.astype(np.int32), x=x)

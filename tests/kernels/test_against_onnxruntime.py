@@ -140,6 +140,13 @@ contrib("SkipSimplifiedLayerNormalization", hidden, real(2, 3, 16), real(16), ou
 tables = real(9, 16), real(5, 16), real(2, 16), real(16), real(16)
 tokens, segments = whole(9, 2, 3, dtype=np.int32), whole(2, 2, 3, dtype=np.int32)
 contrib("EmbedLayerNormalization", tokens, segments, *tables, i32([[1, 1, 0], [1, 1, 1]]), outputs=3)
+steps = whole(256, 9, 16), whole(256, 5, 16), whole(256, 2, 16), whole(256, 16), whole(256, 16)
+parameters = *map(f32, (0.01, 0.02, 0.03, 0.004, 0.005)), *map(u8, range(120, 125))
+contrib("QEmbedLayerNormalization", tokens, segments, *steps, i32([[1, 1, 0], [1, 1, 1]]), *parameters, outputs=2)
+operands = whole(256, 2, 3, 16), whole(256, 16, 48), real(48), f32(0.01)
+contrib("QAttention", *operands, f32(0.002), i32([2, 3]), u8(120), u8(131), num_heads=2)
+rest = real(48) / 500, None, u8(120), whole(256, 48), real(2, 2, 2, 4, 8)
+contrib("QAttention", *operands, *rest, num_heads=2, unidirectional=1, outputs=2)
 
 projection = hidden, real(16, 48) / 4, real(48)
 for mask in (

@@ -10,7 +10,9 @@ from shapecheck.kernels.arrays import (
     Ints,
     Results,
     arange,
+    as_float32,
     as_index,
+    astype,
     first,
     full,
     namespace,
@@ -30,6 +32,7 @@ from shapecheck.kernels.attention import (
     shared_heads,
     split_heads,
 )
+from shapecheck.kernels.integer_products import integer_dense
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.microsoft.decoding import plain_step
 from shapecheck.kernels.movement import pieces
@@ -89,8 +92,39 @@ def projected_attention(
 ) -> Results:
     parts = pieces(dense(x, weight, bias), qkv_hidden_sizes or [weight.shape[1] // 3] * 3, -1)
     heads = [split_heads(part, num_heads) for part in parts]
-    y, key, value = _attend_with_past(heads, past, mask, attention_bias, scale, mask_filter_value, unidirectional)
-    return y if outputs == 1 else (y, namespace(x).stack([key, value]))
+    results = _attend_with_past(heads, past, mask, attention_bias, scale, mask_filter_value, unidirectional)
+    return _with_stacked_cache(outputs, *results)
+
+
+def _with_stacked_cache(outputs: int, y: Array, key: Array, value: Array) -> Results:
+    return y if outputs == 1 else (y, namespace(y).stack([key, value]))
+
+
+@kernel("QAttention", domain=MICROSOFT, only={"do_rotary": 0, "past_present_share_buffer": 0})
+def quantized_attention(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    x_scale: Array,
+    w_scale: Array,
+    mask: Array = None,
+    x_zero_point: Array = None,
+    w_zero_point: Array = None,
+    past: Array = None,
+    *,
+    num_heads: int,
+    mask_filter_value: float = _MASKED_SCORE,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+    outputs: int = 1,
+) -> Results:
+    scales = as_float32(x_scale), as_float32(w_scale).reshape(-1)
+    projected = astype(
+        integer_dense(x, weight, as_float32(bias), None, *scales, x_zero_point, w_zero_point), bias.dtype
+    )
+    heads = [split_heads(part, num_heads) for part in pieces(projected, [weight.shape[1] // 3] * 3, -1)]
+    results = _attend_with_past(heads, past, mask, None, scale, mask_filter_value, unidirectional)
+    return _with_stacked_cache(outputs, *results)
 
 
 @kernel("MultiHeadAttention", domain=MICROSOFT)

@@ -8,6 +8,7 @@ from shapecheck.kernels.activation import swish
 from shapecheck.kernels.arrays import Array, Results, arange, astype, first, full, namespace, widened
 from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.normalization import group_norm, layer_norm, rms_norm
+from shapecheck.kernels.quantization import dequantize
 from shapecheck.kernels.registry import MICROSOFT, kernel
 
 
@@ -65,6 +66,32 @@ def embed_layer_norm(
         total += gather(segment_table, segments)
     lengths = full(tokens, tokens.shape[:1], 0) if mask is None else xp.sum(mask == 1, axis=1)
     return first(outputs, layer_norm(total, scale, shift, epsilon=epsilon), astype(lengths, xp.int32), total)
+
+
+@kernel("QEmbedLayerNormalization", domain=MICROSOFT)
+def quantized_embed_layer_norm(
+    tokens: Array,
+    segments: Array,
+    word_table: Array,
+    position_table: Array,
+    segment_table: Array,
+    scale: Array,
+    shift: Array,
+    mask: Array,
+    *parameters: Array,
+    epsilon: float = 1e-12,
+    outputs: int = 1,
+) -> Results:
+    """`parameters` are a scale for each of the five weights, then their zero points."""
+    words = tokens.reshape(-1)
+    steps = (gather(word_table, words), position_table[: tokens.shape[1]], segment_table, scale, shift)
+    word_table, position_table, segment_table, scale, shift = (
+        None if x is None else dequantize(x, *parameters[index::5]) for index, x in enumerate(steps)
+    )
+    rows = astype(arange(words, words.shape[0]), tokens.dtype).reshape(tokens.shape)
+    return embed_layer_norm(
+        rows, segments, word_table, position_table, segment_table, scale, shift, mask, epsilon=epsilon, outputs=outputs
+    )
 
 
 @kernel("GroupNorm", domain=MICROSOFT)

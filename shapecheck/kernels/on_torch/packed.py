@@ -11,7 +11,8 @@ import torch
 
 from shapecheck.kernels import packed_products
 from shapecheck.kernels.arrays import Array, padded, specialises
-from shapecheck.kernels.on_torch.repacking import HAS_X86_VECTORS, is_at_hand, repacked
+from shapecheck.kernels.on_torch.onednn_int8 import HAS_X86_VECTORS
+from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked
 
 _SMALL_MATRIX = 1 << 14  # bytes; it is not worth a copy, nor a loss of precision
 _CHUNK = 1024  # columns that are repacked at a time. torch packs them in runs of up to 64

@@ -11,8 +11,6 @@ from shapecheck.kernels.arrays import Array
 
 Repacked = TypeVar("Repacked")
 
-HAS_X86_VECTORS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-
 
 def is_at_hand(x: Array) -> bool:
     """Can x's elements be read at no cost, and are there any?"""

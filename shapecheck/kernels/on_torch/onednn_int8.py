@@ -1,0 +1,175 @@
+"""8-bit weights as oneDNN takes them on x86, where it sums their products in int32.
+
+It multiplies unsigned by signed bytes that have no zero point. Without VNNI it also adds each two neighbouring products
+in 16 bits, and saturates. So input channels whose weights are too large for either are repeated, each copy with a
+share of the weights. That keeps the sums exact.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+import torch
+from torch.nn import functional
+
+from shapecheck.kernels.arrays import Array, DType, on_axis
+from shapecheck.kernels.windows import Sizes
+
+Geometry: TypeAlias = tuple[Sizes, Sizes, Sizes, int]  # strides, pads, dilations and groups
+PostOp: TypeAlias = tuple[str, Sequence[float], str]  # an activation's name, parameters and algorithm
+
+_ONEDNN: Any = torch.ops.onednn
+HAS_X86_VECTORS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+# Elsewhere oneDNN may have nothing but its slow reference code.
+IS_USABLE = torch.backends.mkldnn.is_available() and HAS_X86_VECTORS and hasattr(_ONEDNN, "qconv2d_pointwise")
+NO_POST_OP: PostOp = ("none", [], "")
+
+_QUAD = 4  # channels that oneDNN multiplies in one step
+_LARGEST_PAIR = 2**15 // 255  # of two weights' sum, at which their products with any bytes fit in an int16
+_USUAL_ROWS = 128  # for which a matrix is laid out; it serves any number
+_POINTWISE: Geometry = ((1, 1), (0, 0), (1, 1), 1)
+_ONE, _ZERO = torch.ones(1, dtype=torch.float32, device="cpu"), torch.zeros(1, dtype=torch.int64, device="cpu")
+
+
+class Ending(NamedTuple):
+    """What oneDNN does to the sums."""
+
+    x_scale: float = 1.0
+    w_scale: Array = _ONE
+    bias: Array = None
+    post_op: PostOp = NO_POST_OP
+    y_scale: float = 1.0
+    y_zero: int = 0
+    dtype: DType = torch.float32
+
+
+@attrs.frozen(eq=False)
+class Weights:
+    """Its products take uint8 and a zero point."""
+
+    packed: Array
+    geometry: Geometry | None  # None for oneDNN's matrix product
+    quads: Array  # which quads of x's channels they go with, or None for each once
+
+    def multiply(self, x: Array, zero: int, end: Ending) -> Array:
+        rows = self._with_quads(x).contiguous()
+        if self.geometry is None:
+            return self._call(rows if x.ndim > 1 else rows[None], zero, end).view(*x.shape[:-1], -1)
+        image = rows.view(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
+        return self._call(image, zero, end).permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+    def convolve(self, x: Array, zero: int, end: Ending) -> Array:
+        """The result keeps its channels last in memory."""
+        if x.ndim == 3:
+            return self.convolve(x[:, :, None], zero, end)[:, :, 0]
+        if self.quads is not None:
+            x = self._with_quads(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return self._call(x.contiguous(memory_format=torch.channels_last), zero, end)
+
+    def _with_quads(self, x: Array) -> Array:
+        """The channels are x's last axis. They are moved as floats, for which alone torch has a quick loop."""
+        if self.quads is None:
+            return x
+        if x.shape[-1] % _QUAD or x.storage_offset() % _QUAD:
+            x = functional.pad(x, (0, -x.shape[-1] % _QUAD))
+        floats = x.contiguous().view(-1).view(torch.float32).view(-1, x.shape[-1] // _QUAD)
+        return floats.index_select(1, self.quads).view(torch.uint8).view(*x.shape[:-1], -1)
+
+    def _call(self, x: Array, zero: int, end: Ending) -> Array:
+        call = _ONEDNN.qconv2d_pointwise.default if self.geometry else _ONEDNN.qlinear_pointwise.default
+        operands = (x, end.x_scale, zero, self.packed, end.w_scale, _ZERO, end.bias)
+        return call(*operands, *self.geometry or (), end.y_scale, end.y_zero, end.dtype, *end.post_op)
+
+
+@functools.cache
+def saturates() -> bool:
+    """It is tried, because oneDNN can be held to fewer instructions than the processor has."""
+    x = torch.full((64, 64), 255, dtype=torch.uint8, device="cpu")
+    weight = torch.full_like(x, 127, dtype=torch.int8)
+    trials = Weights(_ONEDNN.qlinear_prepack(weight, None), None, None), _as_pointwise(weight, None)
+    return any([(weights.multiply(x, 1, Ending()) != 64 * 254 * 127).any() for weights in trials])
+
+
+def pack_matrix(weight: Array, zero_point: Array) -> Weights:
+    shares, quads = _shared_out(less_zero_points(weight, zero_point, 1), in_pairs=saturates())
+    if saturates():  # its matrix product may cut the channels anywhere, and so pair them otherwise
+        return _as_pointwise(shares.T.contiguous(), quads)
+    return Weights(_ONEDNN.qlinear_prepack(shares.T.contiguous(), [_USUAL_ROWS, len(shares)]), None, quads)
+
+
+def _as_pointwise(weight: Array, quads: Array) -> Weights:
+    return Weights(_ONEDNN.qconv_prepack(weight[:, :, None, None], _ONE, 1.0, 1, *_POINTWISE, None), _POINTWISE, quads)
+
+
+class Filters:
+    """The layout that oneDNN wants may depend on the image. Given another, it would repack them in every call."""
+
+    def __init__(self, weight: Array, zero_point: Array, geometry: Geometry, has_x_zero: bool) -> None:
+        alias = weight.detach()  # the weight keeps this object, and a view of it would keep the weight
+        self._weight = alias[:, :, None] if weight.ndim == 3 else alias
+        self._zero_point, self._geometry, self._x_zero = zero_point, geometry, int(has_x_zero)
+        self._shape: Sizes | None = None  # once it is known; empty if oneDNN cannot take them
+        self._kept: dict[bytes, Weights] = {}
+
+    def for_image(self, shape: Sizes) -> Weights | None:
+        arranged = None
+        if self._shape is None:
+            arranged = self._arranged()
+            self._shape = tuple(arranged[0].shape) if arranged else ()
+        if not self._shape:
+            return None
+        image = (shape[0], self._shape[1] * self._geometry[-1], *[1] * (4 - len(shape)), *shape[2:])
+        settings = (self._x_zero, *self._geometry, image)
+        layout = _layout(self._shape, settings, torch.get_num_threads())
+        if (weights := self._kept.get(layout)) is None and (arranged := arranged or self._arranged()):
+            weights = Weights(_ONEDNN.qconv_prepack(arranged[0], _ONE, 1.0, *settings), self._geometry, arranged[1])
+            self._kept = dict(list(self._kept.items())[-1:]) | {layout: weights}  # two at most
+        return weights
+
+    def _arranged(self) -> tuple[Array, Array] | None:
+        """As int8, and their quads. None for groups that oneDNN has no quick and exact code for."""
+        steps, groups = less_zero_points(self._weight, self._zero_point, 0), self._geometry[-1]
+        if groups > 1 and steps.shape[:2] == (groups, 1):  # depthwise, which it multiplies in 32 bits
+            return (filters, None) if ((filters := steps.to(torch.int8)) == steps).all() else None
+        shares, quads = _shared_out(steps.transpose(0, 1), in_pairs=saturates())
+        if groups > 1 and (quads is not None or len(steps) // groups % _QUAD):
+            return None
+        return shares.transpose(0, 1).contiguous(), quads
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _layout(shape: Sizes, settings: tuple[object, ...], threads: int) -> bytes:
+    """oneDNN tells only by packing something."""
+    packed = _ONEDNN.qconv_prepack(torch.zeros(shape, dtype=torch.int8, device="cpu"), _ONE, 1.0, *settings)
+    return bytes(torch.ops.mkldnn._get_mkldnn_serialized_md(packed).numpy())
+
+
+def less_zero_points(weight: Array, zero_point: Array, axis: int) -> Array:
+    steps = weight.to(torch.int16, memory_format=torch.contiguous_format)
+    return steps if zero_point is None else steps.sub_(on_axis(zero_point, axis, steps.ndim))
+
+
+def _shared_out(steps: Array, *, in_pairs: bool) -> tuple[Array, Array]:
+    """Weights of [channel, ...] as int8 that oneDNN can take, and the quads of channels that they go with."""
+    channels, *rest = steps.shape
+    if channels % _QUAD:
+        steps = torch.cat([steps, steps.new_zeros((-channels % _QUAD, *rest))])
+    quads = steps.reshape(len(steps) // _QUAD, _QUAD, -1)
+    shares = [(source, share) for source, quad in enumerate(quads) for share in _shares(quad, in_pairs)]
+    sources = None if len(shares) * _QUAD == channels else torch.tensor([source for source, _ in shares], device="cpu")
+    return torch.cat([share for _, share in shares]).view(-1, *rest), sources
+
+
+def _shares(quad: Array, in_pairs: bool) -> list[Array]:
+    """int8 that add up to the weights of four channels."""
+    low, high = map(int, quad.aminmax())
+    fits = low >= -128 and high <= 127
+    if fits and in_pairs and 2 * max(-low, high) > _LARGEST_PAIR:
+        fits = int((quad[::2] + quad[1::2]).abs_().max()) <= _LARGEST_PAIR
+    if fits:
+        return [quad.to(torch.int8)]
+    half = quad >> 1
+    return _shares(half, in_pairs) + _shares(quad - half, in_pairs)
