@@ -16,19 +16,24 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 
-ENGINES = ("onnxruntime", "torch", "numpy", "reference")
+ENGINES = {"onnxruntime": "ONNX Runtime", "torch": "torch", "numpy": "NumPy", "reference": "onnx.reference"}
+COMPARED = (("torch", "onnxruntime"), ("reference", "numpy"))
 CACHED_TOKENS = 127
 DECODERS = {  # layers, key/value heads, head size
     "gpt2": (12, 12, 64),
     "smollm2": (30, 3, 64),
 }
+FLOAT_INPUTS = {"resnet50": "image", "yolov8n": "image", "bilstm": "frames"}
 WORKLOADS = {
     "MiniLM 1x128": ("minilm", (1, 128)),
     "MiniLM 8x256": ("minilm", (8, 256)),
     "ResNet-50 1x3x224x224": ("resnet50", (1, 3, 224, 224)),
+    "YOLOv8n 1x3x640x640": ("yolov8n", (1, 3, 640, 640)),
+    "BiLSTM 3x320, 300 frames": ("bilstm", (1, 300, 80)),
     "GPT-2 step, 127 cached": ("gpt2", (1, 1)),
     "SmolLM2-135M step, 127 cached": ("smollm2", (1, 1)),
 }
@@ -36,63 +41,14 @@ WORKLOADS = {
 
 def feeds_for(model, shape):
     rng = np.random.default_rng(0)
-    if model == "resnet50":
-        return {"image": rng.standard_normal(shape, np.float32)}
+    if model in FLOAT_INPUTS:
+        return {FLOAT_INPUTS[model]: rng.standard_normal(shape, np.float32)}
     tokens = rng.integers(1000, 20000, shape)
     if model == "minilm":
         return {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
     layers, heads, size = DECODERS[model]
     past = {f"past_{i}": rng.standard_normal((1, heads, CACHED_TOKENS, size), np.float32) for i in range(2 * layers)}
     return {"input_ids": tokens, "attention_mask": np.ones((1, CACHED_TOKENS + 1), np.int64), **past}
-
-
-def export(model, path):
-    import torch
-    import transformers
-
-    class Classifier(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.network = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000))
-
-        def forward(self, image):
-            return self.network(image).logits
-
-    class Step(torch.nn.Module):
-        def __init__(self, config):
-            super().__init__()
-            self.network = transformers.AutoModelForCausalLM.from_config(config)
-
-        def forward(self, input_ids, attention_mask, *past):
-            cache = transformers.DynamicCache()
-            for layer, (key, value) in enumerate(zip(past[::2], past[1::2])):
-                cache.update(key, value, layer)
-            logits = self.network(input_ids, attention_mask=attention_mask, past_key_values=cache).logits
-            return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
-
-    torch.manual_seed(0)
-    if model == "resnet50":
-        module, feeds = Classifier(), feeds_for(model, (1, 3, 224, 224))
-        outputs, axes = ["logits"], {"image": {0: "batch"}}
-    else:
-        smollm2 = transformers.LlamaConfig(
-            vocab_size=49152,
-            hidden_size=576,
-            intermediate_size=1536,
-            num_hidden_layers=30,
-            num_attention_heads=9,
-            num_key_value_heads=3,
-            tie_word_embeddings=True,
-        )
-        module, feeds = Step(transformers.GPT2Config() if model == "gpt2" else smollm2), feeds_for(model, (1, 2))
-        feeds["attention_mask"] = np.ones((1, CACHED_TOKENS + 2), np.int64)
-        past = [name for name in feeds if name.startswith("past")]
-        outputs = ["logits", *(name.replace("past", "present") for name in past)]
-        axes = {name: {0: "batch", 2: "past"} for name in past}
-        axes |= {"input_ids": {0: "batch", 1: "seq"}, "attention_mask": {0: "batch", 1: "total"}}
-    inputs = tuple(map(torch.from_numpy, feeds.values()))
-    names = {"input_names": list(feeds), "output_names": outputs, "dynamic_axes": axes}
-    torch.onnx.export(module.eval(), inputs, path, opset_version=17, dynamo=False, **names)
 
 
 def model_path(model, folder):
@@ -103,7 +59,8 @@ def model_path(model, folder):
     path = folder / f"{model}.onnx"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        subprocess.run([sys.executable, "-W", "ignore", __file__, "--export", model, path], check=True)
+        exporter = Path(__file__).with_name("full_size_models.py")
+        subprocess.run([sys.executable, "-W", "ignore", exporter, model, path], check=True)
     return path
 
 
@@ -148,7 +105,7 @@ def take_turns(workload, arguments):
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(arguments.threads))
     options = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}"]
     figures = {}
-    for engine in ENGINES:
+    for engine in list(ENGINES)[: 2 if arguments.torch_only else None]:
         command = [sys.executable, "-W", "ignore", __file__, *options, "--measure", engine, workload, path]
         figures[engine] = json.loads(subprocess.check_output(command, env=os.environ | threads))
         expected = np.array(figures["onnxruntime"]["sample"])
@@ -157,11 +114,25 @@ def take_turns(workload, arguments):
 
 
 def least(rounds):
-    return {e: {key: min(figures[e][key] for figures in rounds) for key in ("run", "first", "peak")} for e in ENGINES}
+    return {e: {key: min(figures[e][key] for figures in rounds) for key in ("run", "first", "peak")} for e in rounds[0]}
 
 
 def print_table(header, rows):
     print(*("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)), "", sep="\n")
+
+
+def print_results(results):
+    engines = list(next(iter(results.values())))
+    pairs = [pair for pair in COMPARED if pair[0] in engines]
+    speeds, costs, ratios = [], [], []
+    for name, figures in results.items():
+        ratios.append([figures[one]["run"] / figures[other]["run"] for one, other in pairs])
+        speeds.append([name, *(f"{figures[e]['run']:.1f}" for e in engines), *(f"{r:.2f}" for r in ratios[-1])])
+        costs.append([name, *("{first:.0f} ms, {peak:.0f} MiB".format(**figures[e]) for e in engines)])
+    speeds.append(["Geometric mean", *[""] * len(engines), *(f"{geometric_mean(r):.2f}" for r in zip(*ratios))])
+    titles = [ENGINES[engine] for engine in engines]
+    print_table(["One run, ms", *titles, *(f"{ENGINES[one]} / {ENGINES[other]}" for one, other in pairs)], speeds)
+    print_table(["First result, peak memory", *titles], costs)
 
 
 def main():
@@ -171,11 +142,9 @@ def main():
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=0.7, help="how long each engine is timed in a round")
-    parser.add_argument("--export", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--torch-only", action="store_true", help="leave out NumPy and onnx.reference")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.export:
-        return export(*arguments.export)
     if arguments.measure:
         return print(json.dumps(measure(*arguments.measure, arguments.threads, arguments.seconds)))
 
@@ -183,13 +152,7 @@ def main():
     # A workload's rounds lie far apart, so that one spell of other work on the machine cannot spoil them all.
     rounds = [{name: take_turns(name, arguments) for name in chosen} for _ in range(arguments.rounds)]
     results = {name: least([figures[name] for figures in rounds]) for name in chosen}
-    titles, speeds, costs = ["ONNX Runtime", "torch", "NumPy", "onnx.reference"], [], []
-    for name, figures in results.items():
-        runtime, torch, numpy, reference = times = [figures[engine]["run"] for engine in ENGINES]
-        speeds.append([name, *(f"{t:.1f}" for t in times), f"{torch / runtime:.2f}", f"{reference / numpy:.1f}"])
-        costs.append([name, *("{first:.0f} ms, {peak:.0f} MiB".format(**figures[engine]) for engine in ENGINES)])
-    print_table(["One run, ms", *titles, "torch / ONNX Runtime", "reference / NumPy"], speeds)
-    print_table(["First result, peak memory", *titles], costs)
+    print_results(results)
 
 
 if __name__ == "__main__":
