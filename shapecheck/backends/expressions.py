@@ -133,6 +133,8 @@ class Operands:
         if op == "Transpose" and attributes.get("perm"):
             method = "permute" if self.expressions.backend == "torch" else "transpose"
             return f"{self.tensor(inputs[0])}.{method}({literal(attributes['perm'])})"
+        if op == "Gather" and (index := self._number(inputs[1], inputs[0])) and (rank := self.scope.rank(inputs[0])):
+            return f"{self.tensor(inputs[0])}[{':, ' * (attributes.get('axis', 0) % rank)}{index}, ...]"
         if op == "Slice" and all(inputs) and len(inputs) > 2 and (subscript := self._subscript(inputs)):
             return f"{self.tensor(inputs[0])}[{subscript}]"
         return ""

@@ -60,6 +60,12 @@ def dtype_name(x: Value) -> str:
 _numpy_name = functools.cache(str)  # NumPy works a dtype's name out anew each time
 
 
+def keep_freed_memory() -> None:
+    # glibc hands freed memory back to the system, and faults it in again for the next tensor, until it has seen a
+    # large block freed. This one is never touched, so it costs nothing.
+    np.empty(_MALLOC_KEEPS, np.uint8)
+
+
 class Runtime:
     """A generated class adds INPUTS, OUTPUTS and `compute`."""
 
@@ -171,9 +177,7 @@ class Model(Runtime):
         arrays = self.stored_weights() if weights is None else weights
         self.weights = SimpleNamespace(**{name: _read_only(array) for name, array in arrays.items()})
         self._general: Runtime | None = None
-        # glibc hands freed memory back to the system, and faults it in again for the next tensor, until it has seen a
-        # large block freed. This one is never touched, so it costs nothing.
-        np.empty(_MALLOC_KEEPS, np.uint8)
+        keep_freed_memory()
 
     def __call__(self, /, *inputs: Value, **named: Value) -> Value:
         return self.call(inputs, named)

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Callable, Mapping
-from types import SimpleNamespace
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType, SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import torch
 
-from shapecheck.backends.runtime import TORCH_DTYPES, Device, Input, Runtime, Value, map_arrays, plain_copy
+from shapecheck.backends.runtime import (
+    TORCH_DTYPES,
+    Device,
+    Input,
+    Runtime,
+    Value,
+    keep_freed_memory,
+    map_arrays,
+    plain_copy,
+)
 from shapecheck.errors import UsageError
-from shapecheck.kernels.on_torch.products import mark_constant
+from shapecheck.kernels.on_torch.repacking import is_traced, mark_constant
 
 __all__ = ["Input", "Model"]
 
 # A tensor inside an ONNX file can start at any byte. x86 reads it where it is; elsewhere it has to be copied.
 _READS_UNALIGNED = platform.machine().lower() in ("x86_64", "amd64")
 _WORTH_MAPPING = 1 << 16  # bytes
+_WORTH_REPACKING = 1 << 29  # bytes of weights; above this, a second copy of the matrices is too dear
 
 
 def from_numpy(array: Value, device: Device) -> Value:
@@ -63,11 +73,16 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
             raise UsageError(f"cannot use the device {device!r}: {str(error).splitlines()[0]}") from None
         self.tensors, self._arrays = torch.nn.Module(), {}
         self._general: dict[Device, Runtime] = {}
-        for name, array in (self.stored_weights() if weights is None else weights).items():
+        weights = self.stored_weights() if weights is None else weights
+        is_large = sum([array.nbytes for array in weights.values()]) > _WORTH_REPACKING
+        for name, array in weights.items():
             if array.dtype in TORCH_DTYPES:
-                self.tensors.register_buffer(name, mark_constant(from_numpy(array, self.device)))
+                tensor = mark_constant(from_numpy(array, self.device))
+                tensor.is_held_once = is_large
+                self.tensors.register_buffer(name, tensor)
             else:
                 self._arrays[name] = array
+        keep_freed_memory()
 
     @property
     def device(self) -> Device:
@@ -77,10 +92,24 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
     def weights(self) -> SimpleNamespace:
         return SimpleNamespace(**self.tensors._buffers, **self._arrays)
 
+    def __init_subclass__(cls) -> None:
+        """torch.compile allows one piece of code only a few graphs, so each model gets a `forward` of its own."""
+        super().__init_subclass__()
+        if "INPUTS" in vars(cls):
+            cls.forward = FunctionType(Model.forward.__code__.replace(), globals())  # type: ignore[method-assign]
+
     def forward(self, *inputs: Value, **named: Value) -> Value:
+        if torch.compiler.is_dynamo_compiling() and hasattr(torch._dynamo, "nonstrict_trace"):
+            # torch records what the kernels do to tensors, and need not understand their Python.
+            return torch._dynamo.nonstrict_trace(_whole_call)(self, inputs, named)
         return self.call(inputs, named)
 
     def tensor(self, elements: object, dtype: str) -> Value:
+        if is_traced(self._buffers["anchor"]):  # NumPy would fix the sizes among the elements
+            if isinstance(elements, tuple) and elements:
+                return torch.stack([self.tensor(item, dtype) for item in elements])
+            shape = (0,) if isinstance(elements, tuple) else ()
+            return torch.full(shape, 0 if shape else elements, dtype=getattr(torch, dtype), device=self.device)
         return from_numpy(np.array(elements, dtype), self.device)
 
     def on_host(self, kernel: Callable[..., Value], /, *inputs: Value, **attributes: Value) -> Value:
@@ -103,6 +132,8 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
 
     def _for_the_caller(self, results: Value, inputs: list[Value]) -> Value:
         """Results that share memory with no input, no weight and no other result, nor within themselves."""
+        if is_traced(self._buffers["anchor"]):  # the compiler drops the copies that it can do without
+            return map_arrays(lambda x: x if x is None else x.clone(memory_format=torch.contiguous_format), results)
         given = [x for value in inputs for x in (value if isinstance(value, list) else [value])]
         others = (x for x in (*given, *self.tensors._buffers.values()) if isinstance(x, torch.Tensor))
         taken = {x.untyped_storage().data_ptr() for x in others}
@@ -121,6 +152,13 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
         return map_arrays(own, results)
 
     def general(self) -> Runtime:
+        if is_traced(self._buffers["anchor"]):  # its weights would be of no use afterwards
+            return self.general_class()(self.device)
         if self.device not in self._general:
             self._general = {self.device: self.general_class()(self.device)}
         return self._general[self.device]
+
+
+def _whole_call(model: Model, inputs: Sequence[Value], named: Mapping[str, Value]) -> Value:
+    """A call that torch cannot record as one graph runs as it is."""
+    return torch.compiler.disable(model.call)(inputs, named)

@@ -108,6 +108,7 @@ def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
 
 @kernel("HardSwish")
 @widened
+@specialisable
 def hard_swish(x: Array) -> Array:
     return x * hard_sigmoid(x, alpha=1 / 6)
 

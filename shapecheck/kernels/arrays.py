@@ -77,7 +77,9 @@ def is_bool(x: Array) -> bool:
 
 
 def astype(x: Array, dtype: DType) -> Array:
-    return x if x.dtype == dtype else namespace(x).astype(x, dtype)
+    if x.dtype == dtype:
+        return x
+    return _NUMPY.astype(x, dtype) if isinstance(x, NUMPY_TYPES) else x.to(dtype)
 
 
 def as_index(x: Array) -> Array:
@@ -145,16 +147,6 @@ def transposed(x: Array) -> Array:
     return x.swapaxes(-1, -2)
 
 
-def padded(x: Array, before: Ints, after: Ints, value: Scalar = 0) -> Array:
-    """x with its last axes padded by non-negative amounts of a constant."""
-    if not any(before) and not any(after):
-        return x
-    leading, sizes = x.shape[: -len(before)], x.shape[-len(before) :]
-    result = full(x, (*leading, *map(sum, zip(before, sizes, after))), value)
-    result[(..., *(slice(start, start + size) for start, size in zip(before, sizes)))] = x
-    return result
-
-
 def first(outputs: int, *results: Array) -> Results:
     """As many of the results as the node asks for."""
     return results[0] if outputs == 1 else results[:outputs]
@@ -166,7 +158,7 @@ def is_half(x: Array) -> bool:
 
 def _grows_by_itself(x: Array) -> bool:
     """NumPy 1 makes a float64 of a float32 scalar that meets a Python number."""
-    return _IS_NUMPY_1 and x.ndim == 0 and x.dtype == np.float32
+    return bool(x.ndim == 0 and x.dtype == np.float32)
 
 
 def widened(function: Function) -> Function:
@@ -177,7 +169,7 @@ def widened(function: Function) -> Function:
 
     @functools.wraps(function)
     def wrapper(x: Array, *inputs: object, **attributes: object) -> Results:
-        if not is_half(x) and not _grows_by_itself(x):
+        if (x.dtype.itemsize >= 4 or not is_float(x)) and not (_IS_NUMPY_1 and _grows_by_itself(x)):
             return function(x, *inputs, **attributes)
         wide = (as_float32(i) if hasattr(i, "dtype") and is_half(i) else i for i in (x, *inputs))
         results = function(*wide, **attributes)
@@ -211,3 +203,14 @@ def specialises(general: Callable[..., Any], library: str) -> Callable[[Function
         return function
 
     return register
+
+
+@specialisable
+def padded(x: Array, before: Ints, after: Ints, value: Scalar = 0) -> Array:
+    """x with its last axes padded by non-negative amounts of a constant."""
+    if not any(before) and not any(after):
+        return x
+    leading, sizes = x.shape[: -len(before)], x.shape[-len(before) :]
+    result = full(x, (*leading, *map(sum, zip(before, sizes, after))), value)
+    result[(..., *(slice(start, start + size) for start, size in zip(before, sizes)))] = x
+    return result

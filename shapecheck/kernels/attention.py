@@ -214,6 +214,13 @@ def attention(
     return first(outputs, merge_heads(y) if merged else y, key, value, scores)
 
 
+@specialisable
+def rotate_halves(x: Array, cos: Array, signed_sin: Array) -> Array:
+    """A rotary embedding as exporters spell it out. The sines of the first half of the features come negated."""
+    half = x.shape[-1] // 2
+    return x * cos + namespace(x).concat([x[..., half:], x[..., :half]], axis=-1) * signed_sin
+
+
 def rotate(x: Array, cos: Array, sin: Array, interleaved: int) -> Array:
     """Turn pairs of features of [batch, heads, length, size] by angles of shape [batch, length, pairs]."""
     xp, pairs = namespace(x), cos.shape[-1]

@@ -50,6 +50,13 @@ def number_range(start: Array, limit: Array, delta: Array, *, stash_type: int = 
     return (first + np.arange(count) * step).astype(start.dtype)
 
 
+def counted_range(start: Array, delta: Array, count: int) -> Array:
+    """A Range whose length is known, on any device."""
+    wide = namespace(start).float64 if is_float(start) else namespace(start).int64
+    steps = astype(arange(start, count), wide) * astype(delta, wide).reshape(())
+    return astype(steps + astype(start, wide).reshape(()), start.dtype)
+
+
 @kernel("EyeLike")
 def eye_like(x: Array, *, dtype: int = 0, k: int = 0) -> Array:
     rows, columns = x.shape

@@ -214,6 +214,7 @@ def mean(*inputs: Array) -> Array:
     return add_all(*inputs) / len(inputs)
 
 
+@specialisable
 def clip(x: Array, min: Array = None, max: Array = None) -> Array:
     """The bounds are tensors or, as attributes, numbers. Where they cross, the upper one wins."""
     xp = namespace(x)

@@ -28,6 +28,11 @@ def _select(x: Array, subscript: Subscript) -> Array:
     return np.asarray(selected, x.dtype) if isinstance(x, np.ndarray) else selected
 
 
+def _clamped(bound: int, size: int) -> int:
+    """As `slice.indices` does, which would fix a size that torch.compile keeps open."""
+    return max(bound + size, 0) if bound < 0 else min(bound, size)
+
+
 @kernel("Slice")
 def take_slice(x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Array:
     subscript = [slice(None)] * x.ndim
@@ -39,7 +44,7 @@ def take_slice(x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, ste
             start = size - 1 - max(start + size * (start < 0), 0)
             end = size if end in _OPEN_ENDS else size - 1 - (end + size * (end < 0))
             start, end, step = max(start, 0), max(end, 0), -step
-        subscript[axis] = slice(*slice(start, end, min(step, size + 1)).indices(size))
+        subscript[axis] = slice(_clamped(start, size), _clamped(end, size), min(step, size + 1))
     if backward:
         x = namespace(x).flip(x, axis=tuple(backward))
     return _select(x, tuple(subscript))
@@ -67,6 +72,7 @@ def tuple_subscript(indices: Array, batch_dims: int = 0) -> tuple[Array, ...]:
 
 
 @kernel("GatherElements")
+@specialisable
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return x[element_subscript(indices, axis)]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from shapecheck.kernels.activation import gelu, relu
+from shapecheck.kernels.activation import gelu, hard_swish, relu, swish
 from shapecheck.kernels.arrays import (
     Array,
     as_index,
@@ -17,12 +17,16 @@ from shapecheck.kernels.arrays import (
     transposed,
     widened,
 )
+from shapecheck.kernels.elementwise import clip
 from shapecheck.kernels.registry import kernel
 
 # What `dense` and `conv` can apply to their result.
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "": lambda x: x,
     "relu": relu,
+    "relu6": lambda x: clip(x, 0, 6),
+    "swish": swish,
+    "hard_swish": hard_swish,
     "gelu": gelu,
     "gelu_tanh": lambda x: gelu(x, approximate="tanh"),
 }

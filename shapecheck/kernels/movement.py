@@ -6,8 +6,6 @@ import itertools
 import math
 from typing import Literal
 
-import numpy as np
-
 from shapecheck.kernels.arrays import (
     Array,
     Ints,
@@ -20,6 +18,7 @@ from shapecheck.kernels.arrays import (
     namespace,
     normal_axis,
     padded,
+    specialisable,
 )
 from shapecheck.kernels.registry import kernel
 
@@ -74,7 +73,11 @@ def transpose(x: Array, *, perm: Ints | None = None) -> Array:
 
 @kernel("Expand")
 def expand(x: Array, shape: Ints) -> Array:
-    return namespace(x).broadcast_to(x, np.broadcast_shapes(tuple(x.shape), tuple(shape)))
+    pairs = itertools.zip_longest(reversed(x.shape), reversed(shape), fillvalue=1)
+    sizes = [own if wanted == 1 else wanted for own, wanted in pairs][::-1]
+    if any([size < 0 for size in sizes]):
+        raise ValueError(f"cannot expand to {list(shape)}")
+    return namespace(x).broadcast_to(x, tuple(sizes))
 
 
 @kernel("Tile", since=6)
@@ -83,6 +86,7 @@ def tile(x: Array, repeats: Ints) -> Array:
 
 
 @kernel("Concat")
+@specialisable
 def concat(*inputs: Array, axis: int = 1) -> Array:
     # ONNX Runtime skips empty inputs whatever their other dims, and exported caches rely on it.
     filled = [x for x in inputs if 0 not in x.shape]
@@ -127,9 +131,20 @@ def pad(
     x = _cropped(x, before, after)
     for axis, (start, end) in enumerate(zip(before, after)):
         if start > 0 or end > 0:
-            sources = np.pad(np.arange(x.shape[axis]), (max(start, 0), max(end, 0)), mode)
-            x = x[along(axis, beside(x, sources))]
+            size, first_added = x.shape[axis], max(start, 0)
+            margins = arange(x, first_added) - first_added, arange(x, max(end, 0)) + size
+            head, tail = [x[along(axis, _repeated(positions, size, mode))] for positions in margins]
+            x = namespace(x).concat([head, x, tail], axis=axis)
     return x
+
+
+def _repeated(positions: Array, size: int, mode: str) -> Array:
+    """For each position outside an axis of this size, the one inside that it repeats."""
+    if size == 0:
+        raise ValueError(f"an empty axis cannot be padded in the mode {mode!r}")
+    if mode == "edge" or size == 1:
+        return (positions > 0) * (size - 1)
+    return positions % size if mode == "wrap" else size - 1 - abs(positions % (2 * size - 2) - (size - 1))
 
 
 def _cropped(x: Array, before: Ints, after: Ints) -> Array:

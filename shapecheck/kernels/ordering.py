@@ -6,13 +6,28 @@ from typing import Literal
 
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, Results, along, as_index, first, namespace, normal_axis, widened
+from shapecheck.kernels.arrays import (
+    Array,
+    Results,
+    along,
+    as_index,
+    first,
+    namespace,
+    normal_axis,
+    specialisable,
+    specialises,
+    widened,
+)
 from shapecheck.kernels.indexing import gather_elements
 from shapecheck.kernels.registry import kernel
+
+_LONG_ROW = 128  # a shorter one is sorted whole
+_BOXES_AT_ONCE = 64
 
 
 @kernel("TopK")
 @widened
+@specialisable
 def top_k(x: Array, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Array, Array]:
     """Ties go to the lower index, and NaN is above every number. The result is sorted, which `sorted=0` allows."""
     axis = normal_axis(axis, x.ndim)
@@ -25,6 +40,25 @@ def top_k(x: Array, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1
         order = xp.argsort(x, axis=axis, stable=True)
     indices = as_index(order[along(axis, slice(k))])
     return gather_elements(x, indices, axis=axis), indices
+
+
+@specialises(top_k, "numpy")
+def _top_of_long_rows(x: Array, k: int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Array, Array]:
+    """Find each row's last winner, and sort only what is no worse."""
+    rows = np.moveaxis(x, normal_axis(axis, x.ndim), -1)
+    length = rows.shape[-1]
+    if length < _LONG_ROW or not 0 < 4 * k <= length or x.dtype.kind != "f" or not x.size or np.isnan(x.max()):
+        return NotImplemented  # type: ignore[no-any-return]
+    keys = np.ascontiguousarray(-rows if largest else rows)
+    last = np.partition(keys, k - 1)[..., k - 1 : k]
+    wins = keys <= last
+    if np.count_nonzero(wins) > last.size * k:
+        ties = keys == last
+        wins &= ~ties | (ties.cumsum(-1) <= k - (keys < last).sum(-1, keepdims=True))
+    winners = np.flatnonzero(wins).reshape((*rows.shape[:-1], k))
+    winners = np.take_along_axis(winners, np.argsort(keys.reshape(-1)[winners], kind="stable"), -1)
+    indices = np.moveaxis(as_index(winners % length), -1, axis)
+    return np.take_along_axis(x, indices, axis), indices
 
 
 @kernel("NonZero")
@@ -56,25 +90,40 @@ def non_max_suppression(
     *,
     center_point_box: Literal[0, 1] = 0,
 ) -> Array:
-    a, b = boxes[..., :2], boxes[..., 2:]
+    a, b = np.moveaxis(boxes[..., :2], -1, 0), np.moveaxis(boxes[..., 2:], -1, 0)
     low, high = (a - b / 2, a + b / 2) if center_point_box else (np.minimum(a, b), np.maximum(a, b))
-    selected = []
-    for batch, category in np.ndindex(scores.shape[:2]):
-        row = scores[batch, category]
-        candidates = np.argsort(-row, kind="stable")
-        if score_threshold is not None:
-            candidates = candidates[row[candidates] > score_threshold]
-        for _ in range(min(limit or 0, len(candidates))):
-            best, rest = candidates[0], candidates[1:]
-            selected.append((batch, category, best))
-            candidates = rest[~(_overlap(low[batch], high[batch], best, rest) > (iou_threshold or 0))]
-            if not len(candidates):
-                break
+    measures = np.stack([*low, *high, (high - low).prod(axis=0)], axis=1)
+    is_candidate = np.ones(scores.shape, bool) if score_threshold is None else scores > score_threshold
+    selected: list[tuple[int, int, int]] = []
+    for batch, category in np.argwhere(is_candidate.any(axis=2)).tolist() if limit else ():
+        candidates = np.flatnonzero(is_candidate[batch, category])
+        candidates = candidates[np.argsort(-scores[batch, category, candidates], kind="stable")]
+        selected += [
+            (batch, category, box) for box in _unsuppressed(measures[batch], candidates, limit or 0, iou_threshold or 0)
+        ]
     return np.array(selected, np.int64).reshape(-1, 3)
 
 
-def _overlap(low: Array, high: Array, box: int, others: Array) -> Array:
-    """Intersection over union of one box with each of the others."""
-    sides = np.minimum(high[box], high[others]) - np.maximum(low[box], low[others])
-    shared = np.maximum(sides, 0).prod(axis=-1)
-    return shared / ((high[box] - low[box]).prod() + (high[others] - low[others]).prod(axis=-1) - shared)
+def _unsuppressed(measures: Array, candidates: Array, limit: int, threshold: float) -> list[int]:
+    """The first that overlap none taken before them. A block at a time is held against those, then against itself."""
+    taken: list[int] = []
+    for start in range(0, len(candidates), _BOXES_AT_ONCE):
+        block = candidates[start : start + _BOXES_AT_ONCE]
+        if taken:
+            block = block[~(_overlaps(measures[:, block], measures[:, taken]) > threshold).any(axis=1)]
+        clashes, is_out = _overlaps(measures[:, block], measures[:, block]) > threshold, np.zeros(len(block), bool)
+        for position, box in enumerate(block.tolist()):
+            if len(taken) >= limit:
+                return taken
+            if not is_out[position]:
+                taken.append(box)
+                is_out |= clashes[position]
+    return taken
+
+
+def _overlaps(boxes: Array, others: Array) -> Array:
+    """Intersection over union of each with each. The rows are the two low edges, the two high ones, and the area."""
+    boxes, others = np.ascontiguousarray(boxes)[:, :, None], np.ascontiguousarray(others)[:, None]
+    sides = np.maximum(np.minimum(boxes[2:4], others[2:4]) - np.maximum(boxes[:2], others[:2]), 0)
+    shared = sides[0] * sides[1]
+    return shared / (boxes[4] + others[4] - shared)

@@ -12,6 +12,7 @@ from shapecheck.kernels.arrays import (
     Array,
     Ints,
     Results,
+    along,
     arange,
     extreme,
     full,
@@ -27,7 +28,10 @@ from shapecheck.kernels.windows import AutoPad, Window, from_first_window, slide
 
 
 def _combine(combine: Callable[[Array, Array], Array], source: Array, window: Window) -> Array:
-    return functools.reduce(combine, (source[tap] for tap in window.taps()))
+    """An axis at a time: a window of 13x13 takes 26 steps, not 169."""
+    for axis, taps in enumerate(window.taps_by_axis(), source.ndim - len(window.kernel)):
+        source = functools.reduce(combine, [source[along(axis, tap)] for tap in taps])
+    return source
 
 
 @specialisable
@@ -54,6 +58,7 @@ def max_pool(
     outputs: int = 1,
 ) -> Results:
     window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
+    window = window.within_reach()
     y = window_maxima(x, window)
     return y if outputs == 1 else (y, _winners(x, y, window, storage_order))
 
@@ -89,6 +94,7 @@ def average_pool(
     window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
     if not any((*window.before, *window.after, *window.overhang)):
         return window_sums(x, window) / math.prod(kernel_shape)
+    window = window.within_reach()
     counted = padded(full(x, x.shape[2:], 1), window.before, window.after, int(count_include_pad != 0))
     counted = padded(counted, [0] * counted.ndim, window.overhang)
     return window_sums(x, window) / _combine(operator.add, counted, window)
@@ -135,7 +141,7 @@ def lp_pool(
 ) -> Array:
     x = from_first_window(x, kernel_shape, strides, dilations, auto_pad)
     window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
-    return window_sums(abs(x) ** p, window) ** (1 / p)
+    return window_sums(abs(x) ** p, window.within_reach()) ** (1 / p)
 
 
 @kernel("GlobalAveragePool")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, TypeAlias
 
 from shapecheck.kernels.activation import named_activation
-from shapecheck.kernels.arrays import Array, Floats, Results, first, full, namespace, transposed, widened
+from shapecheck.kernels.arrays import Array, Floats, Results, first, full, namespace, specialisable, transposed, widened
 from shapecheck.kernels.elementwise import clip as clip_to
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.movement import identity
@@ -70,6 +70,7 @@ def _unroll(
 
 @kernel("RNN")
 @widened
+@specialisable
 def rnn(
     x: Array,
     weight: Array,
@@ -98,6 +99,7 @@ def rnn(
 
 @kernel("GRU")
 @widened
+@specialisable
 def gru(
     x: Array,
     weight: Array,
@@ -135,6 +137,7 @@ def gru(
 
 @kernel("LSTM")
 @widened
+@specialisable
 def lstm(
     x: Array,
     weight: Array,
@@ -164,6 +167,12 @@ def lstm(
     def cell(way: int, projected: Array, states: States) -> States:
         (state, kept), (squash, propose, emit) = states, functions[3 * way : 3 * way + 3]
         gates = projected + recall(state) @ transposed(recurrence[way])
+
+        if peepholes is None and not input_forget:  # the usual case, in half the calls
+            gates = _limited(gates, clip)
+            shares = squash(gates[:, : 3 * size])
+            kept = shares[:, forgetting] * kept + shares[:, entering] * propose(gates[:, proposing])
+            return shares[:, leaving] * emit(kept), kept
 
         def gate(part: slice, seen: Array) -> Array:
             total = gates[:, part] if peepholes is None else gates[:, part] + peepholes[way, part] * seen

@@ -40,6 +40,7 @@ Coordinates: TypeAlias = Literal[
     "tf_crop_and_resize",
 ]
 
+_EXACT_IN_FLOAT32 = 1 << 24
 _ROUNDING: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
     "round_prefer_ceil": lambda position: np.floor(position + 0.5),
@@ -59,6 +60,12 @@ class Stretch:
     extent: float  # the new size before it was rounded to a whole number
     start: float
     end: float
+
+    def in_numbers(self) -> Stretch:
+        """Under torch.compile, this fixes the sizes."""
+        return Stretch(
+            self.axis, int(self.old), int(self.new), float(self.scale), float(self.extent), self.start, self.end
+        )
 
 
 @attrs.frozen
@@ -102,8 +109,10 @@ def resize(
             extents = [old * scales[0] for old in olds]
             sizes = [math.floor(extent + 0.5) for extent in extents]
     elif scales:
-        spans = (np.float32(old * (end - start)) for old, start, end in zip(olds, roi, roi[rank:]))
-        extents = [float(span * np.float32(scale)) for span, scale in zip(spans, scales, strict=True)]
+        spans = (
+            old if (start, end) == (0, 1) else old * (end - start) for old, start, end in zip(olds, roi, roi[rank:])
+        )
+        extents = [_extent(span, scale) for span, scale in zip(spans, scales, strict=True)]
         sizes = [math.floor(extent) for extent in extents]
     else:
         raise ValueError("Resize needs scales or sizes")
@@ -128,7 +137,7 @@ def resize(
 def upsample(x: Array, scales: Floats, *, mode: Mode = "nearest") -> Array:
     stretches = []
     for axis, (old, scale) in enumerate(zip(x.shape, scales, strict=True)):
-        extent = float(np.float32(old) * np.float32(scale))
+        extent = _extent(old, scale)
         stretches.append(Stretch(axis, old, math.floor(extent), scale, extent, 0.0, 1.0))
     if all(stretch.new == stretch.old for stretch in stretches):
         return x
@@ -136,6 +145,13 @@ def upsample(x: Array, scales: Floats, *, mode: Mode = "nearest") -> Array:
         rounding = "floor" if stretch.scale >= 1 else "ceil"  # unspecified back then; this is ONNX Runtime's choice
         x = _stretched(x, [stretch], Method(mode, "asymmetric", rounding, 0, -0.75, 0, 0.0))
     return x
+
+
+def _extent(span: float, scale: float) -> float:
+    """Their product in float32. Where that rounds nothing, a size that torch.compile keeps open stays so."""
+    if scale == int(scale) and not isinstance(span, float) and span * int(scale) <= _EXACT_IN_FLOAT32:
+        return span * int(scale)
+    return float(np.float32(span) * np.float32(scale))
 
 
 def _stretched(x: Array, stretches: list[Stretch], method: Method) -> Array:
@@ -149,6 +165,7 @@ def _stretched(x: Array, stretches: list[Stretch], method: Method) -> Array:
 
 @specialisable
 def interpolate(x: Array, stretches: list[Stretch], method: Method) -> Array:
+    stretches = [stretch.in_numbers() for stretch in stretches]
     for stretch in stretches:
         indices, weights = _taps(stretch, method)
         taken = (gather(x, beside(x, row), axis=stretch.axis) for row in indices)

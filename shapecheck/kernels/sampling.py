@@ -22,6 +22,7 @@ from shapecheck.kernels.arrays import (
     full,
     is_float,
     namespace,
+    specialisable,
     widened,
 )
 from shapecheck.kernels.convolution import filter_columns
@@ -128,6 +129,7 @@ def deform_conv(
 
 @kernel("RoiAlign", since=16)
 @widened
+@specialisable
 def roi_align(
     x: Array,
     regions: Floats,

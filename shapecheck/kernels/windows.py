@@ -28,13 +28,25 @@ class Window:
     def pad(self, x: Array, value: Scalar = 0) -> Array:
         return padded(x, self.before, [pad + extra for pad, extra in zip(self.after, self.overhang)], value)
 
+    def within_reach(self) -> Window:
+        """Without the taps that lie past the padding in every window. A global pool is often written as a huge one."""
+        if not any(self.overhang):
+            return self
+        axes = list(zip(self.kernel, self.overhang, self.dilations, self.counts))
+        idle = [min(extra // dilation, taps - 1) if count == 1 else 0 for taps, extra, dilation, count in axes]
+        kernel = tuple([taps - unused for taps, unused in zip(self.kernel, idle)])
+        overhang = tuple([extra - unused * dilation for (_, extra, dilation, _), unused in zip(axes, idle)])
+        return attrs.evolve(self, kernel=kernel, overhang=overhang)
+
     def taps(self) -> Iterator[Subscript]:
         """For each element of the kernel, the subscript of the padded tensor that it meets in all the windows."""
-        per_axis = [
+        return ((..., *slices) for slices in itertools.product(*self.taps_by_axis()))
+
+    def taps_by_axis(self) -> list[list[slice]]:
+        return [
             [slice(tap * dilation, tap * dilation + count * stride, stride) for tap in range(size)]
             for size, stride, dilation, count in zip(self.kernel, self.strides, self.dilations, self.counts)
         ]
-        return ((..., *slices) for slices in itertools.product(*per_axis))
 
 
 def slide(
@@ -51,7 +63,8 @@ def slide(
     """The window that these attributes slide over spatial axes of these sizes. A pool's may be larger than they are."""
     ones = (1,) * len(sizes)
     given = tuple(pads) if pads and auto_pad in ("NOTSET", "") else (0, 0) * len(sizes)
-    return _slide(
+    is_plain = all([type(size) is int for size in sizes])  # torch.compile's symbols have no hash
+    return (_slide if is_plain else _slide.__wrapped__)(
         tuple(sizes),
         tuple(kernel),
         tuple(strides or ones),
@@ -112,7 +125,8 @@ def _slide(
         # A last, partial window counts only if it starts before the padding at the end.
         if ceil_mode and auto_pad in ("NOTSET", ""):
             count = -(-room // stride) + 1
-            count -= (count - 1) * stride >= before + size
+            if (count - 1) * stride >= before + size:
+                count -= 1
         elif room < 0 and is_pool:  # ONNX Runtime rounds toward zero
             count = -(-room // stride) + 1
         if count < 0:

@@ -1,4 +1,4 @@
-"""For ONNX: scales, biases, batch normalizations and padding become part of the weights and attributes beside them."""
+"""Scales, biases, batch normalizations and padding become part of the weights and attributes beside them."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnx import SparseTensorProto, TensorProto
 
 from shapecheck.graph import Graph, Operation, dtypes
-from shapecheck.kernels import attention, convolution, integer_products, linear, packed_products
+from shapecheck.kernels import attention, convolution, creation, integer_products, linear, packed_products
 from shapecheck.kernels.registry import Kernel, find
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.graphs import TypedNode
@@ -17,10 +17,12 @@ PROGRAM_OPSET = 2**63  # more than a file can import: each kernel in its newest 
 _OWN_KERNELS = {
     "attend": Kernel(attention.attend),
     "conv": Kernel(convolution.conv),  # with a residual and an activation
+    "counted_range": Kernel(creation.counted_range),
     "dense": Kernel(linear.dense),
     "integer_conv": Kernel(integer_products.integer_conv, passes_to=convolution.conv),
     "integer_dense": Kernel(integer_products.integer_dense),
     "packed_dense": Kernel(packed_products.packed_dense),
+    "rotate_halves": Kernel(attention.rotate_halves),
 }
 _COUNTS_ABSENT_OUTPUTS = frozenset({"Split", "Loop", "Scan", "If", "SequenceMap"})
 

@@ -7,15 +7,31 @@ from __future__ import annotations
 
 import numpy as np
 
+from shapecheck.passes.absorption import absorb_affine, absorb_padding
 from shapecheck.passes.dispatch import for_programs, is_own, is_training, outputs_of
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
+from shapecheck.passes.patterns import clip_bounds, has_operator
+from shapecheck.passes.pruning import prune
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
 _WEIGHT, _BIAS, _RESIDUAL = 1, 2, 3  # positions among the inputs of each of these
 _PRODUCTS = ("dense", "conv", "integer_dense", "integer_conv")
-_EPILOGUES = frozenset({"Add", "BatchNormalization", "Gelu", "Relu"})
+_EPILOGUES = frozenset({"Add", "BatchNormalization", "Clip", "Gelu", "HardSwish", "Relu", "Swish"})
+
+
+def absorb_constants(typed: TypedModel) -> TypedModel:
+    """A Pad before a convolution, and a constant scale or shift after it."""
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        if node.op == "Conv":
+            return absorb_padding(edit, node)
+        is_affine = node.op in ("Add", "Sub", "Mul", "Div") and not node.attributes
+        follows = is_affine and any([edit.sole_producer(name, "Conv") for name in node.inputs])
+        return absorb_affine(edit, node) if follows else None
+
+    return prune(rewrite(typed, rule)) if has_operator(typed, "Conv") else typed
 
 
 def absorb_epilogues(typed: TypedModel) -> TypedModel:
@@ -45,8 +61,9 @@ def is_bias(scope: Scope, bias: str, matrix: str) -> bool:
 def _absorbed(edit: Editor, product: TypedNode, node: TypedNode, position: int) -> TypedNode | None:
     """The product, doing the node's work too."""
     inputs, kind = [*product.inputs, *[""] * (_RESIDUAL + 1 - len(product.inputs))], product.operation.op_type.lower()
-    if node.op in ("Relu", "Gelu"):
-        activation = node.op.lower() + "_tanh" * (node.attributes.get("approximate", "none") != "none")
+    if node.op not in ("Add", "BatchNormalization"):
+        if not (activation := _activation(edit, node)):
+            return None
         return replaced(product, for_programs(kind, **product.attributes, activation=activation), product.inputs)
     if inputs[_RESIDUAL]:
         return None
@@ -62,6 +79,18 @@ def _absorbed(edit: Editor, product: TypedNode, node: TypedNode, position: int) 
     else:
         return None
     return replaced(product, for_programs(kind, **product.attributes), inputs)
+
+
+def _activation(scope: Scope, node: TypedNode) -> str:
+    """Its name among the kernels' ACTIVATIONS, or ""."""
+    match node.op:
+        case "Gelu":
+            return "gelu" if node.attributes.get("approximate", "none") == "none" else "gelu_tanh"
+        case "Clip":
+            return "relu6" if clip_bounds(scope, node) == [0, 6] else ""
+        case "Swish":
+            return "swish" if node.attributes.get("alpha", 1) == 1 else ""
+    return {"Relu": "relu", "HardSwish": "hard_swish"}[node.op]
 
 
 def _with_batch_norm(edit: Editor, conv: TypedNode, norm: TypedNode) -> TypedNode | None:

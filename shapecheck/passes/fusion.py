@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+import numpy as np
+
 from shapecheck.graph import dtypes
 from shapecheck.passes import spellings
-from shapecheck.passes.dispatch import for_programs, inputs_of, outputs_of
+from shapecheck.passes.dispatch import attributes_of, for_programs, inputs_of, outputs_of
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.epilogues import is_bias
 from shapecheck.passes.patterns import Either, Op, matches, unscaled
@@ -23,6 +25,7 @@ from shapecheck.typed.model import TypedModel
 Fusion: TypeAlias = Callable[[Editor, TypedNode], Iterator[TypedNode]]
 
 _DENSE = for_programs("dense")
+_MUL = for_programs("Mul")
 
 
 def fuse(typed: TypedModel) -> TypedModel:
@@ -120,11 +123,40 @@ def _dense(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
         yield replaced(node, _DENSE, [x, weight, bias])
 
 
+def _small_power(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
+    """A general power takes ten times as long as these products."""
+    x, result = node.inputs[0], node.outputs[0]
+    for exponent in (2, 3) if edit.dtype(x) in (dtypes.FLOAT, dtypes.DOUBLE) else ():
+        for _ in matches(edit, Op("Pow", "x", exponent), result):
+            other = x if exponent == 2 else edit.add(_MUL, [x, x], Fact(edit.dtype(x), edit.shape(x)))
+            yield replaced(node, _MUL, [x, other])
+
+
+def _filled(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
+    """A view of one element takes no memory, and is on the weights' device."""
+    value = np.asarray(attributes_of(edit, node).get("value", np.float32(0)))
+    yield replaced(node, for_programs("Expand"), [edit.add_constant(value.reshape(()), "value"), node.inputs[0]])
+
+
+def _stated_filler(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
+    """torch pads with a number, and torch.compile cannot take one out of a tensor."""
+    x, pads, value, axes = [*node.inputs, "", "", ""][:4]
+    filler = edit.constant(value, most=1)
+    if filler is not None and filler.size == 1 and filler.dtype.kind in "fi":
+        if not any(filler.tobytes()):
+            yield replaced(node, node.operation, [x, pads, "", axes])
+        elif not axes:
+            yield replaced(node, for_programs("Pad", **node.attributes, value=filler.item()), [x, pads])
+
+
 _FUSIONS: dict[str, list[Fusion]] = {
     "Add": [_scale_or_shift],
-    "Div": [spellings.normalization, spellings.softmax],
+    "ConstantOfShape": [_filled],
+    "Div": [spellings.normalization, spellings.softmax, spellings.hard_swish],
     "Gemm": [_dense],
     "MatMul": [_attention, _dense],
-    "Mul": [spellings.gelu, spellings.swish, spellings.normalization, _scale_or_shift],
+    "Mul": [spellings.gelu, spellings.swish, spellings.hard_swish, spellings.normalization, _scale_or_shift],
+    "Pad": [_stated_filler],
+    "Pow": [_small_power],
     "Sub": [spellings.softmax],
 }

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from shapecheck.graph import dtypes
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.graphs import TypedNode
+from shapecheck.typed.model import TypedModel
 
 Pattern: TypeAlias = "str | float | Op | Either"
 Captures: TypeAlias = dict[str, str]
@@ -85,10 +86,19 @@ def _broadcasts_plainly(scope: Scope, node: TypedNode) -> bool:
     return not node.attributes and not max(ranks)[0] > max([rank for rank, is_big in ranks if is_big], default=0)
 
 
+def has_operator(typed: TypedModel, op: str) -> bool:
+    return any([node.op == op for graph in typed.graph.with_all_inside() for node in graph.nodes])
+
+
 def scalar(scope: Scope, tensor: str) -> float | None:
     """The number in a numeric constant of one element."""
     constant = scope.constant(tensor, most=1)
     return None if constant is None or constant.size != 1 or constant.dtype == object else float(constant.item())
+
+
+def clip_bounds(scope: Scope, clip: TypedNode) -> list[float | None]:
+    """None for one that is absent or no constant."""
+    return [scalar(scope, name) for name in clip.inputs[1:]] or [*map(clip.attributes.get, ("min", "max"))]
 
 
 def unscaled(scope: Scope, tensor: str) -> tuple[str, float]:

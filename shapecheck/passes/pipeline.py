@@ -13,7 +13,7 @@ from functools import partial
 
 import attrs
 
-from shapecheck.passes.epilogues import absorb_epilogues
+from shapecheck.passes.epilogues import absorb_constants, absorb_epilogues
 from shapecheck.passes.fusion import fuse
 from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
 from shapecheck.passes.merging import merge_neighbours
@@ -21,6 +21,7 @@ from shapecheck.passes.projections import join_products, split_late
 from shapecheck.passes.pruning import drop_output_copies, prune
 from shapecheck.passes.quantized import absorb_quantizers, fold_keeping_quantized
 from shapecheck.passes.reshapes import merge_reshapes
+from shapecheck.passes.rotations import fuse_rotations
 from shapecheck.passes.runtime_faults import shield_ranges
 from shapecheck.passes.sharing import share
 from shapecheck.passes.shortcuts import take_shortcuts
@@ -81,6 +82,7 @@ PIPELINE = (
     Pass(partial(share, most=SMALL_WEIGHT), Target.ONNX, State.FOLDED, State.SHARED, spoils=State.PRUNED),
     Pass(share, Target.PROGRAMS, requires=State.FOLDED, ensures=State.SHARED, spoils=State.PRUNED),
     Pass(fuse, Target.PROGRAMS, State.FOLDED | State.SHARED, State.FUSED, spoils=State.PRUNED | State.STANDARD),
+    Pass(fuse_rotations, Target.PROGRAMS, State.FOLDED | State.SHARED, spoils=State.PRUNED | State.STANDARD),
     Pass(prune, Target.ALL, ensures=State.PRUNED),
     Pass(merge_neighbours, Target.ONNX, requires=State.SHARED | State.PRUNED, spoils=State.PRUNED),
     Pass(prune, Target.ONNX, ensures=State.PRUNED),
@@ -90,6 +92,7 @@ PIPELINE = (
     Pass(prune, Target.ONNX, ensures=State.PRUNED, is_last=True),
     Pass(shield_ranges, Target.ONNX, requires=State.PRUNED, is_last=True),
     Pass(drop_output_copies, Target.ONNX, requires=State.PRUNED, is_last=True),
+    Pass(absorb_constants, Target.PROGRAMS, requires=State.FOLDED | State.PRUNED),
     Pass(absorb_epilogues, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(absorb_quantizers, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(join_projections, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from shapecheck.passes.editor import Editor, Outcome, rewrite
+from shapecheck.passes.patterns import has_operator
 from shapecheck.passes.reshapes import FIRST_OPSET, constant_target, inferred_axis
 from shapecheck.passes.slices import add_split
 from shapecheck.passes.thrift import is_replaceable
@@ -54,8 +55,7 @@ def _rewrite_ahead(typed: TypedModel, op: str, lookahead: _Lookahead) -> TypedMo
         result = made[edit].get(edit.old_node.outputs[0]) if node.outputs else None
         return None if result is None else [result]
 
-    has_some = any([node.op == op for graph in typed.graph.with_all_inside() for node in graph.nodes])
-    return rewrite(typed, rule) if has_some and typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
+    return rewrite(typed, rule) if has_operator(typed, op) and typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
 
 
 def _followers(edit: Editor, readers: _Readers, names: Sequence[str], op: str) -> list[TypedNode]:

@@ -19,6 +19,8 @@ from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
 _RESHAPE = for_programs("Reshape", allowzero=1)
+_RANGE = for_programs("counted_range")
+_SIZED = RESHAPES | {"Range"}
 
 
 def state_formulas(typed: TypedModel) -> TypedModel:
@@ -46,8 +48,10 @@ def state_formulas(typed: TypedModel) -> TypedModel:
         stated = [fact for fact in facts if isinstance(fact, Fact) and has_elements(fact) and is_bound(fact.value)]
         if len(stated) == len(facts):
             return [tensor(edit, fact) for fact in stated]
-        if node.op not in RESHAPES or (dims := edit.dims(node.outputs[0])) is None or not is_bound(dims):
+        if node.op not in _SIZED or (dims := edit.dims(node.outputs[0])) is None or not is_bound(dims):
             return None
+        if node.op == "Range":
+            return replaced(node, _RANGE, [*node.inputs[::2], tensor(edit, Fact(dtypes.INT64, (), dims))])
         source = node.inputs[0]
         while (before := edit.producer(source)) and before.op in RESHAPES:
             source = before.inputs[0]

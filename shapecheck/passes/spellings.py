@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from shapecheck.graph import dtypes
 from shapecheck.passes.dispatch import for_programs
 from shapecheck.passes.editor import Editor, replaced
-from shapecheck.passes.patterns import Either, Op, Pattern, matches, reduced_axes, scalar
+from shapecheck.passes.patterns import Either, Op, Pattern, clip_bounds, matches, reduced_axes, scalar
 from shapecheck.typed.graphs import TypedNode
 
 
@@ -38,6 +39,25 @@ def gelu(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
 def swish(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
     for found in matches(edit, Op("Mul", "x", Op("Sigmoid", "x")), node.outputs[0]):
         yield replaced(node, for_programs("Swish"), [found["x"]])
+
+
+_RAMP = Op("Clip", Op("Add", "x", 3), name="ramp")
+_RAMPED = Either(Op("Div", Op("Mul", "x", _RAMP), 6), Op("Mul", Op("Mul", "x", _RAMP), 1 / 6))
+_HARD_SWISH = Either(_RAMPED, Op("Mul", "x", Either(Op("Div", _RAMP, 6), Op("Mul", _RAMP, 1 / 6))))
+
+
+def hard_swish(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
+    for found in matches(edit, Op("Mul", "x", Op("HardSigmoid", "x", name="gate")), node.outputs[0]):
+        gate = edit.producer(found["gate"])
+        assert gate
+        alpha, beta = gate.attributes.get("alpha", 0), gate.attributes.get("beta", 0.5)
+        if math.isclose(alpha, 1 / 6, rel_tol=1e-6) and beta == 0.5:
+            yield replaced(node, for_programs("HardSwish"), [found["x"]])
+    for found in matches(edit, _HARD_SWISH, node.outputs[0]):
+        clip = edit.producer(found["ramp"])
+        assert clip
+        if clip_bounds(edit, clip) == [0, 6] and edit.dtype(found["x"]) in dtypes.FLOATS:
+            yield replaced(node, for_programs("HardSwish"), [found["x"]])
 
 
 _ROOT = Op("Sqrt", Op("Add", Op("ReduceMean", _square("x"), name="power"), "epsilon"))

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.passes import spellings
 from shapecheck.passes.editor import Editor, Outcome, replaced
-from shapecheck.passes.patterns import Either, Op, matches, scalar
 from shapecheck.typed.facts import type_only
 from shapecheck.typed.graphs import TypedNode
 
@@ -53,29 +50,12 @@ def _in_opset(edit: Editor, fused: TypedNode) -> TypedNode | None:
     return replaced(fused, edit.standard(op, **attributes), inputs)
 
 
-_RAMP = Op("Clip", Op("Add", "x", 3), name="ramp")
-_RAMPED = Either(Op("Div", Op("Mul", "x", _RAMP), 6), Op("Mul", Op("Mul", "x", _RAMP), 1 / 6))
-_HARD_SWISH = Either(_RAMPED, Op("Mul", "x", Either(Op("Div", _RAMP, 6), Op("Mul", _RAMP, 1 / 6))))
-
-
 def fuse_hard_swish(edit: Editor, node: TypedNode) -> Outcome:
-    if edit.dtype(result := node.outputs[0]) not in _TYPES:
-        return None
-    has_it = edit.opset >= _SINCE["HardSwish"]
-    for found in matches(edit, Op("Mul", "x", Op("HardSigmoid", "x", name="gate")), result) if has_it else ():
-        gate = edit.producer(found["gate"])
-        assert gate
-        if (
-            math.isclose(gate.attributes.get("alpha", 0), 1 / 6, rel_tol=1e-6)
-            and gate.attributes.get("beta", 0.5) == 0.5
-        ):
-            return replaced(node, edit.standard("HardSwish"), [found["x"]])
-    for found in matches(edit, _HARD_SWISH, result):
-        clip, x = edit.producer(found["ramp"]), found["x"]
-        assert clip
-        if ([scalar(edit, name) for name in clip.inputs[1:]] or [*map(clip.attributes.get, ("min", "max"))]) == [0, 6]:
-            if has_it:
-                return replaced(node, edit.standard("HardSwish"), [x])
+    for fused in spellings.hard_swish(edit, node) if edit.dtype(node.outputs[0]) in _TYPES else ():
+        (x,) = fused.inputs
+        if edit.opset >= _SINCE["HardSwish"]:
+            return replaced(node, edit.standard("HardSwish"), [x])
+        if not any([(gate := edit.producer(name)) and gate.op == "HardSigmoid" for name in node.inputs]):
             sigmoid = edit.add(edit.standard("HardSigmoid", alpha=1 / 6), [x], type_only(edit.fact(x)))
             return replaced(node, edit.standard("Mul"), [x, sigmoid])
     return None

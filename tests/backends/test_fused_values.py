@@ -6,7 +6,7 @@ from programs import BACKENDS, by_onnxruntime, compiled, model_of, real
 
 F = np.float32
 TRIALS = 24
-NUMBERS = {"zero": F(0), "half": F(0.5), "one": F(1), "three": F(3), "root": F(2**0.5), "epsilon": F(1e-3)}
+NUMBERS = {"zero": F(0), "six": F(6), "half": F(0.5), "one": F(1), "three": F(3), "root": F(2**0.5), "epsilon": F(1e-3)}
 
 
 def attention(weights="p", scores="a = Add(scaled, mask)", scale=0.4, shared=False):
@@ -40,6 +40,9 @@ CUBIC = """p = Pow(x, three) c = Mul(p, small) a = Add(x, c) i = Mul(a, slope) t
 POWER = "p = Mul(c, c) v = ReduceMean(p, last) e = Add(v, epsilon) q = Sqrt(e) n = Div(c, q) g = Mul(n, gain) "
 SHIFTED = "m = ReduceMax(x, last) c = Sub(x, m) e = Exp(c) t = ReduceSum(e, last) "
 NORMALIZED = "n = BatchNormalization<epsilon = 0.0>(c, gain, shift, shift, variance) "
+RAMP = "a = Add(c, three) l = Clip(a, zero, six) m = Mul(c, l) y = Div(m, six)"
+ROTATION = """low = Slice(x, start, middle, last) high = Slice(x, middle, end, last) n = Neg(high)
+              c = Concat<axis = -1>(n, low) a = Mul(x, gain) m = Mul(c, r) y = Add(a, m)"""
 LAYER = {"w": real(64, 64) / 8, "bias": real(64)}
 LAST = {"last": [-1], "gain": real(64)}
 
@@ -70,6 +73,11 @@ FUSIONS = {
     "convolution, relu": images("'relu'", NORMALIZED + "y = Relu(n)"),
     "convolution, residual, relu": images("'relu'", NORMALIZED + "a = Add(n, r) y = Relu(a)"),
     "convolution, gelu": images("'gelu'", "a = Identity(c) " + GELU),
+    "convolution, relu6": images("'relu6'", "y = Clip(c, zero, six)"),
+    "convolution, swish": images("'swish'", "g = Sigmoid(c) y = Mul(c, g)"),
+    "convolution, hard swish": images("'hard_swish'", RAMP),
+    "rotation": rows("rotate_halves(", ROTATION, start=[0], middle=[32], end=[2**63 - 1], **LAST),
+    "cube": rows("x * mul", "y = Pow(x, three)"),
     "convolution, no variance": images("batch_norm(", NORMALIZED + "y = Identity(n)", variance=0),
 }
 SIZES = [{"b": 2, "s": 1, "t": 5}, {"b": 1, "s": 1, "t": 3}, {"b": 2, "s": 3, "t": 2}, {"b": 3, "s": 40, "t": 21}]

@@ -1,110 +1,131 @@
-"""Matrix products and convolutions on torch.
-
-On a CPU they call oneDNN, as torch's own compiler does. It applies the bias, residual and Gelu while the result
-is in registers, and it uses AVX-512 on processors where the default BLAS does not.
-"""
+"""Matrix products and convolutions on torch: for each size, the quickest of its CPU routines."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+import math
 
 import torch
 from torch.nn import functional
 
 from shapecheck.kernels import convolution, linear
 from shapecheck.kernels.arrays import Array, Ints, specialises
+from shapecheck.kernels.movement import identity
+from shapecheck.kernels.on_torch import onednn, winograd
+from shapecheck.kernels.on_torch.onednn import ONEDNN, POINTWISE, activated, suits_onednn
 from shapecheck.kernels.windows import Window
 
-_ONEDNN = torch.ops.mkldnn if torch.backends.mkldnn.is_available() else None
-# oneDNN's name, parameters and algorithm for the activations that it applies. Its Relu turns NaN into 0.
-_POST_OPS: dict[str, tuple[str, list[float], str]] = {
-    "": ("none", [], ""),
-    "gelu": ("gelu", [], "none"),
-    "gelu_tanh": ("gelu", [], "tanh"),
-}
-_SMALL_PRODUCT = 1 << 17  # multiplications; below this oneDNN's set-up costs more than it saves
+_SMALL_PRODUCT = 1 << 22  # multiplications; below this oneDNN's set-up costs more than it saves
+_SMALL_MATRIX = 1 << 17  # elements; below this a second thread costs more than it saves
+_READING = 8  # reading a matrix from memory takes as long as multiplying so many rows by it
+# Elsewhere the default BLAS may not use the widest instructions.
+_BLAS_KEEPS_UP = torch.backends.cpu.get_cpu_capability() == "AVX2"
 _CONVOLUTIONS = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
 _TRANSPOSED = {1: functional.conv_transpose1d, 2: functional.conv_transpose2d, 3: functional.conv_transpose3d}
 
 
-def mark_constant(tensor: Array) -> Array:
-    """Let kernels keep a repacked copy of this tensor between runs."""
-    tensor.repacked = {}
-    return tensor
-
-
-def _suits_onednn(x: Array) -> bool:
-    return _ONEDNN is not None and x.is_cpu and x.dtype == torch.float32 and not torch.is_grad_enabled()
-
-
 @specialises(linear.dense, "torch")
 def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *, activation: str = "") -> Array:
-    if x.ndim < 2 or x.numel() * weight.shape[1] < _SMALL_PRODUCT or not _suits_onednn(x):
+    if not suits_onednn(x):
         return NotImplemented
-    if x.numel() == x.shape[-1] and weight.is_contiguous():
-        return linear.finish(_weighted_rows(x, weight), bias, residual, activation)
-    onednn: Any = _ONEDNN
-    transposed = weight.mT if weight.is_contiguous() else weight.mT.contiguous()
-    bias = None if bias is None else bias.contiguous()
+    depth, width = weight.shape
+    rows = x.numel() // depth
+    if rows == 1 and depth * width >= _SMALL_MATRIX:
+        y = _vector_product(x, weight, bias)
+    elif (rows + _READING) * depth * width < _SMALL_PRODUCT:
+        y = _blas_product(x, weight, bias)
+    elif not getattr(weight, "is_held_once", True):
+        # As a 1x1 convolution it runs a tenth quicker than as a product, packed or not.
+        filters = onednn.packed_filters(weight, torch.t, (width, depth, 1, 1), POINTWISE, (1, depth, rows, 1))
+        x, added, shape = _as_image(x, rows), _as_image(residual, rows), x.shape[:-1]
+        y = onednn.filtered(x, filters, bias, added, POINTWISE, activation)
+        return y.permute(0, 2, 3, 1).reshape(*shape, width)
+    elif _BLAS_KEEPS_UP:
+        y = _blas_product(x, weight, bias)
+    else:
+        transposed = weight.mT if weight.is_contiguous() else weight.mT.contiguous()
+        operands = (x, transposed, None if bias is None else bias.contiguous())
+        if residual is None:
+            return onednn.with_activation(ONEDNN._linear_pointwise.default, operands, activation)
+        y = ONEDNN._linear_pointwise.default(*operands, "none", [], "")
+    return _finished(y, residual, activation)
+
+
+def _finished(y: Array, residual: Array, activation: str) -> Array:
     if residual is not None:
-        return _activated(onednn._linear_pointwise.binary(x, residual, transposed, bias, "add"), activation)
-    if activation in _POST_OPS:
-        return onednn._linear_pointwise.default(x, transposed, bias, *_POST_OPS[activation])
-    return _activated(onednn._linear_pointwise.default(x, transposed, bias, *_POST_OPS[""]), activation)
+        y.add_(residual)
+    return activated(y, activation) if activation else y
 
 
-def _activated(product: Array, activation: str) -> Array:
-    return product.relu_() if activation == "relu" else linear.ACTIVATIONS[activation](product)
+def _as_image(x: Array, rows: int) -> Array:
+    return None if x is None else x.reshape(1, rows, 1, -1).permute(0, 3, 1, 2)
 
 
-def _weighted_rows(x: Array, weight: Array) -> Array:
+def _blas_product(x: Array, weight: Array, bias: Array) -> Array:
+    return x.contiguous() @ weight if bias is None else functional.linear(x.contiguous(), weight.mT, bias)
+
+
+def _vector_product(x: Array, weight: Array, bias: Array) -> Array:
     """One vector times a matrix, as in a decoder's step, is as fast as the matrix can be read.
 
-    embedding_bag reads it in order, a share of the rows on each thread; the matrix routines stride through it.
+    The matrix routines stride through it or leave threads idle. As a batch, each thread reads one piece in order.
     """
-    rows, shares = _shares(weight.shape[0], torch.get_num_threads())
-    sums = torch.embedding_bag(weight, rows, shares, False, 0, False, x.reshape(-1).contiguous())[0]
-    return sums.sum(0).view((*x.shape[:-1], -1))
+    (depth, width), threads = weight.shape, torch.get_num_threads()
+    if weight.is_contiguous() and (pieces := _pieces(depth, threads)) > 1:
+        y = torch.bmm(x.reshape(pieces, 1, -1), weight.view(pieces, -1, width)).sum(0)
+    elif weight.mT.is_contiguous() and (pieces := _pieces(width, threads)) > 1:
+        y = torch.bmm(x.reshape(depth).expand(pieces, 1, depth), weight.mT.view(pieces, -1, depth).mT)
+    else:
+        return _blas_product(x, weight, bias)
+    y = y.view(*x.shape[:-1], width)
+    return y if bias is None else y.add_(bias)
 
 
-@functools.lru_cache(maxsize=64)
-def _shares(rows: int, threads: int) -> tuple[Array, Array]:
-    return torch.arange(rows, device="cpu"), torch.arange(0, rows, -(-rows // threads), device="cpu")
+@functools.lru_cache(maxsize=256)
+def _pieces(length: int, threads: int) -> int:
+    """How many equal ones get done soonest."""
+    counts = [count for count in range(1, 8 * threads) if length % count == 0]
+    return min(counts, key=lambda count: math.ceil(count / threads) / count)
 
 
 @specialises(convolution.convolve, "torch")
 def convolve(
     x: Array, weight: Array, bias: Array, residual: Array, window: Window, group: int, activation: str
 ) -> Array:
-    if x.ndim - 2 not in _CONVOLUTIONS or 0 in (*x.shape, *window.counts):
+    if x.ndim - 2 not in _CONVOLUTIONS or 0 in x.shape or 0 in window.counts:
         return NotImplemented
     pads = window.before
     if pads != window.after:
         x, pads = window.pad(x), (0,) * len(pads)
-    if x.ndim == 4 and _suits_onednn(x) and hasattr(weight, "repacked"):
-        return _convolve_image(x, weight, bias, residual, (pads, window.strides, window.dilations, group), activation)
+    if x.ndim <= 4 and suits_onednn(x) and weight.numel():
+        y = _convolve_image(x, weight, bias, residual, (pads, window.strides, window.dilations, group), activation)
+        if y is not None:
+            return y
     y = _CONVOLUTIONS[x.ndim - 2](x, weight, bias, window.strides, pads, window.dilations, group)
-    return linear.finish(y, None, residual, activation)
+    return _finished(y, residual, activation)
 
 
 def _convolve_image(
-    x: Array, weight: Array, bias: Array, residual: Array, geometry: tuple[object, ...], activation: str
+    x: Array, weight: Array, bias: Array, residual: Array, geometry: onednn.Geometry, activation: str
 ) -> Array:
-    """The result keeps its channels last in memory, which is what the next convolution wants."""
-    onednn: Any = _ONEDNN
-    version, packed = weight.repacked.get(geometry, (None, None))
-    if version != weight._version:  # it moves when a state dict is loaded
-        packed = onednn._reorder_convolution_weight(weight, *geometry, list(x.shape))
-        weight.repacked[geometry] = weight._version, packed
-    operands = (packed, None if bias is None else bias.contiguous(), *geometry)
-    x = x.contiguous(memory_format=torch.channels_last)
-    if residual is not None:
-        y = onednn._convolution_pointwise.binary(x, residual, *operands, "add", None, None, [], None)
-        return _activated(y, activation)
-    if activation in _POST_OPS:
-        return onednn._convolution_pointwise.default(x, *operands, *_POST_OPS[activation])
-    return _activated(onednn._convolution_pointwise.default(x, *operands, *_POST_OPS[""]), activation)
+    """A signal is an image of one row. None if the filters cannot be packed."""
+    if x.ndim == 3:
+        pads, strides, dilations, group = geometry
+        geometry, added = ((0, *pads), (1, *strides), (1, *dilations), group), residual
+        y = _convolve_image(
+            x.unsqueeze(2), weight, bias, added if added is None else added.unsqueeze(2), geometry, activation
+        )
+        return y if y is None else y.squeeze(2)
+    count, depth = weight.shape[:2]
+    is_product = geometry == POINTWISE and weight.numel() == count * depth
+    if is_product and (x.numel() + _READING * depth) * count < _SMALL_PRODUCT:
+        y = functional.linear(x.permute(0, 2, 3, 1).contiguous(), weight.reshape(count, depth), bias)
+        return _finished(y.permute(0, 3, 1, 2), residual, activation)
+    if winograd.pays(x, weight, geometry) and (y := winograd.convolved(x, weight, bias, geometry[0])) is not None:
+        return _finished(y, residual, activation)
+    shape = weight.shape if weight.ndim == 4 else (count, depth, 1, weight.shape[2])
+    filters = onednn.packed_filters(weight, identity, shape, geometry, x.shape)
+    return None if filters is None else onednn.filtered(x, filters, bias, residual, geometry, activation)
 
 
 @specialises(convolution.spread, "torch")

@@ -1,15 +1,32 @@
-"""Copies of quantized weights in the layouts of torch's CPU kernels, which differ between processors."""
+"""Copies of weights in the layouts of torch's CPU kernels, which differ between processors."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 from shapecheck.kernels.arrays import Array
 
 Repacked = TypeVar("Repacked")
+
+
+class _Copies(dict[Hashable, Any]):
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy or a pickle of the weight starts without them: torch cannot copy its packed tensors."""
+        return _Copies, ()
+
+
+def mark_constant(tensor: Array) -> Array:
+    """Let kernels keep repacked copies of this tensor between runs."""
+    tensor.repacked = _Copies()
+    return tensor
+
+
+def is_traced(x: Array) -> bool:
+    """Does x stand for the tensors of later calls, as under torch.compile? Then its sizes may be symbols."""
+    return type(x) is not torch.Tensor
 
 
 def is_at_hand(x: Array) -> bool:

@@ -1,0 +1,91 @@
+"""oneDNN's convolution, called as torch's own compiler calls it.
+
+It takes filters that were repacked beforehand, applies the bias, residual and activation while the result is in
+registers, and uses AVX-512 on processors where the default BLAS does not.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+
+from shapecheck.kernels import linear
+from shapecheck.kernels.arrays import Array, Ints
+from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked
+
+Geometry: TypeAlias = tuple[Ints, Ints, Ints, int]  # pads, strides, dilations and groups
+Arrange: TypeAlias = Callable[[Array], Array]
+PostOp: TypeAlias = tuple[str, list[float], str]  # oneDNN's name, parameters and algorithm for an activation
+
+ONEDNN: Any = torch.ops.mkldnn if torch.backends.mkldnn.is_available() else None
+POINTWISE: Geometry = ((0, 0), (1, 1), (1, 1), 1)
+
+# Its Relu and Clip turn NaN into 0.
+_POST_OPS: dict[str, PostOp] = {
+    "": ("none", [], ""),
+    "gelu": ("gelu", [], "none"),
+    "gelu_tanh": ("gelu", [], "tanh"),
+    "hard_swish": ("hardswish", [], ""),
+    "swish": ("swish", [], ""),
+}
+_IN_PLACE: dict[str, Callable[[Array], Array]] = {
+    "relu": torch.relu_,
+    "relu6": lambda y: y.clamp_(0, 6),
+    "swish": lambda y: torch.nn.functional.silu(y, inplace=True),
+}
+
+
+def suits_onednn(x: Array) -> bool:
+    return ONEDNN is not None and is_at_hand(x) and x.dtype is torch.float32 and not torch.is_grad_enabled()
+
+
+def activated(product: Array, activation: str) -> Array:
+    """In place where torch can."""
+    return (_IN_PLACE.get(activation) or linear.ACTIVATIONS[activation])(product)
+
+
+def with_activation(call: Callable[..., Array], operands: tuple[object, ...], activation: str) -> Array:
+    if activation in _POST_OPS:
+        return call(*operands, *_POST_OPS[activation])
+    return activated(call(*operands, *_POST_OPS[""]), activation)
+
+
+def filtered(x: Array, filters: Array, bias: Array, residual: Array, geometry: Geometry, activation: str) -> Array:
+    """The result keeps its channels last in memory, which is what the next convolution wants."""
+    operands = (filters, None if bias is None else bias.contiguous(), *geometry)
+    x = x.contiguous(memory_format=torch.channels_last)
+    if residual is None:
+        return with_activation(ONEDNN._convolution_pointwise.default, (x, *operands), activation)
+    y = ONEDNN._convolution_pointwise.binary(x, residual, *operands, "add", None, None, [], None)
+    return activated(y, activation)
+
+
+def packed_filters(weight: Array, arrange: Arrange, shape: Ints, geometry: Geometry, image: Ints) -> Array:
+    """`arrange(weight)` as filters of this shape, for images of that one. None unless the weight is a constant.
+
+    The layout depends on the image, and oneDNN takes a hundred times as long over filters in the wrong one.
+    """
+    if (kept := repacked(_no_layouts_yet, (weight,), arrange, geometry)) is None:
+        return None
+    layout = _layout(shape, geometry, image, torch.get_num_threads())
+    for other, packed in kept:
+        if other == layout:
+            return packed
+    packed = ONEDNN._reorder_convolution_weight(arrange(weight).reshape(shape), *geometry, list(image))
+    kept[:] = [(layout, packed), *kept[:1]]  # two at most
+    return packed
+
+
+def _no_layouts_yet(weight: Array, arrange: Arrange, geometry: Geometry) -> list[tuple[bytes, Array]]:
+    return []
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _layout(shape: Ints, geometry: Geometry, image: Ints, threads: int) -> bytes:
+    """oneDNN tells only by packing something."""
+    blank = torch.empty(shape, dtype=torch.float32, device="cpu")
+    packed = ONEDNN._reorder_convolution_weight(blank, *geometry, list(image))
+    return bytes(ONEDNN._get_mkldnn_serialized_md(packed).numpy())

@@ -1,0 +1,114 @@
+"""Large tensors take other routes through the kernels than the small ones of the other tests."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from programs import BACKENDS, by_onnxruntime, compiled, model_of, real
+
+from shapecheck.kernels.on_torch import products
+
+F = np.float32
+
+
+def model_for(body, feeds, **weights):
+    kinds = {"f": "float", "i": "int32"}
+    inputs = [f"{kinds[x.dtype.kind]}[{', '.join(f'd{n}' for n in x.shape)}] {name}" for name, x in feeds.items()]
+    return model_of(f"g ({', '.join(inputs)}) => (y) {{ {body} }}", **weights)
+
+
+def agrees(body, feeds, backend="torch", **weights):
+    model = model_for(body, feeds, **weights)
+    program = compiled(model, backend)
+    np.testing.assert_allclose(program.run(feeds)["y"], by_onnxruntime(model, feeds)[0], 1e-4, 1e-4, strict=True)
+    return program
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("by_columns", [False, True])
+@pytest.mark.parametrize("route", ["packed", "blas", "onednn"])
+def test_products(route, by_columns, threads, monkeypatch):
+    monkeypatch.setattr(products, "_BLAS_KEEPS_UP", route == "blas")
+    monkeypatch.setattr("shapecheck.backends.torch_runtime._WORTH_REPACKING", 1 << 30 if route == "packed" else 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    body = f"p = Gemm<transB = {int(by_columns)}>(x, w, b) a = Add(p, r) y = Relu(a)"
+    weights = {"w": (real(512, 384) if by_columns else real(384, 512)) / 20, "b": real(512)}
+    for rows in 1, 2, 70:
+        agrees(body, {"x": real(rows, 384), "r": real(rows, 512)}, **weights)
+
+
+@pytest.mark.parametrize(
+    ("image", "pads"),
+    [
+        ((2, 64, 30, 29), [1] * 4),
+        ((1, 72, 71, 66), [1] * 4),
+        ((1, 64, 70, 67), [0] * 4),
+        ((1, 64, 33, 40), [0, 1, 1, 1]),
+    ],
+)
+def test_winograd(image, pads, monkeypatch):
+    results, convolved = [], products.winograd.convolved
+    monkeypatch.setattr(products.winograd, "convolved", lambda *given: results.append(convolved(*given)) or results[-1])
+    weights, x = {"w": real(80, image[1], 3, 3) / 24, "b": real(80)}, real(*image)
+    program = agrees(f"c = Conv<pads = {pads}>(x, w, b) y = HardSwish(c)", {"x": x}, **weights)
+    x[0, 3, 9, 9] = np.nan
+    assert np.isnan(program.run({"x": x})["y"]).sum() == 80 * 9
+    assert [result is None for result in results] == [False, True]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_convolution_takes_in_its_padding_and_constants(backend):
+    body = "p = Pad(x, pads) c = Conv<dilations = [2]>(p, w) m = Mul(c, b) a = Add(m, b) y = Clip(a, zero, six)"
+    weights = {"pads": [0, 0, 1, 0, 0, 2], "w": real(8, 4, 3), "b": real(8, 1), "zero": F(0), "six": F(6)}
+    source = agrees(body, {"x": real(2, 4, 50)}, backend, **weights).source
+    assert source.count("from shapecheck.kernels") == 1
+
+
+def test_packed_weights_follow_a_state_dict_and_stay_out_of_copies():
+    feeds = {"x": real(70, 384)}
+    model = agrees("y = MatMul(x, w)", feeds, w=real(384, 512) / 20)._model
+    before, (weight,) = model.run(feeds)["y"], model.tensors.buffers()
+    np.testing.assert_allclose(copy.deepcopy(model).run(feeds)["y"], before, atol=1e-5)
+    assert not pickle.loads(pickle.dumps(weight)).repacked
+    model.load_state_dict({name: 2 * x for name, x in model.state_dict().items()})
+    np.testing.assert_allclose(model.run(feeds)["y"], 2 * before, atol=1e-5)
+
+
+@pytest.mark.parametrize("lengths", [None, [40, 40, 40], [7, 40, 1], [5, 0, 9]])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(("op", "gates"), [("RNN<", 1), ("GRU<linear_before_reset = 1, ", 3), ("LSTM<", 4)])
+def test_recurrent_layers(op, gates, direction, lengths):
+    ways = 1 + (direction == "bidirectional")
+    feeds = {"x": real(40, 3, 5), "h": real(ways, 3, 6)} | ({"n": np.array(lengths, np.int32)} if lengths else {})
+    body = f"""all, last = {op}hidden_size = 6, direction = "{direction}">(x, w, r, b, {"n" if lengths else ""}, h)
+        more = Unsqueeze(last, first) y = Concat<axis = 0>(all, more)"""
+    weights = {"w": real(ways, 6 * gates, 5), "r": real(ways, 6 * gates, 6) / 4, "b": real(ways, 12 * gates)}
+    program = agrees(body, feeds, first=[0], **weights)
+    feeds["x"][3, 0, 0], feeds["x"][2, 1, 1] = np.nan, np.inf
+    expected = compiled(model_for(body, feeds, first=[0], **weights)).run(feeds)["y"]
+    np.testing.assert_allclose(program.run(feeds)["y"], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("digits", [0, 6])
+def test_top_k_of_long_rows_gives_ties_to_the_lower_index(backend, largest, digits):
+    agrees(f"v, y = TopK<axis = 1, largest = {largest}>(x, k)", {"x": real(2, 500, 3).round(digits)}, backend, k=[20])
+
+
+@pytest.mark.parametrize("limit", [0, 30, 1000])
+def test_suppression_among_many_boxes(limit):
+    feeds = {"boxes": real(2, 300, 4), "scores": real(2, 3, 300)}
+    agrees(
+        "y = NonMaxSuppression(boxes, scores, k, iou, least)", feeds, "numpy", k=[limit], iou=F([0.3]), least=F([-1])
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_window_far_larger_than_its_image_costs_nothing(backend):
+    body = "y = AveragePool<kernel_shape = [9999999, 9999999], strides = [9999999, 9999999], ceil_mode = 1>(x)"
+    x = real(1, 8, 7, 7)
+    y = compiled(model_for(body, {"x": x}), backend).run({"x": x})["y"]
+    np.testing.assert_allclose(y, x.mean((2, 3), keepdims=True), atol=1e-6)
