@@ -1,14 +1,15 @@
-"""The shortest text of a long formula, found with sympy's factorization."""
+"""The shortest text of a long formula, found by factoring it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from operator import attrgetter
 
-from shapecheck.symbolic.expr import Dim, Expr, order_of, polynomial
+from shapecheck.symbolic.arithmetic import cancel, common_factor, exact_quotient
+from shapecheck.symbolic.expr import Dim, Expr, order_of, polynomial, terms_of
 from shapecheck.symbolic.printing import Printer, Summand, product_text, sum_text, to_text
 
-SHORT = 48  # characters; a shorter text is not worth importing sympy for
+SHORT = 48  # characters; a shorter text is left as it is
 MAX_FACTORED = 60  # polynomials for one formula, each of at most
 MAX_TERMS = 40
 MAX_ATOMS = 8
@@ -40,9 +41,7 @@ class _Factorer(Printer):
     def _products(self, x: Expr) -> Iterator[list[Summand]]:
         if len(x.terms) > MAX_TERMS or len(x.atoms) > MAX_ATOMS or x.degree > MAX_DEGREE:
             return
-        from shapecheck.symbolic.polynomials import factors
-
-        number, found = factors(x)
+        number, found = _factors(x)
         if abs(number) > 1 or len(found) > 1:
             yield [(number, product_text([self.text(factor) for factor in sorted(found, key=order_of)]))]
 
@@ -53,3 +52,21 @@ class _Factorer(Printer):
             having = polynomial({monomial: c for monomial, c in x.terms.items() if atom in monomial})
             if having is not x:
                 yield [*self.summands(having), *self.summands(x - having)]
+
+
+def _factors(x: Expr) -> tuple[int, list[Expr]]:
+    """All factors of `a * atom + b` but one are factors of `a`. So sympy is needed only where each atom is squared."""
+    number, shared = common_factor(x)
+    rest, found = cancel(x, polynomial({shared: number})), list[Expr](shared)
+    if isinstance(rest, int):
+        return number * rest, found
+    linear = [atom for atom in rest.atoms if all([monomial.count(atom) < 2 for monomial in rest.terms])]
+    if not linear:
+        from shapecheck.symbolic.polynomials import factors
+
+        return factors(x)
+    slope = min([rest.split(atom)[0] for atom in linear], key=lambda slope: len(terms_of(slope)))
+    for factor in _factors(slope)[1] if isinstance(slope, Expr) else ():
+        if isinstance(quotient := exact_quotient(rest, factor), Expr):
+            rest, found = quotient, [*found, factor]
+    return number, [*found, rest]

@@ -106,6 +106,8 @@ import sys
 from shapecheck.symbolic import as_term, equations, factoring, parse_condition, parse_formula
 assert equations.solve_equations([parse_condition("h * w == 196 and h == w and a * b == c * d and a < b")])
 assert factoring.readable(as_term(parse_formula("a * b + a"))) == "a * (b + 1)"
+product = "(3 * seq * seq + past + 1) * (5 * batch + 7)"
+assert len(factoring.readable(as_term(parse_formula(product)))) == len(product)
 assert "sympy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -115,6 +117,7 @@ assert "sympy" not in sys.modules
     "text",
     [
         "(2 * height + 3 * width + 1) * (5 * batch + 7 * seq + 2)",
+        "(3 * height * height + 2) * (width * width + 5 * height + 1)",
         "4 * seq * (512 * batch * (past + seq + 72) + 1)",
         "8 * (3 * (height // 4) + 2) * (3 * (width // 4) + 2) + 64 * seq",
     ],
