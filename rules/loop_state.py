@@ -19,6 +19,7 @@ from shapecheck.solver import (
 )
 from shapecheck.symbolic import Condition, Dim, Kind, Symbol, Truth, all_of, eq, implies, select, symbols_of
 from shapecheck.symbolic.boxes import at
+from shapecheck.symbolic.division import is_defined
 from shapecheck.symbolic.quantifiers import is_convex
 from shapecheck.typed.facts import fill, innermost, symbols_in
 
@@ -136,6 +137,10 @@ class LoopState:
         self.first[variable] = self.first[old] if isinstance(old, Symbol) and old in self.first else old
         return variable
 
+    def if_entered(self, x: Dim) -> Dim:
+        """A formula of the body, whose divisors may be 0 where the loop takes no turn. There it does not matter."""
+        return x if is_defined(x, self.s.scope.constraints) else select(self.entered, x, 0)
+
     def is_invariant(self, x: object) -> bool:
         return self.first.keys().isdisjoint(symbols_of(x))
 
@@ -159,7 +164,7 @@ class LoopState:
         solved = {}
         for variable, following in self.following.items():
             if self.is_invariant(following - variable):
-                solved[variable] = self.first[variable] + (following - variable) * trips
+                solved[variable] = self.first[variable] + self.if_entered(following - variable) * trips
             elif self.is_invariant(following):
                 solved[variable] = select(trips >= 1, following, self.first[variable])
         return solved

@@ -86,7 +86,8 @@ def _limits(state: LoopState, trial: Trial, going_on: Truth | None) -> tuple[lis
     for part in parts:
         pace, slack = part.args[0].split(state.counter) if isinstance(part, NonNegative) else (0, 0)
         if isinstance(pace, int) and pace < 0 and trial.forget(slack, state.first) is not None:
-            limits.append(maximum(slack // -pace + 2, 1))  # it stops after the first turn that uses up the slack
+            last = state.if_entered(slack // -pace)  # it stops after the first turn that uses up the slack
+            limits.append(maximum(last + 2, 1))
     return limits, len(limits) == len(parts)
 
 

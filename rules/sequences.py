@@ -29,6 +29,7 @@ from shapecheck.symbolic import Dim, Expr, all_of, ceil_divide, eq, minimum
 from shapecheck.typed.facts import is_resolved
 
 MAX_ITEMS = 256  # of a sequence whose elements are followed one by one
+MAX_APART = 8  # of more, SequenceMap solves its body once for each type
 
 
 def _sequence(s: Solver, x: Tensor) -> SequenceFact:
@@ -181,10 +182,16 @@ def sequence_map(s: Solver, *operands: Tensor, body: Graph) -> None:
     trial = solve(None)
     if all([sequence.items for sequence in sequences]):
         trial.accept_types()
-        turns = [solve(position) for position in range(len(sequences[0].items or ()))]
-        for turn in turns:
+        rows = list(zip(*[sequence.items or () for sequence in sequences]))
+        firsts = [rows.index(row) if len(rows) > MAX_APART else position for position, row in enumerate(rows)]
+        turns = {position: solve(position) for position in dict.fromkeys(firsts)}
+        for turn in turns.values():
             turn.accept()
-        for output, items in zip(s.outputs, zip(*[turn.outputs for turn in turns])):
+        results = [
+            turns[first].outputs if firsts.count(first) == 1 else map(turns[first].forget, turns[first].outputs)
+            for first in firsts
+        ]
+        for output, items in zip(s.outputs, zip(*results)):
             s.assign(output, _of_items(items, Fact()))
     else:
         entered = length >= 1 if isinstance(length, (int, Expr)) else s.unknown_size("sequence_length") >= 1

@@ -13,9 +13,9 @@ from shapecheck.solver import handover
 from shapecheck.solver.model_solver import MAX_SPLITS
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.tensors import Unknown
-from shapecheck.symbolic import Condition, Dim, Kind, Truth, eq, maximum, minimum, negate, select, symbols_of
-from shapecheck.symbolic.arithmetic import FloorDiv, Select
-from shapecheck.symbolic.expr import walk
+from shapecheck.symbolic import Condition, Dim, Kind, Truth, maximum, minimum, negate, select, symbols_of
+from shapecheck.symbolic.arithmetic import Select
+from shapecheck.symbolic.division import divisors, is_defined
 from shapecheck.typed.facts import join
 from shapecheck.typed.symbols import Origin
 
@@ -35,18 +35,13 @@ def chooser(scope: ConditionScope, truth: Truth, then: ConditionScope, otherwise
     def agree(pick: Dim, a: Dim, b: Dim) -> bool:
         return then.constraints.are_equal(pick, a) and otherwise.constraints.are_equal(pick, b)
 
-    def is_defined(pick: Dim, a: Dim, b: Dim) -> bool:
-        """What only one case divides by may be 0 in the other."""
-        one_sided = {*walk(a)} ^ {*walk(b)}
-        divisors = [term.args[1] for term in walk(pick) if isinstance(term, FloorDiv) and term in one_sided]
-        return all([case.constraints.decide(eq(x, 0)) is False for x in divisors for case in (then, otherwise)])
-
     @cache
     def choose(a: Dim, b: Dim) -> Dim:
         # The greater or less of a conditional and another size is no simpler than one more case, and slow to prove.
         is_conditional = any([isinstance(size, Select) for size in (a, b)])
+        shared = {*divisors(a, always=True)} & {*divisors(b, always=True)}  # any other may be 0 in the other case
         for pick in (b, a) if is_conditional else (b, a, maximum(a, b), minimum(a, b)):
-            if agree(pick, a, b) and is_defined(pick, a, b):
+            if agree(pick, a, b) and all([is_defined(pick, case.constraints, shared) for case in (then, otherwise)]):
                 return pick
         if all(
             [symbol.kind is not Kind.VALUE or symbols.origins[symbol].place is None for symbol in symbols_of(truth)]

@@ -13,6 +13,7 @@ from shapecheck.graph.weights import Array
 from shapecheck.solver.signals import Mismatch, Pending
 from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import Condition, Expr, FormulaTooLarge, Symbol, Term, maximum, minimum, symbols_of
+from shapecheck.symbolic.division import is_defined
 from shapecheck.symbolic.expr import Operand
 from shapecheck.typed.symbols import Cause
 
@@ -264,8 +265,11 @@ def _unfollowed(host: GraphSolver, name: str) -> Extent:
 
 
 def _seen_from(host: GraphSolver, source: GraphSolver, extent: Extent) -> Extent:
-    """Bounds from inside a loop's body may name what has many values in one run."""
-    origins = host.shared.symbols.origins
+    """Bounds from inside a body may divide by what is 0 outside it, or name what has many values in one run."""
+    origins, known = host.shared.symbols.origins, host.scope.constraints
+    if len(source.path) > len(host.path) and not all([is_defined(end, known) for end in extent.ends]):
+        low, high = (source.scope.constraints.bounds(end)[side] for side, end in enumerate(extent.ends))
+        return Extent(low, high, NEITHER, is_open(low) or is_open(high))
     if (
         len(source.path) <= len(host.path)
         or not source.scope.repeats

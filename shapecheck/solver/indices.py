@@ -19,9 +19,9 @@ from shapecheck.symbolic import (
     eq,
     identifier,
     negate,
-    substitute,
     symbols_of,
 )
+from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.expr import walk
 from shapecheck.symbolic.printing import SUM, Printer
 from shapecheck.typed import codes
@@ -135,7 +135,7 @@ class Bounds:
         if safe is None and _is_summed(extent.high, extremes):
             masks = tuple(sorted({symbols.origins[symbol].tensor for symbol in extremes}))
             binary = {end: value for name in masks for value, end in enumerate(symbols.extremes[name])}
-            safe = s.scope.eliminator.for_all(substitute(fits, binary))
+            safe = s.scope.eliminator.for_all(at(fits, binary))
         elements, least, size = self._elements(), self.least, self.size
         name = elements.name
         if extent.attained == BOTH and (shifted := _shifted_input(s, extent)):

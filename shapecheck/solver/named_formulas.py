@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from shapecheck.solver.scopes import ConditionScope, is_on_inputs
 from shapecheck.symbolic import Constraints, Dim, FormulaError, Kind, Symbol, eq, parse_formula, substitute, symbols_of
+from shapecheck.symbolic.boxes import at
 
 
 def assume_named_formulas(scope: ConditionScope, pins: Mapping[Symbol, Dim]) -> None:
@@ -33,5 +34,5 @@ def _formula(scope: ConditionScope, symbol: Symbol, pins: Mapping[Symbol, Dim]) 
 def _is_free(scope: ConditionScope, symbol: Symbol, formula: Dim) -> bool:
     holding = [*filter(is_on_inputs, scope.requirements), *(scope.assumptions.keys() - scope.limits)]
     known = Constraints([*[other >= 1 for other in scope.presumable], *sorted(holding, key=lambda c: c.order)])
-    needs = [substitute(condition, {symbol: formula}) for condition in holding if symbol in condition.symbols]
+    needs = [at(condition, {symbol: formula}) for condition in holding if symbol in condition.symbols]
     return all(known.entails(need) for need in [formula >= 0, *needs])

@@ -7,7 +7,8 @@ from fractions import Fraction
 from math import prod
 
 from shapecheck.symbolic.conditions import Truth, all_of, eq
-from shapecheck.symbolic.expr import Dim, Expr, Operand, Symbol, substitute, symbols_of
+from shapecheck.symbolic.evaluation import Evaluator
+from shapecheck.symbolic.expr import Dim, Expr, Operand, Symbol, symbols_of
 
 _LARGE = 2**20  # a size at which the rates of growth of two formulas show
 _MAX_RATIO = 256
@@ -47,7 +48,7 @@ def _paired_factors(a: Sequence[Dim], b: Sequence[Dim]) -> list[list[Dim]]:
             pairs.setdefault(symbols_of(factor), [1, 1])[side] *= factor
     constants = pairs.setdefault(frozenset(), [1, 1])
     for symbols, pair in pairs.items():
-        x, y = (substitute(side, dict.fromkeys(symbols, _LARGE)) for side in pair) if len(symbols) == 1 else (0, 0)
+        x, y = map(Evaluator(dict.fromkeys(symbols, _LARGE)), pair) if len(symbols) == 1 else (0, 0)
         if isinstance(x, int) and isinstance(y, int) and x > 0 and y > 0:
             ratio = Fraction(x, y).limit_denominator(_MAX_RATIO) or Fraction(1)
             pair[:] = pair[0] * ratio.denominator, pair[1] * ratio.numerator

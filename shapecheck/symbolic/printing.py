@@ -10,6 +10,7 @@ from typing import cast
 import attrs
 
 from shapecheck.symbolic import arithmetic, conditions, floats
+from shapecheck.symbolic.division import divisors, may_be_zero
 from shapecheck.symbolic.expr import Atom, Dim, Expr, Operand, Symbol, polynomial
 
 TERNARY, OR, AND, COMPARISON, SUM, QUOTIENT, PRODUCT, ATOM = range(8)
@@ -112,11 +113,8 @@ class Printer:
         return (number, product_text([self.text(factor) for factor in [*factors, rest]])) if factors else None
 
     def condition(self, x: conditions.Condition) -> Text:
-        if isinstance(x, conditions.And) and (chain := self.between(*x.args)):
-            return chain
-        if isinstance(x, (conditions.And, conditions.Or)):
-            word, level = (" and ", AND) if isinstance(x, conditions.And) else (" or ", OR)
-            return Text(word.join([self.text(part).within(COMPARISON) for part in x.args]), level)
+        if isinstance(x, conditions.Junction):
+            return self.junction(x, frozenset())
         (formula,) = x.args
         summands = self.summands(formula, merge_constant=False)
         if len(summands) > 2 and formula.constant and (shorter := self.offset_product(formula)):
@@ -131,6 +129,24 @@ class Printer:
             left, right, constant, operator = right, left, -constant, operator.replace(">", "<")
         other: list[Summand] = [*right, (-constant, None)] if constant else [*right]
         return Text(f"{sum_text([*left]).within(SUM)} {operator} {sum_text(other).within(SUM)}", COMPARISON)
+
+    def junction(self, x: conditions.Junction, risks: frozenset[floats.Number]) -> Text:
+        """Python stops at a division by zero, though a later alternative may hold. `risks` are tested first."""
+        is_and = isinstance(x, conditions.And)
+        if is_and and risks.isdisjoint(divisors(x)) and (chain := self.between(*x.args)):
+            return chain
+        parts, texts = sorted(x.args, key=lambda part: bool(divisors(part))), []
+        for position, part in enumerate(parts, 1):
+            own = set() if is_and else {d for d in divisors(part) if may_be_zero(d) not in parts}
+            shared = {d for d in own if all([d in divisors(later, always=True) for later in parts[position:]])}
+            texts.append(self.guarded(part, risks | (own - shared)).within(COMPARISON))
+        return Text((" and " if is_and else " or ").join(texts), AND if is_and else OR)
+
+    def guarded(self, x: conditions.Condition, risks: frozenset[floats.Number]) -> Text:
+        if isinstance(x, conditions.Junction):
+            return self.junction(x, risks)
+        tests = [f"{self.text(d).within(SUM)} != 0" for d in divisors(x, always=True) if d in risks]
+        return Text(" and ".join([*tests, self.text(x).text]), AND) if tests else self.text(x)
 
     def between(self, *parts: conditions.Condition) -> Text | None:
         """Two bounds on one formula, as `low <= x <= high`."""

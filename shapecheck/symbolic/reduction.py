@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from math import inf
 from typing import TypeVar, cast
 
-from shapecheck.symbolic import floats
-from shapecheck.symbolic.arithmetic import FloorDiv
-from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, eq, negate
+from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, negate
 from shapecheck.symbolic.constraints import Constraints
-from shapecheck.symbolic.expr import Symbol, walk
+from shapecheck.symbolic.division import is_defined
+from shapecheck.symbolic.expr import Symbol
 from shapecheck.symbolic.integer_sets import IntegerSet
 from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.remainders import Unsolvable
@@ -83,16 +82,7 @@ def _is_needless(case: Condition, others: Truth, known: Constraints) -> bool:
     trial = known.fork()
     if not trial.learn(case):
         return True
-    return trial.refutes(negate(others), 0) and all(trial.refutes(guard, 0) for guard in _zero_divisors(others))
-
-
-def _zero_divisors(condition: Truth) -> Iterator[Truth]:
-    """For each division in a condition, when it may be one by zero."""
-    for term in walk(condition):
-        if isinstance(term, FloorDiv):
-            yield eq(term.args[1], 0)
-        elif isinstance(term, floats.Real) and term.args[0] == "/":
-            yield eq(floats.floor(term.args[2]), 0)
+    return trial.refutes(negate(others), 0) and is_defined(others, trial)
 
 
 def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> list[tuple[Condition, Source]]:
