@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import argparse
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from peers import print_header, print_row
-from processes import SHAPECHECK, compile_bytecode, timed
+from processes import SHAPECHECK, compile_bytecode, read_arguments, timed
 from speed import fetch, preflight_microseconds
 
 import shapecheck
@@ -60,11 +59,7 @@ def column(model: Path, repeats: int, *, cpu: bool) -> dict[str, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path)
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each command; the best counts")
-    parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__)
     compile_bytecode()
     models = {path.stem: path for path in arguments.models} or {"encoder": ENCODER, **fetch("minilm", "piper")}
     columns = [column(model, arguments.repeats, cpu=arguments.cpu) for model in models.values()]

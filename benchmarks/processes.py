@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import compileall
 import resource
 import subprocess
@@ -19,6 +20,14 @@ SHAPECHECK = Path(sys.executable).with_name("shapecheck")
 class Run(NamedTuple):
     seconds: float
     status: int
+
+
+def read_arguments(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("models", nargs="*", type=Path)
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each command; the best counts")
+    parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
+    return parser.parse_args()
 
 
 def compile_bytecode() -> None:

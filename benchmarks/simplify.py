@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
 from peers import print_header, print_row
-from processes import SHAPECHECK, compile_bytecode, timed
+from processes import SHAPECHECK, compile_bytecode, read_arguments, timed
 from speed import fetch
 
 from shapecheck.graph import Model
@@ -23,11 +22,7 @@ def nodes(path: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path)
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each tool; the best counts")
-    parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
-    arguments = parser.parse_args()
+    arguments = read_arguments(__doc__)
     compile_bytecode()
     leads = []
     print_header("", "nodes", "shapecheck", "onnxsim", "shapecheck, s", "onnxsim, s", "lead")

@@ -3,6 +3,10 @@
 import onnx
 import onnxruntime as ort
 
+from shapecheck.graph.writing import with_weights
+from shapecheck.passes.export import exported
+from shapecheck.passes.pipeline import Target, optimized
+
 ort.set_default_logger_severity(4)
 
 
@@ -22,6 +26,11 @@ def run(model, feeds):
         return session.run(None, feeds)
     except Exception:
         return None
+
+
+def after_passes(typed):
+    """The model that the passes for ONNX make, without the care that `simplify` takes around them."""
+    return with_weights(typed.source.file, exported(optimized(typed, Target.ONNX)))
 
 
 def codes(report):

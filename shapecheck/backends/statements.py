@@ -16,6 +16,7 @@ from shapecheck.graph import Node, dtypes
 from shapecheck.kernels import control
 from shapecheck.kernels.registry import CONTROL_FLOW
 from shapecheck.passes.dispatch import attributes_of, inputs_of, is_own, outputs_of
+from shapecheck.passes.opsets import FIRST_SCAN_WITHOUT_BATCH
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.size_formulas import formula_of
 from shapecheck.symbolic import symbols_of
@@ -25,7 +26,6 @@ from shapecheck.typed.model import TypedModel
 from shapecheck.typed.type_protos import read_type
 
 _ON_TORCH = frozenset({0, *map(dtypes.from_numpy, TORCH_DTYPES)})
-_FIRST_SCAN_WITHOUT_BATCH = 9
 
 
 @attrs.frozen
@@ -185,7 +185,7 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 
 def _is_batched(node: TypedNode) -> bool:
-    return node.op == "Scan" and (node.operation.version or 0) < _FIRST_SCAN_WITHOUT_BATCH
+    return node.op == "Scan" and (node.operation.version or 0) < FIRST_SCAN_WITHOUT_BATCH
 
 
 def _label(fact: AnyFact) -> str:

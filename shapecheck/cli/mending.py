@@ -61,13 +61,13 @@ def finish(original: TypedModel, result: TypedModel, output: str, trials: Iterab
                 done.append(trial)
                 on_step()
         for trial in done:
-            sizes = ", ".join(f"{name} = {size}" for name, size in trial.sizes.items()) or "the model's fixed sizes"
+            where = terminal.at_sizes(trial.sizes)
             if not trial.problem:
-                page.paragraph("same", f" at {sizes}", "label")
+                page.paragraph("same", where, "label")
             elif trial.is_compared:
-                page.paragraph("differs", f" at {sizes}: {trial.problem}", "error")
+                page.paragraph("differs", f"{where}: {trial.problem}", "error")
             else:
-                page.paragraph("skipped", f" at {sizes}: {trial.problem}", "warning")
+                page.paragraph("skipped", f"{where}: {trial.problem}", "warning")
         if not are_equivalent(done):
             page.paragraph("failed:", " the result was not verified, and nothing was written", "error")
             terminal.write(str(page))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from shapecheck.cli import terminal
@@ -145,13 +147,20 @@ def model_settings(arguments: argparse.Namespace) -> Settings:
     return configured._replace(supports={}, expect={}, runtime=None).under_flags(flag_settings(arguments))
 
 
+@contextmanager
+def naming(model: str) -> Iterator[None]:
+    """Puts the model's name before an error's message."""
+    try:
+        yield
+    except ShapecheckError as error:
+        raise ShapecheckError(f"{model}: {error}") from None
+
+
 def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: Settings | None = None) -> TypedModel:
     """The report on `arguments.model`. If it `must_run` and cannot, print its errors and raise ModelHasErrors."""
     settings = settings or model_settings(arguments)
-    try:
+    with naming(arguments.model):
         typed = settings.check(arguments.model).typed
-    except ShapecheckError as error:
-        raise ShapecheckError(f"{arguments.model}: {error}") from None
     from shapecheck.report.formats import text
     from shapecheck.report.formats.outcome import Outcome
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 
 from shapecheck.cli import mending, options
-from shapecheck.errors import ShapecheckError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +16,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     from shapecheck.passes.simplification import simplified
 
-    try:
+    with options.naming(arguments.model):
         with mending.progress("simplifying", "passes") as on_step:
             result = simplified(typed, on_step)
         trials = None
@@ -26,5 +25,3 @@ def execute(arguments: argparse.Namespace) -> int:
 
             trials = compare(result, original_outputs(typed))
         return mending.finish(typed, result, arguments.output, trials)
-    except ShapecheckError as error:
-        raise ShapecheckError(f"{arguments.model}: {error}") from None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 
 from shapecheck.cli import mending, options, terminal
-from shapecheck.errors import CannotUnfreeze, ShapecheckError
+from shapecheck.errors import CannotUnfreeze
 from shapecheck.report.formats import FAILED
 
 
@@ -23,8 +23,14 @@ def execute(arguments: argparse.Namespace) -> int:
     from shapecheck.passes.unfreezing import unfrozen
     from shapecheck.report.formats.pages import Page
 
-    try:
-        freed = unfrozen(typed, settings.shapes)
+    with options.naming(arguments.model):
+        try:
+            freed = unfrozen(typed, settings.shapes)
+        except CannotUnfreeze as refusal:
+            page = Page(terminal.view())
+            page.paragraph("refused:", f" {refusal}; nothing was written", "error")
+            terminal.write(str(page))
+            return FAILED
         trials = None
         if arguments.verify:
             from shapecheck.analysis.batching import outputs_by_sample, sizes_to_try
@@ -32,10 +38,3 @@ def execute(arguments: argparse.Namespace) -> int:
 
             trials = compare(freed.result, outputs_by_sample(freed), sizes_to_try(freed))
         return mending.finish(typed, freed.result, arguments.output, trials)
-    except CannotUnfreeze as refusal:
-        page = Page(terminal.view())
-        page.paragraph("refused:", f" {refusal}; nothing was written", "error")
-        terminal.write(str(page))
-        return FAILED
-    except ShapecheckError as error:
-        raise ShapecheckError(f"{arguments.model}: {error}") from None

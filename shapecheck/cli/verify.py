@@ -7,7 +7,6 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from shapecheck.cli import options, terminal
-from shapecheck.errors import ShapecheckError
 from shapecheck.report.formats import FAILED, PASSED
 
 if TYPE_CHECKING:
@@ -30,10 +29,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from shapecheck.analysis.verification import verify
     from shapecheck.report.formats import json
 
-    try:
+    with options.naming(arguments.model):
         result = verify(typed, arguments.runs)
-    except ShapecheckError as error:
-        raise ShapecheckError(f"{arguments.model}: {error}") from None
     is_json = arguments.format == "json"
     terminal.write(json.dumps(_as_json(typed, result)) if is_json else _as_text(typed, result))
     return PASSED if result.ok else FAILED
@@ -60,11 +57,11 @@ def _as_text(typed: TypedModel, result: Verification) -> str:
 
     page = Page(terminal.view())
     for run in result.runs:
-        sizes = ", ".join(f"{name} = {size}" for name, size in run.sizes.items()) or "the model's fixed sizes"
+        where = terminal.at_sizes(run.sizes)
         if run.problem:
-            page.paragraph("failed", f" at {sizes}: {run.problem}", "error")
+            page.paragraph("failed", f"{where}: {run.problem}", "error")
         else:
-            page.paragraph("ran", f" at {sizes}", "label")
+            page.paragraph("ran", where, "label")
     compared = sum(not run.problem for run in result.runs)
     unresolved = {name: str(typed.types[name]) for name in result.unresolved} if compared else {}
     for label, style, tensors in ("wrong", "error", result.wrong), ("unresolved", "warning", unresolved):

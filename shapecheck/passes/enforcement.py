@@ -11,14 +11,15 @@ from collections.abc import Mapping
 
 import attrs
 
+from shapecheck.contract.samples import input_symbols
 from shapecheck.graph import Node, dtypes
 from shapecheck.passes.editor import Editor, Outcome, rewrite
-from shapecheck.passes.reshapes import FIRST_OPSET
-from shapecheck.symbolic import Condition, Constraints, Symbol, negate
+from shapecheck.passes.opsets import FIRST_OPSET
+from shapecheck.symbolic import Condition, Constraints, negate
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.diagnostics import Place
-from shapecheck.typed.facts import Fact, symbols_in
+from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 from shapecheck.typed.model import TypedModel
 
@@ -39,7 +40,7 @@ class Keep(enum.IntEnum):
 
 def always_kept(typed: TypedModel) -> dict[Node, Keep]:
     """The nodes whose conditions are not in the inputs' symbols, so that we could not look for them in a result."""
-    listed, comparable = typed.conditions, _input_symbols(typed)
+    listed, comparable = typed.conditions, set(input_symbols(typed))
     kept = {doubt.place.node: Keep.NODE for doubt in (*listed.provisos, *listed.unchecked) if doubt.place}
     if len(typed.graph.nodes) > _MANY_NODES:  # these are the likeliest to be lost, and a second attempt is slow
         equations = [r.place.node for r in listed.required if r.place and isinstance(r.formula, Zero)]
@@ -86,7 +87,7 @@ def every_condition_kept(typed: TypedModel) -> dict[Node, Keep]:
 
 def keeping_more(typed: TypedModel, kept: Mapping[Node, Keep], result: TypedModel) -> dict[Node, Keep]:
     """What to keep in another attempt, for the result to require all that the model does. The same if it does."""
-    comparable, known = _input_symbols(typed), result.graph.known()
+    comparable, known = set(input_symbols(typed)), result.graph.known()
     held = [requirement.formula for requirement in result.conditions.required]
     on_inputs = [condition for condition in (*held, *result.conditions.stated) if condition.symbols <= comparable]
     more = dict(kept)
@@ -109,10 +110,6 @@ def keeping_more(typed: TypedModel, kept: Mapping[Node, Keep], result: TypedMode
 
 def _follows(known: Constraints, condition: Condition) -> bool:
     return known.entails(condition) if condition.size <= _SHORT else known.decide(condition) is True
-
-
-def _input_symbols(typed: TypedModel) -> frozenset[Symbol]:
-    return symbols_in(tuple([typed.graph.facts[name] for name in typed.inputs]))
 
 
 def with_kept_nodes(typed: TypedModel, kept: Mapping[Node, Keep]) -> TypedModel:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +11,8 @@ from google.protobuf.message import Message
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, ValueInfoProto, helper
 
 from shapecheck.errors import ShapecheckError
-from shapecheck.graph import Graph, elements, writing
+from shapecheck.graph import Graph, elements
+from shapecheck.graph.format_rules import FIRST_IR_WITH_DEFAULTS
 from shapecheck.graph.model import FunctionKey, all_nodes, function_key
 from shapecheck.graph.operations import canonical_domain
 from shapecheck.graph.weights import Array, Weight
@@ -23,8 +23,6 @@ from shapecheck.typed.model import TypedModel
 
 M = TypeVar("M", bound=Message)
 
-_FIRST_IR_WITH_CONSTANTS = 4  # before it, every initializer had to be listed as an input
-
 
 def exported(typed: TypedModel) -> ModelProto:
     """With the declarations that the file had for the tensors that are left. Large weights are only referred to.
@@ -32,16 +30,6 @@ def exported(typed: TypedModel) -> ModelProto:
     Raises ShapecheckError at a node that the model's opsets cannot state.
     """
     return _Exporter(typed).model
-
-
-def to_onnx(typed: TypedModel) -> ModelProto:
-    """With every weight that is not in an external file."""
-    return writing.with_weights(typed.source.file, exported(typed))
-
-
-def save(typed: TypedModel, path: Path) -> None:
-    """Atomically, and without loading the weights that no pass has touched."""
-    writing.save(typed.source.file, exported(typed), path)
 
 
 def _copy_into(copy: M, original: M, *but: str) -> M:
@@ -60,11 +48,11 @@ class _Exporter:
         self._source, original = typed.source, typed.source.file.proto
         if original.training_info:
             raise ShapecheckError("cannot rewrite a model with training_info, which refers to its tensors")
-        self._has_defaults = original.ir_version >= _FIRST_IR_WITH_CONSTANTS
+        self._has_defaults = original.ir_version >= FIRST_IR_WITH_DEFAULTS
         self._opsets, self._declarations = dict(typed.source.opsets), cache(_declarations)
         self._names = {name for graph in typed.graph.with_all_inside() for name in graph.facts}
         self.model = model = _copy_into(ModelProto(), original, "graph", "functions")
-        model.ir_version = max(original.ir_version, _FIRST_IR_WITH_CONSTANTS)
+        model.ir_version = max(original.ir_version, FIRST_IR_WITH_DEFAULTS)
         self._graph(model.graph, typed.graph, is_main=True)
         self._functions()
         imported = {canonical_domain(opset.domain) for opset in model.opset_import}

@@ -8,8 +8,8 @@ from shapecheck.graph import dtypes
 from shapecheck.passes import absorption, slices
 from shapecheck.passes.dispatch import inputs_of
 from shapecheck.passes.editor import Editor, Outcome, Rule, first_of, replaced, rewrite
+from shapecheck.passes.opsets import FIRST_OPSET
 from shapecheck.passes.patterns import Either, Op, matches
-from shapecheck.passes.reshapes import FIRST_OPSET
 from shapecheck.passes.shortcuts import RESHAPES
 from shapecheck.passes.standard_fusion import fuse_hard_swish, fuse_spelling
 from shapecheck.passes.thrift import SMALL_WEIGHT

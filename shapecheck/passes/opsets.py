@@ -1,4 +1,4 @@
-"""Whether a node can stand in a model that imports other opsets than its own."""
+"""The opsets in which operators changed, and whether a node can stand in a model that imports others than its own."""
 
 from __future__ import annotations
 
@@ -8,6 +8,10 @@ from onnx import defs
 
 from shapecheck.graph import Operation
 from shapecheck.passes.dispatch import PROGRAM_OPSET
+
+FIRST_OPSET = 7  # that is rewritten: before it, targets were attributes and broadcasting had other rules
+FIRST_SCAN_WITHOUT_BATCH = 9
+FIRST_WITH_AXES_AS_INPUT = FIRST_WITH_SPLIT_AS_INPUT = FIRST_WITH_SOFTMAX_ON_ONE_AXIS = 13
 
 
 def means_the_same(operation: Operation, opsets: Mapping[str, int]) -> bool:

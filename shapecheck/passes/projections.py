@@ -11,8 +11,9 @@ from typing import TypeAlias
 import numpy as np
 
 from shapecheck.passes.editor import Editor, Outcome, rewrite
+from shapecheck.passes.opsets import FIRST_OPSET
 from shapecheck.passes.patterns import has_operator
-from shapecheck.passes.reshapes import FIRST_OPSET, constant_target, inferred_axis
+from shapecheck.passes.reshapes import constant_target, inferred_axis
 from shapecheck.passes.slices import add_split
 from shapecheck.passes.thrift import is_replaceable
 from shapecheck.typed.facts import Fact

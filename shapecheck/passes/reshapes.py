@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.folding import has_elements
+from shapecheck.passes.opsets import FIRST_OPSET, FIRST_WITH_AXES_AS_INPUT
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.shortcuts import RESHAPES
 from shapecheck.symbolic import Dim
@@ -16,8 +17,6 @@ from shapecheck.typed.model import TypedModel
 
 Shape: TypeAlias = "Sequence[Dim | None]"
 
-FIRST_OPSET = 7  # before it, targets were attributes and broadcasting had other rules
-_FIRST_WITH_AXES_AS_INPUT = 13
 _LONGEST_RUN = 16
 
 
@@ -106,7 +105,7 @@ def _as_squeeze(edit: Editor, node: TypedNode, source: str, shape: Shape) -> Typ
             axes.append(axis)
     if len(axes) != len(longer) - len(shorter) or any([longer[axis] != 1 for axis in axes]):
         return None
-    if edit.opset < _FIRST_WITH_AXES_AS_INPUT:
+    if edit.opset < FIRST_WITH_AXES_AS_INPUT:
         return replaced(node, edit.standard(op, axes=tuple(axes)), [source])
     return replaced(node, edit.standard(op), [source, edit.add_integers(axes, "axes")])
 

@@ -8,7 +8,8 @@ from functools import cache
 import attrs
 
 from shapecheck.passes.editor import Editor, Outcome, rewrite
-from shapecheck.passes.reshapes import FIRST_OPSET, can_infer
+from shapecheck.passes.opsets import FIRST_OPSET
+from shapecheck.passes.reshapes import can_infer
 from shapecheck.passes.size_plans import Planner, cheapest, key_of, vector
 from shapecheck.passes.thrift import is_quantizer
 from shapecheck.symbolic import Dim

@@ -8,11 +8,10 @@ from functools import cache
 from typing import NamedTuple
 
 from shapecheck.passes.editor import Editor, Outcome, Rule, replaced
+from shapecheck.passes.opsets import FIRST_WITH_SPLIT_AS_INPUT
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedNode
-
-_FIRST_WITH_SPLIT_AS_INPUT = 13
 
 
 class _Cut(NamedTuple):
@@ -96,6 +95,6 @@ def _tiles(edit: Editor, group: list[TypedNode], axis: int, size: int) -> dict[T
 def add_split(edit: Editor, x: str, axis: int, lengths: Sequence[int]) -> list[str]:
     shape = edit.shape(x) or ()
     facts = [Fact(edit.dtype(x), (*shape[:axis], length, *shape[axis + 1 :])) for length in lengths]
-    if edit.opset < _FIRST_WITH_SPLIT_AS_INPUT:
+    if edit.opset < FIRST_WITH_SPLIT_AS_INPUT:
         return edit.add_with_outputs(edit.standard("Split", axis=axis, split=tuple(lengths)), [x], facts)
     return edit.add_with_outputs(edit.standard("Split", axis=axis), [x, edit.add_integers(lengths, "split")], facts)

@@ -7,13 +7,13 @@ import numpy as np
 from shapecheck.graph import dtypes
 from shapecheck.passes import spellings
 from shapecheck.passes.editor import Editor, Outcome, replaced
+from shapecheck.passes.opsets import FIRST_WITH_SOFTMAX_ON_ONE_AXIS
 from shapecheck.typed.facts import type_only
 from shapecheck.typed.graphs import TypedNode
 
 # Runtimes compute these operators in float32 at most, or have them for no wider type.
 _TYPES = frozenset({dtypes.FLOAT, dtypes.FLOAT16})
 _SINCE = {"HardSwish": 14, "LayerNormalization": 17, "Gelu": 20, "RMSNormalization": 23, "Swish": 24}
-_FIRST_WITH_SOFTMAX_ON_ONE_AXIS = 13
 _SPELLINGS = {  # each with the first opset in which it is worth looking for
     "Div": [(spellings.normalization, _SINCE["LayerNormalization"]), (spellings.softmax, 1)],
     "Mul": [
@@ -37,7 +37,7 @@ def _in_opset(edit: Editor, fused: TypedNode) -> TypedNode | None:
     op, inputs, attributes = fused.op, [*fused.inputs], dict(fused.attributes)
     if edit.opset < _SINCE.get(op, 1):
         return None
-    if op.endswith("Softmax") and edit.opset < _FIRST_WITH_SOFTMAX_ON_ONE_AXIS:
+    if op.endswith("Softmax") and edit.opset < FIRST_WITH_SOFTMAX_ON_ONE_AXIS:
         if attributes["axis"] != -1 or not (rank := edit.rank(inputs[0])):
             return None
         attributes["axis"] = rank - 1

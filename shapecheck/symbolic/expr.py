@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
+from math import prod
 from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, overload
 
@@ -277,6 +278,10 @@ def total_of(parts: Iterable[Dim]) -> Dim:
         for monomial, coefficient in terms_of(part).items():
             total[monomial] = total.get(monomial, 0) + coefficient
     return polynomial(total)
+
+
+def product_of(sizes: Iterable[Dim]) -> Dim:
+    return prod(sizes)
 
 
 @lru_cache(CACHE_SIZE)

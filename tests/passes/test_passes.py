@@ -6,11 +6,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from text_models import after_passes
 
 import shapecheck
 from shapecheck.contract.generality import without_assumptions
 from shapecheck.graph.model import all_nodes
-from shapecheck.passes import export
+from shapecheck.passes.export import exported
 from shapecheck.passes.folding import fold
 from shapecheck.passes.pipeline import PIPELINE, State, Target, optimized, passes_for, state_after
 
@@ -31,7 +32,7 @@ def results(model, feeds):
 
 def rewritten(model, runs=({"x": X},), **given):
     typed = without_assumptions(shapecheck.check(model, **given).typed)
-    written = export.to_onnx(optimized(typed, Target.ONNX))
+    written = after_passes(typed)
     onnx.checker.check_model(written, full_check=True)
     assert [x.name for x in written.graph.output] == [x.name for x in model.graph.output]
     for feeds in runs:
@@ -110,14 +111,14 @@ def test_a_loop_keeps_its_interface():
 def test_only_the_assumptions_of_the_typed_model_are_relied_on():
     model = parsed("""g (float[n, 3] x, float k) => (float[n, 3] y) <float k = {2}> { m = Neg(k) y = Mul(x, m) }""")
     assert ops(rewritten(model, [{"x": X}, {"x": X, "k": np.array(5, np.float32)}])) == ["Neg", "Mul"]
-    assert ops(export.to_onnx(optimized(shapecheck.check(model).typed, Target.ONNX))) == ["Mul"]
+    assert ops(after_passes(shapecheck.check(model).typed)) == ["Mul"]
 
 
 def test_a_function_of_another_opset_stays_a_function():
     text = """g (float[n, 3] x) => (float[n, 3] y) { y = local.F(x) }
     <domain: "local", opset_import: ["": 11]>
     F (v) => (r) { r = Softmax<axis = 0>(v) }"""
-    written = export.to_onnx(optimized(shapecheck.check(parsed(text)).typed, Target.ONNX))
+    written = after_passes(shapecheck.check(parsed(text)).typed)
     assert (ops(written), len(written.functions)) == (["F"], 1)
 
 
@@ -145,9 +146,9 @@ def test_weights_that_no_pass_touches_are_streamed(tmp_path):
     model = parsed("g (float[n, 3] x) => (float[n, m] y) { w = Constant<value_float = 0.0>() y = MatMul(x, w) }")
     model.graph.node[0].attribute[0].CopyFrom(onnx.helper.make_attribute("value", onnx.numpy_helper.from_array(weight)))
     onnx.save(model, tmp_path / "in.onnx")
-    typed = shapecheck.check(tmp_path / "in.onnx").typed
+    report = shapecheck.check(tmp_path / "in.onnx")
     tracemalloc.start()
-    export.save(optimized(typed, Target.ONNX), tmp_path / "out.onnx")
+    report.simplify().save(tmp_path / "out.onnx")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < weight.nbytes / 2
@@ -164,15 +165,15 @@ def test_the_caller_may_spare_nodes_from_folding():
 
 def test_a_pass_leaves_the_model_that_it_is_given():
     typed = shapecheck.check(parsed(BRANCHES)).typed
-    before = export.exported(typed), dict(typed.facts)
+    before = exported(typed), dict(typed.facts)
     assert len(optimized(typed, Target.NUMPY).computed) < len(typed.computed)
-    assert (export.exported(typed), dict(typed.facts)) == before
+    assert (exported(typed), dict(typed.facts)) == before
 
 
 def test_what_only_programs_have_cannot_be_written():
     typed = shapecheck.check(parsed("g (float[n, 3] x) => (float[n, 3] y) { s = Sigmoid(x) y = Mul(x, s) }")).typed
     with pytest.raises(shapecheck.ShapecheckError, match="no such Swish"):
-        export.exported(optimized(typed, Target.NUMPY))
+        exported(optimized(typed, Target.NUMPY))
 
 
 def test_each_pass_has_what_it_requires():

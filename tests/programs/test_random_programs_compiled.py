@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 from generator import program
+from text_models import after_passes
 from trials import NotLoaded, Trials, session
 
 import shapecheck
 from shapecheck.backends import ExecutionError
 from shapecheck.contract.generality import without_assumptions
-from shapecheck.passes import export
-from shapecheck.passes.pipeline import Target, optimized
 
 
 def _are_alike(a, b):
@@ -48,7 +47,7 @@ def faults_of(seed):
     report = shapecheck.check(trials.model)
     if not report.runs:
         return {}
-    written = export.to_onnx(optimized(without_assumptions(report.typed), Target.ONNX))
+    written = after_passes(without_assumptions(report.typed))
     assert shapecheck.check(written).runs
     runtime = session(written)
     plain, checked = report.compile(), report.compile(checked=True)

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from shapecheck.analysis.cost.formulas import estimator, greatest
+from shapecheck.analysis.cost.maxima import estimator, greatest
+from shapecheck.analysis.cost.parameters import count_weights
 from shapecheck.analysis.cost.ranking import ranked
 from shapecheck.analysis.cost.tally import Counting, Tally
-from shapecheck.analysis.cost.weights import count_weights
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Node, dtypes
 from shapecheck.symbolic import Dim, FormulaTooLarge, Symbol, maximum, symbols_of

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from shapecheck.analysis.cost.formulas import product
 from shapecheck.graph import Operation
 from shapecheck.symbolic import Dim, maximum
+from shapecheck.symbolic.expr import product_of
 from shapecheck.typed.facts import AnyFact, Fact
 
 # An operator with such a name multiplies, so one without a formula here is reported as not counted.
@@ -46,34 +46,34 @@ def _known_shape(fact: AnyFact | None) -> tuple[Dim, ...]:
 
 
 def _matmul(call: Call) -> Dim:
-    return product(call.output) * call[0][-1]
+    return product_of(call.output) * call[0][-1]
 
 
 def _gemm(call: Call) -> Dim:
-    return product(call[0]) * call.output[-1]
+    return product_of(call[0]) * call.output[-1]
 
 
 def _fused_matmul(call: Call) -> Dim:
     if not call.operation.attributes.get("transA") or len(call[0]) == 1:
         return _matmul(call)
-    return product(call.output) * call[0][0 if call.operation.attributes.get("transBatchA") else -2]
+    return product_of(call.output) * call[0][0 if call.operation.attributes.get("transBatchA") else -2]
 
 
 def _convolution(weights: int) -> Callable[[Call], Dim]:
-    return lambda call: product(call.output) * product(call[weights][1:])
+    return lambda call: product_of(call.output) * product_of(call[weights][1:])
 
 
 def _transposed_convolution(call: Call) -> Dim:
-    return product(call[0]) * product(call[1][1:])
+    return product_of(call[0]) * product_of(call[1][1:])
 
 
 def _recurrence(call: Call) -> Dim:
     """Each step of each sequence meets every weight once."""
-    return product(call[0][:2]) * (product(call[1]) + product(call[2]))
+    return product_of(call[0][:2]) * (product_of(call[1]) + product_of(call[2]))
 
 
 def _linear_model(call: Call) -> Dim:
-    return product(call[0][:-1]) * len(call.operation.attributes.get("coefficients", ()))
+    return product_of(call[0][:-1]) * len(call.operation.attributes.get("coefficients", ()))
 
 
 def _einsum(call: Call) -> Dim:
@@ -94,7 +94,7 @@ def _einsum(call: Call) -> Dim:
         summed = (held.keys() & other.keys()) - needed
         held = {label: size for label, size in sizes.items() if label in needed}
         if summed:
-            total += product(held.values()) * product([sizes[label] for label in summed])
+            total += product_of(held.values()) * product_of([sizes[label] for label in summed])
     return total
 
 
@@ -105,7 +105,7 @@ def _attention(past: int) -> Callable[[Call], Dim]:
         keys = call[1] if call.has(1) and call[1] else call[0]
         length = keys[2 if len(keys) == 4 else 1] + (call[past][2] if call.has(past) else 0)
         is_packed = keys is call[0] and not call.has(2)
-        return length * (product(call.output) + product(call.output if is_packed else call[0]))
+        return length * (product_of(call.output) + product_of(call.output if is_packed else call[0]))
 
     return count
 
@@ -114,7 +114,7 @@ def _projected_attention(call: Call) -> Dim:
     (batch, tokens, _), value_size = call[0], call.output[-1]
     length = tokens + (call[4][3] if call.has(4) else 0)
     query_size = (call[1][1] - value_size) // 2
-    return batch * tokens * (product(call[1]) + length * (query_size + value_size))
+    return batch * tokens * (product_of(call[1]) + length * (query_size + value_size))
 
 
 def _in(domain: str, names: str, count: Callable[[Call], Dim]) -> dict[tuple[str, str], Callable[[Call], Dim]]:

@@ -9,11 +9,11 @@ from typing import TypeAlias
 import attrs
 
 from shapecheck.analysis.cost import products
-from shapecheck.analysis.cost.formulas import greatest, product
+from shapecheck.analysis.cost.maxima import greatest
 from shapecheck.analysis.cost.turns import Runs, is_foreseen, truth_of, turns_of
 from shapecheck.graph import Node, Operation, dtypes
 from shapecheck.symbolic import Dim, Kind, Symbol, Truth, maximum, negate, select, to_text
-from shapecheck.symbolic.expr import total_of
+from shapecheck.symbolic.expr import product_of, total_of
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, is_resolved, map_terms, type_only
 from shapecheck.typed.graphs import CALLED, TypedGraph, TypedNode, Verdict
@@ -38,7 +38,7 @@ def byte_size(fact: AnyFact) -> Dim | None:
         return None if copies is None or None in sizes else copies * total_of([size or 0 for size in sizes])
     if not isinstance(fact, Fact) or not is_resolved(fact) or fact.dtype == dtypes.STRING:
         return None
-    size: Dim = dtypes.byte_size(fact.dtype, product([dim or 0 for dim in fact.shape or ()]))
+    size: Dim = dtypes.byte_size(fact.dtype, product_of([dim or 0 for dim in fact.shape or ()]))
     return size
 
 

@@ -8,7 +8,6 @@ from math import factorial, inf
 
 import attrs
 
-from shapecheck.analysis.cost.formulas import product
 from shapecheck.analysis.meanings import counter_of, is_counter
 from shapecheck.symbolic import (
     Condition,
@@ -22,7 +21,7 @@ from shapecheck.symbolic import (
     symbols_of,
 )
 from shapecheck.symbolic.conditions import NonNegative, conjuncts
-from shapecheck.symbolic.expr import total_of
+from shapecheck.symbolic.expr import product_of, total_of
 from shapecheck.symbolic.quantifiers import GREATEST, Eliminator, Ends
 from shapecheck.typed.facts import AnyFact, Fact, SequenceFact, symbols_in
 from shapecheck.typed.graphs import TypedGraph, TypedNode
@@ -165,6 +164,6 @@ def _polynomial_sum(amount: Expr, counter: Symbol, count: Dim) -> Dim:
     scale = factorial(degree + 1)
     scaled: Dim = 0
     for order in range(1, degree + 2):
-        scaled += values[0] * (scale // factorial(order)) * product([count - k for k in range(order)])
+        scaled += values[0] * (scale // factorial(order)) * product_of([count - k for k in range(order)])
         values = [later - earlier for earlier, later in pairwise(values)]
     return scaled // scale

@@ -13,6 +13,7 @@ from shapecheck.contract.diff.interfaces import Interface
 from shapecheck.contract.diff.names import made_up_outputs, numbered
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model
+from shapecheck.graph.format_rules import FIRST_IR_WITH_DEFAULTS
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
 from shapecheck.typed import codes
@@ -24,7 +25,6 @@ from shapecheck.typed.type_protos import read_type
 
 # A mask that is named `past + seq` may be sent longer, and such requests count.
 USUAL = FOR_ALL_DATA.assuming & ~Assuming.NAMED_FORMULAS
-_FIRST_IR_WITH_DEFAULTS = 4
 _WORK_PER_SOLVE = 200
 
 
@@ -40,7 +40,7 @@ class Header:
     @classmethod
     def of(cls, model: Model) -> Header:
         proto, graph = model.file.proto, model.graph
-        may_be_fed = graph.proto.input if proto.ir_version >= _FIRST_IR_WITH_DEFAULTS else ()
+        may_be_fed = graph.proto.input if proto.ir_version >= FIRST_IR_WITH_DEFAULTS else ()
         own = {domain for domain, _, _ in model.functions} - {""}
         return cls(
             {value.name: read_type(value.type) for value in may_be_fed if value.name in graph.initializers},

@@ -14,6 +14,7 @@ from shapecheck.graph.model import all_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import fold, with_given_values
 from shapecheck.passes.inlining import inline_portable_calls
+from shapecheck.passes.opsets import FIRST_OPSET
 from shapecheck.passes.pruning import drop_output_copies, prune
 from shapecheck.passes.unfreezing import rules  # noqa: F401  # importing registers them
 from shapecheck.passes.unfreezing.batches import Batch, Shapes, find_batch
@@ -27,7 +28,6 @@ from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.solving import solve
 from shapecheck.typed.model import TypedModel
 
-_FIRST_OPSET = 7  # in which arithmetic broadcasts
 _NOT_EMPTY = Mode(Assuming.NONEMPTY | Assuming.NONZERO | Assuming.EXACT_FLOATS | Assuming.NO_OVERFLOW)
 
 
@@ -44,8 +44,8 @@ class Unfrozen:
 def unfrozen(typed: TypedModel, shapes: Shapes) -> Unfrozen:
     """`typed` was solved without the `shapes`, which may name the batch. Raises CannotUnfreeze."""
     _require_running(typed)
-    if typed.source.opsets.get("", _FIRST_OPSET) < _FIRST_OPSET:
-        raise CannotUnfreeze(f"its opset is older than {_FIRST_OPSET}; convert it with onnx.version_converter first")
+    if typed.source.opsets.get("", FIRST_OPSET) < FIRST_OPSET:
+        raise CannotUnfreeze(f"its opset is older than {FIRST_OPSET}; convert it with onnx.version_converter first")
     batch = find_batch(typed, shapes)
     copy = ModelProto()
     copy.CopyFrom(typed.source.file.proto)
@@ -78,7 +78,7 @@ def _require_running(typed: TypedModel) -> None:
 def _plan(frozen: TypedModel, batch: Batch) -> Plan:
     # Sizes become constants, so that only those which are dynamic are still computed from shapes.
     typed = prune(fold(with_given_values(inline_portable_calls(frozen)), may_compute=lambda edit, node: False))
-    typed = attrs.evolve(typed, graph=with_output_copies(typed.graph, typed.source.opsets.get("", _FIRST_OPSET)))
+    typed = attrs.evolve(typed, graph=with_output_copies(typed.graph, typed.source.opsets.get("", FIRST_OPSET)))
     follower = Follower(typed, typed.graph, batch.frozen)
     try:
         follower.follow({name: Placement(axis) for name, axis in batch.axes.items()})

@@ -12,11 +12,13 @@ import numpy as np
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.passes.editor import Editor
-from shapecheck.passes.unfreezing.placements import Dims, Placement, product
+from shapecheck.passes.opsets import FIRST_WITH_AXES_AS_INPUT
+from shapecheck.passes.unfreezing.placements import Dims, Placement
 from shapecheck.symbolic import Dim
+from shapecheck.symbolic.expr import product_of
 from shapecheck.typed.facts import NOTHING
 
-_FIRST_WITH_EXPAND, _FIRST_WITH_AXES_AS_INPUT = 8, 13
+_FIRST_WITH_EXPAND = 8
 
 
 @attrs.frozen
@@ -99,7 +101,7 @@ class Builder:
     # Tensors
 
     def squeezed(self, tensor: str, axes: Sequence[int]) -> str:
-        if self.edit.opset < _FIRST_WITH_AXES_AS_INPUT:
+        if self.edit.opset < FIRST_WITH_AXES_AS_INPUT:
             return self.node("Squeeze", tensor, axes=tuple(axes))
         return self.node("Squeeze", tensor, self.constant(axes))
 
@@ -126,7 +128,7 @@ class Builder:
     def moved(self, tensor: str, dims: Dims, place: Placement, new_dims: Dims, to: Placement) -> str:
         """A tensor that had a fixed shape at batch 1, reshaped and with the batch in another place."""
         stride, wanted, elements, *shape = cast(
-            "list[int]", [place.stride(dims), to.stride(new_dims), product(dims), *new_dims]
+            "list[int]", [place.stride(dims), to.stride(new_dims), product_of(dims), *new_dims]
         )
         if stride != wanted and stride != elements:
             tensor = self.node("Transpose", self.reshaped(tensor, [elements // stride, -1, stride]), perm=(1, 0, 2))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from shapecheck.passes.opsets import FIRST_WITH_SOFTMAX_ON_ONE_AXIS
 from shapecheck.passes.unfreezing.rules.labels import all_but, along, from_right, in_place
 from shapecheck.passes.unfreezing.sites import Site, Step, rule
-
-_FIRST_SOFTMAX_ON_ONE_AXIS = 13
 
 
 def _reduced(site: Site, axes: Collection[int]) -> Step:
@@ -32,7 +31,7 @@ def arg_extreme(site: Site) -> Step:
 
 @rule("Softmax LogSoftmax Hardmax")
 def softmax(site: Site) -> Step:
-    is_flattening = site.version < _FIRST_SOFTMAX_ON_ONE_AXIS
+    is_flattening = site.version < FIRST_WITH_SOFTMAX_ON_ONE_AXIS
     return in_place(site, range(site.axis(1), site.rank()) if is_flattening else [site.axis(-1)])
 
 

@@ -7,6 +7,7 @@ from itertools import islice, product
 
 import attrs
 
+from shapecheck.passes.opsets import FIRST_SCAN_WITHOUT_BATCH
 from shapecheck.passes.unfreezing.following import Follower, Plan
 from shapecheck.passes.unfreezing.placements import Placement
 from shapecheck.passes.unfreezing.sites import Mixing, Obstacle, Site, Step, rule
@@ -14,7 +15,6 @@ from shapecheck.typed.facts import innermost
 from shapecheck.typed.graphs import TypedGraph
 
 _MAX_GUESSES = 16  # at where the batch is in the states that start out shared
-_FIRST_SCAN_WITHOUT_BATCH = 9
 
 
 def _followed(site: Site, body: TypedGraph, inputs: Mapping[str, Placement], unchanged: Mapping[str, str]) -> Follower:
@@ -144,7 +144,7 @@ def loop(site: Site) -> Step:
 
 @rule("Scan")
 def scan(site: Site) -> Step:
-    if site.version < _FIRST_SCAN_WITHOUT_BATCH:
+    if site.version < FIRST_SCAN_WITHOUT_BATCH:
         raise Obstacle("is of an opset that is too old")
     body, scanned = _body(site, "body"), site.attribute("num_scan_inputs")
     count, feeds = len(body.inputs) - scanned, {}

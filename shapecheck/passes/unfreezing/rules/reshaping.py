@@ -9,8 +9,9 @@ import attrs
 
 from shapecheck.passes.editor import Outcome, replaced
 from shapecheck.passes.unfreezing.building import Builder
-from shapecheck.passes.unfreezing.placements import Placement, after_reshaping, product
+from shapecheck.passes.unfreezing.placements import Placement, after_reshaping
 from shapecheck.passes.unfreezing.sites import Obstacle, Site, Step, rule
+from shapecheck.symbolic.expr import product_of
 from shapecheck.typed.graphs import TypedNode
 
 
@@ -92,7 +93,7 @@ def flatten(site: Site) -> Iterator[Step]:
     source, dims, cut = site.only_first(), site.dims(), site.attribute("axis", 1)
     axis, inner = source.axis, source.inner
     cut += len(dims) * (cut < 0)
-    kept = Placement(int(axis >= cut), inner * product(dims[axis + 1 : cut if axis < cut else None]))
+    kept = Placement(int(axis >= cut), inner * product_of(dims[axis + 1 : cut if axis < cut else None]))
     yield Step((kept,))
     yield from _fixed_steps(site, [place for place in _places(site) if place != kept])
 

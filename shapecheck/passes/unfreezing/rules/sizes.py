@@ -8,6 +8,7 @@ import attrs
 
 from shapecheck.graph import dtypes
 from shapecheck.passes.editor import Outcome, replaced
+from shapecheck.passes.opsets import FIRST_WITH_SPLIT_AS_INPUT
 from shapecheck.passes.unfreezing.building import Builder, PerSample
 from shapecheck.passes.unfreezing.placements import Placement
 from shapecheck.passes.unfreezing.rules.labels import all_but, along, batch_first, in_place
@@ -15,7 +16,7 @@ from shapecheck.passes.unfreezing.sites import Mixing, Obstacle, Site, Step, rul
 from shapecheck.typed.facts import NOTHING
 from shapecheck.typed.graphs import TypedNode
 
-_FIRST_SLICE_WITH_INPUTS, _FIRST_RESIZE_WITH_ROI, _FIRST_SPLIT_WITH_INPUT = 10, 11, 13
+_FIRST_SLICE_WITH_INPUTS, _FIRST_RESIZE_WITH_ROI = 10, 11
 _TO_THE_END = 2**63 - 1
 
 
@@ -98,12 +99,12 @@ def split(site: Site) -> Step:
     parts = [site.output_dims(position) for position in range(len(site.node.outputs))]
     sizes = [size for dims in parts if isinstance(size := dims[axis], int) and source.outer(dims, site.frozen)]
     is_even = len(set(sizes)) == 1
-    if len(sizes) < len(parts) or not (is_even or site.version >= _FIRST_SPLIT_WITH_INPUT):
+    if len(sizes) < len(parts) or not (is_even or site.version >= FIRST_WITH_SPLIT_AS_INPUT):
         raise Mixing(site.name(0), axis)
 
     def rewrite(build: Builder, node: TypedNode) -> Outcome:
         inputs = [node.inputs[0]]
-        if site.version >= _FIRST_SPLIT_WITH_INPUT:
+        if site.version >= FIRST_WITH_SPLIT_AS_INPUT:
             inputs.append(build.sizes([PerSample(size // site.frozen) for size in sizes]))
         return replaced(node, build.edit.standard("Split", axis=axis), inputs)
 

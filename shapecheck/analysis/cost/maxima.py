@@ -1,4 +1,4 @@
-"""Comparing and evaluating many cost formulas at once."""
+"""Which of many cost formulas can be the greatest."""
 
 from __future__ import annotations
 
@@ -12,13 +12,6 @@ from shapecheck.typed.facts import symbols_in
 
 _MAX_RIVALS = 48  # a formula is compared with so many of the greatest
 _MAX_PROOFS = 200  # past which formulas are compared only term by term
-
-
-def product(sizes: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for size in sizes:
-        total *= size
-    return total
 
 
 def estimator(sizes: Mapping[Symbol, int]) -> Callable[[Dim], int]:
