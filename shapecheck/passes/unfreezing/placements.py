@@ -48,9 +48,7 @@ def after_reshaping(source: Placement, old: Dims, new: Dims, frozen: int) -> Ite
         if inner is not None and Placement(axis, inner).outer(new, frozen) is not None:
             yield Placement(axis, inner)
             continue
-        new_outer = (
-            None if outer is None else exact_quotient(product_of(old[: source.axis]) * outer, product_of(new[:axis]))
-        )
+        new_outer = None if before is None else exact_quotient(before, product_of(new[:axis]))
         inner = None if new_outer is None else exact_quotient(new[axis], new_outer * frozen)
         if inner is not None and inner != 0:
             yield Placement(axis, inner)
