@@ -75,7 +75,7 @@ def _spread(s: Solver, size: Size, window: Window, extra: int, wanted: int | Non
     """A transposed convolution's output size on one axis."""
     if wanted is not None or extra:  # otherwise an empty input gives the bias alone
         s.require(size >= 1, "an input that is not empty")
-    full = (size - 1) * window.stride + window.reach + extra
+    full = size * window.stride + (window.reach + extra - window.stride)
     if wanted is not None:
         result: Size = wanted
         s.require(wanted < full + window.stride, "its input ({}) to reach its output_shape ({})", size, wanted)
@@ -84,7 +84,7 @@ def _spread(s: Solver, size: Size, window: Window, extra: int, wanted: int | Non
         if s.decide(full < result):
             s.warn("ConvTranspose gives {} by the spec, but {} in ONNX Runtime", result, full)
     else:
-        result = full - window.before - window.after
+        result = full - (window.before + window.after)
     s.require(result >= 1, "an output size ({}) of 1 or more", result)
     return result
 

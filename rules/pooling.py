@@ -28,18 +28,19 @@ def pooled(s: Solver, x: Sequence[Size], kernel: Sequence[int], ceil_mode: int) 
 def _count(s: Solver, size: Size, window: Window, kernel: int, ceil_mode: int) -> Size:
     reach, stride, before, after = window.reach, window.stride, window.before, window.after
     count = window.positions(size)
-    # A last window that would start in the padding is dropped.
-    rounded_up = ceil_divide(size + before + min(after - reach + stride, 0), stride)
-    if window.auto_pad == "NOTSET" and ceil_mode:
-        count = rounded_up
-    elif window.auto_pad == "VALID" and ceil_mode and s.simplify(rounded_up - count) != 0:
-        s.warn("this pool gives {} by the spec, but {} in ONNX Runtime", count, rounded_up)
+    if ceil_mode and not window.is_same:
+        # A last window that would start in the padding is dropped.
+        rounded_up = ceil_divide(size + (before + min(after - reach + stride, 0)), stride)
+        if window.auto_pad == "NOTSET":
+            count = rounded_up
+        elif window.auto_pad == "VALID" and s.simplify(rounded_up - count) != 0:
+            s.warn("this pool gives {} by the spec, but {} in ONNX Runtime", count, rounded_up)
     elif window.is_same and reach != kernel:
         s.warn("this pool gives {} by the spec, but less in ONNX Runtime, which pads as if it had no dilation", count)
     elif window.is_same and stride > reach and not s.decide((count - 1) * stride + reach >= size):
         s.warn("this pool gives {} by the spec, but ONNX Runtime may fail where its last window ends early", count)
     s.require(size >= 1, "an input that is not empty")
-    what, room = "its input ({}) with padding to cover its kernel ({})", size + before + after - reach
+    what, room = "its input ({}) with padding to cover its kernel ({})", size + (before + after - reach)
     # The spec is silent on a window larger than its input. ONNX Runtime and onnx's inference round toward zero.
     may_overhang = not (ceil_mode or window.is_same or stride == 1)
     s.require(room > -2 * stride if may_overhang else count >= 0, what, size, reach)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar, overload
 
 from shapecheck.solver.doubts import Doubt
@@ -12,8 +11,6 @@ from shapecheck.solver.mode import Assuming, Mode
 from shapecheck.solver.symbols import SymbolMaker
 from shapecheck.solver.tensors import Size, View
 from shapecheck.symbolic import Condition, Constraints, Dim, Expr, Symbol, Term, Truth, conditions
-from shapecheck.symbolic.arithmetic import Extremum, Select
-from shapecheck.symbolic.expr import CACHE_SIZE, walk
 from shapecheck.symbolic.quantifiers import Eliminator
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.facts import AnyFact, Element, map_terms
@@ -22,11 +19,6 @@ if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
 
 T = TypeVar("T")
-
-
-@lru_cache(CACHE_SIZE)
-def _has_cases(x: Term) -> bool:
-    return any(isinstance(term, (Extremum, Select)) for term in walk(x))
 
 
 def is_on_inputs(x: Term) -> bool:
@@ -122,7 +114,7 @@ class ConditionScope:
     def _settle(self, x: Element) -> Element:
         if not isinstance(x, Term) or self.presumable.isdisjoint(x.symbols):
             return x
-        if isinstance(x, Expr) and not _has_cases(x):
+        if isinstance(x, Expr) and not x.has_cases:
             return x
         needed = sorted(self.presumable & x.symbols, key=lambda symbol: symbol.serial)
         trial = self.constraints.with_positive(needed)

@@ -142,8 +142,8 @@ def floor_divide(a: Dim, b: Dim) -> Dim:
 def _divide_by_constant(a: Expr, divisor: int) -> Dim:
     whole = {m: c // divisor for m, c in a.terms.items() if not m or c % divisor == 0}
     if any(whole.values()):
-        outside = polynomial(whole)
-        return outside + floor_divide(a - outside * divisor, divisor)
+        inside = polynomial({m: c - whole.get(m, 0) * divisor for m, c in a.terms.items()})
+        return polynomial(whole) + floor_divide(inside, divisor)
     shared = gcd(divisor, *[c for m, c in a.terms.items() if m])
     if shared > 1:
         return floor_divide(polynomial({m: c // shared for m, c in a.terms.items()}), divisor // shared)
@@ -165,7 +165,7 @@ def ceil_divide(a: Dim, b: Dim) -> Dim: ...
 def ceil_divide(a: Operand, b: Operand) -> Operand: ...
 def ceil_divide(a: Operand, b: Operand) -> Operand:
     """The least integer that is at least a / b, for positive b."""
-    return (a + b - 1) // b
+    return (a + (b - 1)) // b
 
 
 @lru_cache(CACHE_SIZE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 from math import gcd
-from typing import TypeAlias, overload
+from typing import TypeAlias, cast, overload
 
 from shapecheck.symbolic import foreign
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, cancel, common_factor
@@ -96,6 +96,17 @@ def _sole_compound(x: Expr) -> tuple[Atom, int, Dim] | None:
     return None
 
 
+def bounded(x: Expr, sign: int, least: int) -> Truth:
+    """`nonnegative(sign * x - least)`. The size of a window's output is undone in numbers, without a formula a step."""
+    while len(x.atoms) == x.degree == 1:
+        atom, coefficient = x.atoms[0], sign * x.terms[x.atoms]
+        x, sign, least = atom, 1 if coefficient > 0 else -1, -((sign * x.constant - least) // abs(coefficient))
+        if not isinstance(atom, FloorDiv) or not isinstance(divisor := atom.args[1], int):
+            break
+        x, least = cast(Expr, atom.args[0]), least * divisor if sign > 0 else (least - 1) * divisor + 1
+    return nonnegative(x - least if sign > 0 else -least - x)
+
+
 @lru_cache(CACHE_SIZE)
 def nonnegative(x: Dim) -> Truth:
     """x >= 0."""
@@ -124,6 +135,8 @@ def _zero(x: Dim) -> Truth:
     number, shared = common_factor(x)
     if next(iter(x.terms.values())) < 0:
         number = -number
+    if number == -1 and not shared:
+        return _zero(-x)
     if number != 1 or (shared and not isinstance(x, Atom)):
         return any_of([_zero(cancel(x, polynomial({shared: number}))), *map(_zero, shared)])
     match _sole_compound(x):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from math import prod
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, overload
 
 if TYPE_CHECKING:
@@ -39,12 +39,24 @@ class FormulaTooLarge(Exception):
 class Term:
     """Anything symbolic. Instances are interned, so identity is structural equality."""
 
-    __slots__ = ("__weakref__", "has_cases", "order", "size", "symbols")
+    __slots__ = ("__weakref__", "_order", "has_cases", "size", "symbols")
     is_case: ClassVar[bool] = False
     has_cases: bool  # whether it is or holds a minimum, a maximum or a selection
-    order: Order  # a sort key that is the same in every run
+    _order: Order | None
     size: int
     symbols: frozenset[Symbol]
+
+    @property
+    def order(self) -> Order:
+        """A sort key that is the same in every run. Most terms are never sorted."""
+        if self._order is None:
+            self._order = self.size, *self._contents()
+        return self._order
+
+    def _contents(self) -> Order:
+        if type(self) is Expr:
+            return "+", [(_rank(term), term[1]) for term in self.terms.items()]
+        return type(self).__name__, tuple(map(order_of, self.args))
 
     @property
     def args(self) -> tuple[Argument, ...]:
@@ -73,7 +85,7 @@ class Term:
 T = TypeVar("T", bound=Term)
 _interned: weakref.WeakValueDictionary[object, Term] = weakref.WeakValueDictionary()
 _interning = threading.Lock()
-by_order, _rank = attrgetter("order"), itemgetter(0)
+by_order = attrgetter("order")
 _size, _symbols, _has_cases = attrgetter("size"), attrgetter("symbols"), attrgetter("has_cases")
 _NO_SYMBOLS: frozenset[Symbol] = frozenset()
 
@@ -95,13 +107,12 @@ def compound(cls: type[T], *args: Argument) -> T:
         return found
     term = object.__new__(cls)
     term.args = args  # type: ignore[misc]  # a slot in every compound class
-    size, symbols, has_cases, orders = 1, _NO_SYMBOLS, cls.is_case, list[Order]()
+    size, symbols, has_cases = 1, _NO_SYMBOLS, cls.is_case
     for arg in args:
         if isinstance(arg, Term):
             size, has_cases = size + arg.size, has_cases or arg.has_cases
             symbols = symbols | arg.symbols if symbols else arg.symbols
-        orders.append(order_of(arg))
-    term.size, term.symbols, term.has_cases, term.order = size, symbols, has_cases, (size, cls.__name__, tuple(orders))
+    term.size, term.symbols, term.has_cases, term._order = size, symbols, has_cases, None
     if isinstance(term, Atom):
         term.terms, term.atoms, term.constant = {(term,): 1}, (term,), 0
     return intern(key, term)
@@ -228,7 +239,7 @@ class Symbol(Atom):
     def __new__(cls, name: str, kind: Kind = Kind.SIZE, label: str = "", serial: int = 0) -> Symbol:
         self = object.__new__(cls)
         self.name, self.kind, self.label, self.serial = name, kind, label or name, serial
-        self.args, self.size, self.order = (), 1, (1, "", name, kind, serial, self.label)
+        self.args, self.size, self._order = (), 1, (1, "", name, kind, serial, self.label)
         self.symbols, self.has_cases = frozenset([self]), False
         self.terms, self.atoms, self.constant = {(self,): 1}, (self,), 0
         return intern((name, kind, self.label, serial), self)
@@ -242,23 +253,26 @@ def terms_of(x: Dim) -> Terms:
     return x.terms if isinstance(x, Expr) else {(): x} if x else {}
 
 
+def _rank(term: tuple[Monomial, int]) -> Order:
+    """Highest degree first: an order that multiplication keeps, as long division needs."""
+    return -len(term[0]), *map(by_order, term[0])
+
+
 def polynomial(terms: Terms) -> Dim:
     """The normal form of a sum of terms."""
-    items = [item for item in terms.items() if item[1]]
-    if len(items) <= 1:
-        monomial, coefficient = items[0] if items else ((), 0)
-        if not monomial:
-            return coefficient
-        if coefficient == 1 and len(monomial) == 1:
-            return monomial[0]
-    key = frozenset(items)
+    varying, constant = [term for term in terms.items() if term[1] and term[0]], terms.get((), 0)
+    if not varying:
+        return constant
+    if len(varying) > 1:
+        varying.sort(key=_rank)
+    elif not constant and varying[0][1] == len(varying[0][0]) == 1:
+        return varying[0][0][0]
+    key = (constant, *varying)
     found = _interned.get(key)
     if isinstance(found, Expr):
         return found
-    # Highest degree first: an order that multiplication keeps, as long division needs.
-    ordered = sorted([((-len(monomial), *map(by_order, monomial)), c, monomial) for monomial, c in items], key=_rank)
     result = Expr()
-    result.terms, result.constant = {monomial: c for _, c, monomial in ordered}, terms.get((), 0)
+    result.terms, result.constant, result._order = dict(varying), constant, None
     factors = [*chain.from_iterable(result.terms)]
     if len(factors) == 1:  # the usual case, in half the time
         atom = factors[0]
@@ -267,7 +281,8 @@ def polynomial(terms: Terms) -> Dim:
     else:
         result.atoms, result.size = tuple(dict.fromkeys(factors)), 1 + sum(map(_size, factors))
         result.symbols, result.has_cases = _NO_SYMBOLS.union(*map(_symbols, factors)), any(map(_has_cases, factors))
-    result.order = result.size, "+", [entry[:2] for entry in ordered]
+    if constant:
+        result.terms[()] = constant
     return intern(key, result)
 
 
@@ -286,8 +301,8 @@ def product_of(sizes: Iterable[Dim]) -> Dim:
 
 @lru_cache(CACHE_SIZE)
 def _add(a: Dim, b: Dim, sign: int) -> Dim:
-    if b == 0:
-        return a
+    if isinstance(b, int) and isinstance(a, Expr):
+        return polynomial(a.terms | {(): a.constant + sign * b}) if b else a
     total = dict(terms_of(a))
     for monomial, coefficient in terms_of(b).items():
         total[monomial] = total.get(monomial, 0) + sign * coefficient
@@ -296,7 +311,11 @@ def _add(a: Dim, b: Dim, sign: int) -> Dim:
 
 @lru_cache(CACHE_SIZE)
 def _exceeds(a: Dim, b: Dim, margin: int) -> Truth:
-    return conditions.nonnegative(a - (b + margin))
+    if isinstance(a, Expr) and isinstance(b, int):
+        return conditions.bounded(a, 1, b + margin)
+    if isinstance(a, int) and isinstance(b, Expr):
+        return conditions.bounded(b, -1, margin - a)
+    return conditions.nonnegative(a - b - margin)
 
 
 @lru_cache(CACHE_SIZE)

@@ -7,10 +7,11 @@ import operator
 import struct
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 from typing import TypeAlias
 
 from shapecheck.symbolic.arithmetic import common_factor, exact_quotient, maximum, minimum
-from shapecheck.symbolic.expr import Argument, Atom, Dim, Expr, Operand, Term, compound, terms_of
+from shapecheck.symbolic.expr import CACHE_SIZE, Argument, Atom, Dim, Expr, Operand, Term, compound, terms_of
 
 FLOAT32_EXACT = 2**24  # every integer up to here is a float32
 SMALL_FACTOR = 4096  # a larger factor would leave too few sizes under FLOAT32_EXACT
@@ -82,8 +83,11 @@ def as_ratio(x: Number) -> tuple[Dim, Dim] | None:
     """(numerator, denominator) of a number that involves no rounding."""
     if isinstance(x, Fraction):
         return x.numerator, x.denominator
-    if not isinstance(x, Real):
-        return x, 1
+    return _ratio_of(x) if isinstance(x, Real) else (x, 1)
+
+
+@lru_cache(CACHE_SIZE)
+def _ratio_of(x: Real) -> tuple[Dim, Dim] | None:
     operation, *operands = x.args
     if operation not in "+-*/" or not (left := as_ratio(operands[0])) or not (right := as_ratio(operands[1])):
         return None

@@ -64,7 +64,7 @@ def parse_condition(text: str, resolve: Resolve = Symbol) -> Truth:
 
 def within_limits(value: T) -> T:
     """Stops what a user wrote before it grows costly."""
-    if isinstance(value, Term) and (value.size > MAX_SIZE or _depth(value) > MAX_DEPTH):
+    if isinstance(value, Term) and value.size > MAX_DEPTH and (value.size > MAX_SIZE or _depth(value) > MAX_DEPTH):
         raise FormulaTooLarge
     if isinstance(value, (int, Expr)) and any(c.bit_length() > MAX_BITS for c in terms_of(value).values()):
         raise FormulaTooLarge
