@@ -98,9 +98,9 @@ def unmeetable_point(conditions: Sequence[Truth], box: Box, given: Sequence[Trut
         if not (halves := _halves(part)):
             if len(solutions) < len(corners):
                 return False
-        elif not any(
-            _always_fits(conditions, w, {**box, **part}, given) for w in _witnesses(conditions, part, solutions)
-        ):
+            continue
+        known = Constraints([*inside({**box, **part}), *given])
+        if not any(_always_fits(conditions, witness, known) for witness in _witnesses(conditions, part, solutions)):
             pending += halves
     return False
 
@@ -136,8 +136,7 @@ def _following(gaps: Sequence[Dim], box: Box, order: int) -> dict[Symbol, Dim]:
     return follows
 
 
-def _always_fits(conditions: Sequence[Truth], witness: dict[Symbol, Dim], box: Box, given: Sequence[Truth]) -> bool:
-    known = Constraints([*inside(box), *given])
+def _always_fits(conditions: Sequence[Truth], witness: dict[Symbol, Dim], known: Constraints) -> bool:
     natural = [size >= 0 for symbol, size in witness.items() if symbol.kind is not Kind.VALUE]
     claims = [*natural, *[at(condition, witness) for condition in conditions]]
     return all(claim is True or (isinstance(claim, Condition) and known.entails(claim)) for claim in claims)

@@ -8,7 +8,7 @@ from math import gcd, inf
 from typing import cast, overload
 
 from shapecheck.symbolic import intervals
-from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient, maximum, minimum
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, exact_quotient
 from shapecheck.symbolic.conditions import (
     And,
     Comparison,
@@ -41,6 +41,7 @@ from shapecheck.symbolic.monotone import is_chain
 from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.prover import Prover, not_about, primitive
 from shapecheck.symbolic.remainders import Unsolvable
+from shapecheck.symbolic.shortening import absorbed, flattened, joined_halves
 
 REFUTATION_STEPS = 4000
 MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
@@ -170,12 +171,14 @@ class Constraints:
         if isinstance(x, Extremum):
             if len(kept := self._contenders(x)) < len(x.args):
                 return x.rebuild(kept)
-            if len(opened := _flattened(x)) > len(x.args) and isinstance(flat := x.rebuild(opened), Extremum):
+            if len(opened := flattened(x)) > len(x.args) and isinstance(flat := x.rebuild(opened), Extremum):
                 shorter = flat.rebuild(self._contenders(flat))
                 if not isinstance(shorter, Expr) or shorter.size < x.size:
                     return self.simplify(shorter)
-        elif x.has_cases and len(x.terms) > 1 and (inside := _absorb(x)) is not x:
+        elif x.has_cases and len(x.terms) > 1 and (inside := absorbed(x)) is not x:
             return self.simplify(inside)
+        elif len(x.atoms) > 1 and (joined := joined_halves(x)) is not x:
+            return self.simplify(joined)
         for division in self._exact:
             if division in x.atoms:
                 factor, rest = x.split(division)
@@ -222,7 +225,9 @@ class Constraints:
         """The values left to the only symbol of a condition, if it can be solved."""
         if isinstance(condition, Condition) and len(condition.symbols) == 1:
             with suppress(Unsolvable):
-                return self.prover.domain(*condition.symbols) & solutions(condition)
+                allowed = self.prover.domain(*condition.symbols) & solutions(condition)
+                self.prover.meter.steps += 0 if allowed.is_interval else allowed.run_count // 2
+                return allowed
         return None
 
     def learn(self, condition: Truth) -> bool:
@@ -391,27 +396,6 @@ class Constraints:
                 part = modulus // share  # share * quotient == symbol // part - remainder // part
                 x = factor // share * (symbol // part - remainder // part) + rest
         return x
-
-
-def _flattened(x: Extremum) -> list[Dim]:
-    """Its arguments, with sums opened: those of min(n + min(m, 5), 5) are n + m, n + 5 and 5."""
-    found: list[Dim] = []
-    for arg in x.args:
-        atoms = arg.atoms if type(arg) is Expr and arg.has_cases else ()
-        inner = next((atom for atom in atoms if type(atom) is type(x) and terms_of(arg).get((atom,)) == 1), None)
-        found += [arg] if inner is None else [arg - inner + case for case in inner.args]
-    return found
-
-
-def _absorb(x: Expr) -> Dim:
-    """x with its other terms moved inside its min or max, if that is shorter: n - max(n - 5, 0) is min(n, 5)."""
-    for monomial, sign in x.terms.items():
-        if abs(sign) == 1 and len(monomial) == 1 and isinstance(atom := monomial[0], Extremum):
-            rest = x - sign * atom
-            inside = (maximum if sign * atom.sign > 0 else minimum)(*[sign * arg + rest for arg in atom.args])
-            if not isinstance(inside, Expr) or inside.size < x.size - 1:
-                return inside
-    return x
 
 
 def _isolate(x: Expr) -> tuple[Atom, Dim] | None:

@@ -142,7 +142,8 @@ def _span_conditions(x: Dim, low: Edge, high: Edge, members: Remainders) -> list
         return [eq(x, int(low))]
     found = [x >= low] if isinstance(low, int) else []
     found += [x <= high] if isinstance(high, int) else []
-    if (period := members.period) > 1:
+    is_one_run = isinstance(low, int) and members.period > 1 and (~members).first_from(low) > high
+    if (period := members.period) > 1 and not is_one_run:
         left_out = (~members).edges
         if period > 2 and left_out[-1] - left_out[0] == 1:
             found.append(ne(x % period, left_out[0]))

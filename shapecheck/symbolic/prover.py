@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import lru_cache
 from math import gcd, inf
 from typing import TypeVar, cast
@@ -24,6 +25,8 @@ from shapecheck.symbolic.floats import Floor, Number, Real, round_to_float32
 from shapecheck.symbolic.integer_sets import IntegerSet, domain_of
 from shapecheck.symbolic.intervals import EVERYTHING, End, Interval
 from shapecheck.symbolic.monotone import split_scaling, value_at
+from shapecheck.symbolic.one_symbol import solutions
+from shapecheck.symbolic.remainders import Unsolvable
 from shapecheck.symbolic.sample_points import WISHES, SamplePoint
 from shapecheck.symbolic.staircases import staircase_bounds
 
@@ -176,7 +179,13 @@ class Prover:
             return a_low >= b_high
         if self.is_free(a) and self.is_free(b) and symbols_of(a).isdisjoint(symbols_of(b)):
             return False
-        return not self.is_ever_less(a, b) and self.nonnegative(a - b)
+        if self.is_ever_less(a, b):
+            return False
+        if isinstance(gap := a - b, Expr) and len(gap.symbols) == 1 and not gap.has_cases:
+            with suppress(Unsolvable):
+                if (is_sure := self.domain(*gap.symbols) <= solutions(gap >= 0)) or self.is_unlimited(gap):
+                    return is_sure
+        return self.nonnegative(gap)
 
     def nonnegative(self, x: Dim) -> bool:
         """True if x >= 0 is proved; False means only that no proof was found."""

@@ -15,13 +15,13 @@ from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.remainders import Unsolvable
 
 MAX_TRIES = 4000
-_NEIGHBOURS = 12
+_DISTANCES = (*range(12), *[int(1.3**n) for n in range(10, 66)])
 
 
 def _candidates(allowed: IntegerSet, target: int) -> Iterator[int]:
     """Members by distance from the target: the closest few, then ever sparser ones."""
     seen: set[int] = set()
-    for step in [*range(_NEIGHBOURS), *(int(1.3**n) for n in range(10, 66))]:
+    for step in _DISTANCES:
         found = {x for centre in (target - step, target + step) for x in allowed.around(centre) if x is not None}
         yield from sorted(found - seen, key=lambda x: (abs(x - target), -x))
         seen |= found
@@ -38,29 +38,36 @@ def find_sizes(
     """
     wishes, pending = dict(near or {}), list(conditions)
     symbols = {symbol for c in pending if isinstance(c, Condition) for symbol in c.symbols} | wishes.keys()
+    order = sorted(symbols, key=lambda symbol: (symbol.kind, symbol.serial, symbol.name))
     known = Constraints()
     if not all(map(known.learn, pending)):
         return None
-    order = sorted(symbols, key=lambda symbol: (symbol.kind, symbol.serial, symbol.name))
     tries = iter(range(budget))
 
-    def extend(sizes: dict[Symbol, int], left: list[Truth]) -> dict[Symbol, int] | None:
-        """`left` is what the conditions ask of the symbols that `sizes` lacks."""
-        if len(sizes) == len(order):
-            return sizes if all(map(Evaluator(sizes), pending)) else None
-        symbol = order[len(sizes)]
+    def choices(symbol: Symbol, left: list[Condition]) -> Iterator[tuple[int, list[Condition]]]:
+        """Its values, each with what the conditions then ask of the later symbols."""
+        own, others = [c for c in left if symbol in c.symbols], [c for c in left if symbol not in c.symbols]
         allowed = known.prover.domain(symbol)
-        for condition in left:
-            if isinstance(condition, Condition) and condition.symbols == symbol.symbols:
+        for condition in own:
+            if len(condition.symbols) == 1:
                 with suppress(Unsolvable):
                     allowed &= (solved := solutions(condition))
                     list(islice(tries, solved.run_count // 8))  # many runs cost as much as several tries
-        matters = any(symbol in c.symbols for c in left if isinstance(c, Condition))
-        for value, _ in zip(islice(_candidates(allowed, wishes.get(symbol, default)), None if matters else 1), tries):
+        for value, _ in zip(islice(_candidates(allowed, wishes.get(symbol, default)), None if own else 1), tries):
             with suppress(ZeroDivisionError):
-                rest: list[Truth] = [c for c in (substitute(c, {symbol: value}) for c in left) if c is not True]
-                if not any(c is False for c in rest) and (found := extend(sizes | {symbol: value}, rest)):
-                    return found
-        return None
+                rest = [substitute(condition, {symbol: value}) for condition in own]
+                if not any([condition is False for condition in rest]):
+                    yield value, [*others, *[condition for condition in rest if isinstance(condition, Condition)]]
 
-    return extend({}, pending) if len(order) < 400 else None
+    sizes: dict[Symbol, int] = {}
+    stack = [choices(order[0], [c for c in pending if isinstance(c, Condition)])] if order else []
+    while stack:
+        if (choice := next(stack[-1], None)) is None:
+            stack.pop()
+            continue
+        sizes[order[len(stack) - 1]], left = choice
+        if len(stack) < len(order):
+            stack.append(choices(order[len(stack)], left))
+        elif all(map(Evaluator(sizes), pending)):
+            return sizes
+    return None if order else {}

@@ -12,11 +12,13 @@ from oracles import SYMBOLS, condition, formula, holds_in_z3, in_python, in_z3, 
 
 from shapecheck.symbolic import Constraints, Evaluator, Symbol, constraints, eq, floats, substitute, to_text
 from shapecheck.symbolic.arithmetic import exact_quotient
+from shapecheck.symbolic.conditions import nonnegative
 from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.reduction import reduce_conditions
 from shapecheck.symbolic.remainders import Unsolvable
 from shapecheck.symbolic.sample_points import WISHES, SamplePoint
 from shapecheck.symbolic.search import find_sizes
+from shapecheck.symbolic.shortening import joined_halves
 from shapecheck.symbolic.sympy_bridge import to_sympy
 
 
@@ -122,6 +124,42 @@ def test_positive_sizes_and_equal_formulas_are_so_at_every_point():
             if (value := in_python(nested)(point)) is not None:
                 assert Evaluator(sizes(point))(simple) == value, (facts, nested, point)
                 assert not is_equal or in_python(x)(point) == value, (facts, nested, point)
+
+
+def test_a_bound_on_a_chain_of_quotients_has_the_normal_form():
+    for writer in writers(200, symbols=2):
+        x, number = formula(writer.formula(1)), writer.randint(-9, 9)
+        for _ in range(writer.randrange(3)):
+            x = (writer.choice([1, 1, 3, -2]) * x + writer.randint(-3, 3)) // writer.choice([1, 2, 3, 8])
+        x *= writer.choice([1, 4, -1, -3])
+        assert (x >= number) is nonnegative(x - number), (x, number)
+        assert (x < number) is nonnegative(number - 1 - x), (x, number)
+
+
+def test_joined_halves_are_what_the_parts_were():
+    joined = 0
+    for writer in writers(150, symbols=2):
+        whole, shift = f"({writer.formula(1)})", writer.randrange(3)
+        parts = [whole, f"(({whole} + {shift}) // 2)", f"(({whole} + {shift + 1}) // 2)"]
+        factor = writer.choice(["1", "2", writer.names[0]])
+        text = f"{factor} * ({writer.choice([' - '.join(parts[:2]), ' + '.join(parts[1:])])})"
+        simple = Constraints().simplify(formula(text))
+        joined += not isinstance(formula(text), int) and joined_halves(formula(text)) is not formula(text)
+        for point in writer.sample(writer.points(), 25):
+            assert in_python(text)(point) in (None, Evaluator(sizes(point))(simple)), (text, point)
+    assert joined > 50
+
+
+def test_halving_again_and_again_keeps_a_formula_short():
+    size, known = SYMBOLS["a"], Constraints()
+    for _ in range(20):
+        size = known.simplify(size - (size + 1) // 2)
+    assert size is SYMBOLS["a"] // 2**20
+
+
+def test_sizes_are_found_for_very_many_symbols():
+    chain = [Symbol(f"s{index}", serial=index) for index in range(1100)]
+    assert find_sizes([chain[-1] > chain[-2]], dict.fromkeys(chain, 2)) == dict.fromkeys(chain, 2) | {chain[-1]: 3}
 
 
 def test_a_sliding_window_keeps_one_minimum():
