@@ -47,8 +47,9 @@ def _unsigned(x: Array, zero_point: Array) -> tuple[Array, int]:
 def _matrix_product(x: Array, weight: Array, x_zero_point: Array, w_zero_point: Array) -> _Product | None:
     if weight.ndim != 2 or not _suits(x, weight, x_zero_point) or x.shape[-1] != weight.shape[0]:
         return None
-    weights = repacked(onednn_int8.pack_matrix, (weight, w_zero_point))
-    return _Product(*_unsigned(x, x_zero_point), weights, False) if weights else None
+    x, zero = _unsigned(x, x_zero_point)
+    weights = repacked(onednn_int8.pack_matrix, (weight, w_zero_point), zero != 0)
+    return _Product(x, zero, weights, False) if weights else None
 
 
 def _convolution(

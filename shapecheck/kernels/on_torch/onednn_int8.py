@@ -89,19 +89,20 @@ def saturates() -> bool:
     """It is tried, because oneDNN can be held to fewer instructions than the processor has."""
     x = torch.full((64, 64), 255, dtype=torch.uint8, device="cpu")
     weight = torch.full_like(x, 127, dtype=torch.int8)
-    trials = Weights(_ONEDNN.qlinear_prepack(weight, None), None, None), _as_pointwise(weight, None)
+    trials = Weights(_ONEDNN.qlinear_prepack(weight, None), None, None), _as_pointwise(weight, None, True)
     return any([(weights.multiply(x, 1, Ending()) != 64 * 254 * 127).any() for weights in trials])
 
 
-def pack_matrix(weight: Array, zero_point: Array) -> Weights:
+def pack_matrix(weight: Array, zero_point: Array, has_x_zero: bool) -> Weights:
     shares, quads = _shared_out(less_zero_points(weight, zero_point, 1), in_pairs=saturates())
     if saturates():  # its matrix product may cut the channels anywhere, and so pair them otherwise
-        return _as_pointwise(shares.T.contiguous(), quads)
+        return _as_pointwise(shares.T.contiguous(), quads, has_x_zero)
     return Weights(_ONEDNN.qlinear_prepack(shares.T.contiguous(), [_USUAL_ROWS, len(shares)]), None, quads)
 
 
-def _as_pointwise(weight: Array, quads: Array) -> Weights:
-    return Weights(_ONEDNN.qconv_prepack(weight[:, :, None, None], _ONE, 1.0, 1, *_POINTWISE, None), _POINTWISE, quads)
+def _as_pointwise(weight: Array, quads: Array, has_x_zero: bool) -> Weights:
+    packed = _ONEDNN.qconv_prepack(weight[:, :, None, None], _ONE, 1.0, int(has_x_zero), *_POINTWISE, None)
+    return Weights(packed, _POINTWISE, quads)
 
 
 class Filters:
