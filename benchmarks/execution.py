@@ -84,8 +84,7 @@ def load(engine, path, threads):
     return lambda feeds: session.run(None, feeds)[0]
 
 
-def measure(engine, workload, path, threads, seconds):
-    feeds = feeds_for(*WORKLOADS[workload])
+def measure(engine, feeds, path, threads, seconds):
     start = time.perf_counter()
     run = load(engine, path, threads)
     result = run(feeds)
@@ -99,22 +98,35 @@ def measure(engine, workload, path, threads, seconds):
     return {"run": 1000 * min(times), "first": 1000 * first, "peak": peak, "sample": sample}
 
 
-def take_turns(workload, arguments):
-    """{engine: its figures} for one round, having checked that all engines give the same answer."""
-    path = model_path(WORKLOADS[workload][0], arguments.models)
+def in_processes(script, engines, workload, path, arguments):
+    """{engine: its figures} for one round."""
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(arguments.threads))
     options = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}"]
     figures = {}
-    for engine in list(ENGINES)[: 2 if arguments.torch_only else None]:
-        command = [sys.executable, "-W", "ignore", __file__, *options, "--measure", engine, workload, path]
+    for engine in list(engines)[: 2 if arguments.torch_only else None]:
+        command = [sys.executable, "-W", "ignore", script, *options, "--measure", engine, workload, path]
         figures[engine] = json.loads(subprocess.check_output(command, env=os.environ | threads))
-        expected = np.array(figures["onnxruntime"]["sample"])
-        np.testing.assert_allclose(figures[engine]["sample"], expected, atol=1e-3 * abs(expected).max())
+    return figures
+
+
+def take_turns(workload, arguments):
+    """One round, having checked that all engines give the same answer."""
+    figures = in_processes(__file__, ENGINES, workload, model_path(WORKLOADS[workload][0], arguments.models), arguments)
+    expected = np.array(figures["onnxruntime"]["sample"])
+    for measured in figures.values():
+        np.testing.assert_allclose(measured.pop("sample"), expected, atol=1e-3 * abs(expected).max())
     return figures
 
 
 def least(rounds):
-    return {e: {key: min(figures[e][key] for figures in rounds) for key in ("run", "first", "peak")} for e in rounds[0]}
+    return {e: {key: min(figures[e][key] for figures in rounds) for key in rounds[0][e]} for e in rounds[0]}
+
+
+def least_of_rounds(workloads, one_round, arguments):
+    chosen = [name for name in workloads if any(part in name for part in arguments.workloads or [""])]
+    # A workload's rounds lie far apart, so that one spell of other work on the machine cannot spoil them all.
+    rounds = [{name: one_round(name, arguments) for name in chosen} for _ in range(arguments.rounds)]
+    return {name: least([figures[name] for figures in rounds]) for name in chosen}
 
 
 def print_table(header, rows):
@@ -135,8 +147,8 @@ def print_results(results):
     print_table(["First result, peak memory", *titles], costs)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workloads", nargs="*", help="parts of the names of the workloads to run; all by default")
     parser.add_argument("--models", type=Path, default=Path(tempfile.gettempdir(), "shapecheck-execution"))
     parser.add_argument("--threads", type=int, default=os.cpu_count())
@@ -144,15 +156,16 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.7, help="how long each engine is timed in a round")
     parser.add_argument("--torch-only", action="store_true", help="leave out NumPy and onnx.reference")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.measure:
-        return print(json.dumps(measure(*arguments.measure, arguments.threads, arguments.seconds)))
+    return parser
 
-    chosen = [name for name in WORKLOADS if any(part in name for part in arguments.workloads or [""])]
-    # A workload's rounds lie far apart, so that one spell of other work on the machine cannot spoil them all.
-    rounds = [{name: take_turns(name, arguments) for name in chosen} for _ in range(arguments.rounds)]
-    results = {name: least([figures[name] for figures in rounds]) for name in chosen}
-    print_results(results)
+
+def main():
+    arguments = argument_parser(__doc__).parse_args()
+    if arguments.measure:
+        engine, workload, path = arguments.measure
+        feeds = feeds_for(*WORKLOADS[workload])
+        return print(json.dumps(measure(engine, feeds, path, arguments.threads, arguments.seconds)))
+    print_results(least_of_rounds(WORKLOADS, take_turns, arguments))
 
 
 if __name__ == "__main__":

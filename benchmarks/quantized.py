@@ -6,6 +6,7 @@ quantizers make the models, which are kept in --models. onnxruntime-genai's buil
 The error is the distance from the float model's result, as a share of its length.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -31,10 +32,12 @@ def built(folder, precision, level=None):
     """By GenAI's builder."""
     path = folder / f"genai-{precision}{'' if level is None else f'-level{level}'}" / "model.onnx"
     if not path.exists():
-        options = [] if level is None else ["--extra_options", f"int4_accuracy_level={level}"]
+        options = ["--extra_options", "hf_token=false", *[f"accuracy_level={level}"] * bool(level)]
         builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", SMOLLM2, "-e", "cpu"]
         with TemporaryDirectory() as cache:
-            subprocess.run([*builder, "-p", precision, "-o", path.parent, "-c", cache, *options], check=True)
+            subprocess.run(
+                [*builder, "-p", precision, "-o", path.parent, "-c", cache, *options], check=True, stdout=sys.stderr
+            )
     return path
 
 
@@ -102,7 +105,7 @@ def take_turns(workload, arguments):
 
 def main():
     parser = execution.argument_parser(__doc__)
-    parser.add_argument("--make", help=execution.argparse.SUPPRESS)
+    parser.add_argument("--make", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.make:
         return make(arguments.make, arguments.models)

@@ -93,6 +93,7 @@ def layer_norm(
 
 
 @kernel("RMSNormalization", "SimplifiedLayerNormalization")
+@specialisable
 def rms_norm(
     x: Array, scale: Array = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1, outputs: int = 1
 ) -> Results:

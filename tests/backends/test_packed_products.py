@@ -166,6 +166,14 @@ def test_an_emitted_module_follows_a_loaded_state_and_can_be_copied(tmp_path, mo
         assert_near(twin(x), x @ matrix * 2, 1e-2)
 
 
+def test_a_sum_and_its_normalization():
+    text = """g (float[b, n, 24] x, float[b, n, 24] skip) => (float[b, n, 24] y, float[b, n, 24] total) {
+        y, "", "", total = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = 0.01>(x, skip, scale)
+    }"""
+    runs = [{"x": real(*shape, 24), "skip": real(*shape, 24, seed=1)} for shape in ((1, 1), (2, 3))]
+    assert "= rms_norm(" in agreed_source(model_of(text, scale=real(24)), *runs)
+
+
 @pytest.mark.parametrize("is_packed", [False, True])
 @pytest.mark.parametrize(
     ("settings", "pairs"),

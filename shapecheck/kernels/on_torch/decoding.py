@@ -1,4 +1,4 @@
-"""GroupQueryAttention for one new token on a CPU, where each call of torch costs more than its arithmetic."""
+"""One new token on a CPU, where each call of torch costs more than its arithmetic."""
 
 from __future__ import annotations
 
@@ -6,11 +6,26 @@ import math
 
 import torch
 
-from shapecheck.kernels import attention
+from shapecheck.kernels import attention, normalization
 from shapecheck.kernels.arrays import Array, Results, Setting, specialises
 from shapecheck.kernels.microsoft import decoding
 from shapecheck.kernels.microsoft.attention import group_query_attention
 from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked
+
+_ZERO = torch.zeros((), dtype=torch.float32, device="cpu")
+
+
+@specialises(normalization.rms_norm, "torch")
+def rms_norm(
+    x: Array, scale: Array = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1, outputs: int = 1
+) -> Array:
+    """The factor of a single row is a Python number."""
+    if (axis, stash_type, outputs) != (-1, 1, 1) or scale is None or not is_at_hand(x) or x.numel() != x.shape[-1]:
+        return NotImplemented
+    if x.dtype is not torch.float32 or scale.dtype is not torch.float32:
+        return NotImplemented
+    power = torch.linalg.vector_norm(x).item() ** 2 / x.numel() + epsilon
+    return torch.addcmul(_ZERO, x, scale, value=power**-0.5) if 1e-30 < power < 1e30 else NotImplemented
 
 
 @specialises(group_query_attention, "torch")
