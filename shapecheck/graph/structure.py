@@ -82,8 +82,11 @@ def untangle(graph: Graph, initializers: list[str], *, nested: bool) -> None:
     if missing and not nested:
         read = {"", *graph.outputs, *[name for _, inputs, _ in graph.steps for name in inputs]}
         unused = [name for name in dict.fromkeys([*graph.inputs, *initializers, *producers]) if name not in read]
+        dangling = [name for name in unused if name in producers]
         for count, (name, step) in enumerate(missing.items()):
             hint = _suggestion(graph, name, unused[:_MAX_COMPARED]) if count < _MAX_SUGGESTIONS else ""
+            if not hint and step is None and len(missing) == len(dangling) == 1:
+                hint = f"; did you mean {dangling[0]!r}, the one result that nothing reads?"
             graph.faults.append(Fault("undefined-tensor", f"nothing defines {name!r}{hint}", step))
     for name in [name for name in graph.outputs if name not in defined] if nested else ():
         message = f"the subgraph returns {name!r}, which it does not define; an outer tensor has to pass an Identity"

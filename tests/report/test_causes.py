@@ -157,6 +157,11 @@ def test_an_undefined_tensor_suggests_an_unused_input(read, ending):
     assert error.message.endswith(ending)
 
 
+def test_a_renamed_output_suggests_the_result_that_nothing_reads():
+    (error,) = check(parse("(float[n] x) => (float[] logits) { h = Relu (x)  scores = Neg (h) }")).errors
+    assert error.message == "nothing defines 'logits'; did you mean 'scores', the one result that nothing reads?"
+
+
 def test_given_shapes_that_clash_through_a_name():
     model = parse("(float[n,3] a, float[n,3] b) => (float[] y) { y = Concat <axis = 0> (a, b) }")
     (error,) = check(model, shapes={"a": [2, 3], "b": "4x3"}).errors
