@@ -13,15 +13,15 @@ from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, writing
 from shapecheck.graph.model import all_nodes
 from shapecheck.graph.operations import canonical_domain, text
-from shapecheck.passes.enforcement import (
+from shapecheck.passes.export import exported
+from shapecheck.passes.folding import with_given_values
+from shapecheck.passes.for_onnx.enforcement import (
     always_kept,
     every_condition_kept,
     keeping_more,
     with_kept_nodes,
     without_failing_branches,
 )
-from shapecheck.passes.export import exported
-from shapecheck.passes.folding import with_given_values
 from shapecheck.passes.inlining import inline_portable_calls
 from shapecheck.passes.pipeline import Target, optimized
 from shapecheck.solver.solving import solve

@@ -1,4 +1,4 @@
-"""For ONNX: a spelt-out operator as one node, where the model's opset has it."""
+"""A spelt-out operator as one node, where the model's opset has it."""
 
 from __future__ import annotations
 

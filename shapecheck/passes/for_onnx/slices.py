@@ -1,4 +1,4 @@
-"""For ONNX: Slices that take everything, that follow each other, or that together are a Split."""
+"""Slices that take everything, that follow each other, or that together are a Split."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""For ONNX: computing each size that a node needs once, in the fewest nodes."""
+"""Computing each size that a node needs once, in the fewest nodes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from functools import cache
 import attrs
 
 from shapecheck.passes.editor import Editor, Outcome, rewrite
+from shapecheck.passes.for_onnx.reshapes import can_infer
+from shapecheck.passes.for_onnx.size_plans import Planner, cheapest, key_of, vector
 from shapecheck.passes.opsets import FIRST_OPSET
-from shapecheck.passes.reshapes import can_infer
-from shapecheck.passes.size_plans import Planner, cheapest, key_of, vector
 from shapecheck.passes.thrift import is_quantizer
 from shapecheck.symbolic import Dim
 from shapecheck.typed.graphs import TypedNode

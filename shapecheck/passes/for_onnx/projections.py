@@ -1,4 +1,4 @@
-"""For ONNX: doing once, before a Split, what the queries, keys and values of an attention each have done to them."""
+"""Doing once, before a Split, what the queries, keys and values of an attention each have done to them."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import TypeAlias
 import numpy as np
 
 from shapecheck.passes.editor import Editor, Outcome, rewrite
+from shapecheck.passes.for_onnx.reshapes import constant_target, inferred_axis
+from shapecheck.passes.for_onnx.slices import add_split
 from shapecheck.passes.opsets import FIRST_OPSET
 from shapecheck.passes.patterns import has_operator
-from shapecheck.passes.reshapes import constant_target, inferred_axis
-from shapecheck.passes.slices import add_split
 from shapecheck.passes.thrift import is_replaceable
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedNode

@@ -1,4 +1,4 @@
-"""For ONNX: keeping clear of a form that ONNX Runtime optimizes wrongly, and that other passes may have laid bare."""
+"""Keeping clear of a form that ONNX Runtime optimizes wrongly, and that other passes may have laid bare."""
 
 from __future__ import annotations
 

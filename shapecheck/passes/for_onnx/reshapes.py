@@ -1,4 +1,4 @@
-"""For ONNX: one node for a run of reshapes, with a constant target where one is right at every size."""
+"""One node for a run of reshapes, with a constant target where one is right at every size."""
 
 from __future__ import annotations
 

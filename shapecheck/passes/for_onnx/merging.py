@@ -1,17 +1,18 @@
-"""For ONNX: one node in place of a node and its neighbours, or none."""
+"""One node in place of a node and its neighbours, or none."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from shapecheck.graph import dtypes
-from shapecheck.passes import absorption, slices
+from shapecheck.passes import absorption
 from shapecheck.passes.dispatch import inputs_of
 from shapecheck.passes.editor import Editor, Outcome, Rule, first_of, replaced, rewrite
+from shapecheck.passes.for_onnx import slices
+from shapecheck.passes.for_onnx.standard_fusion import fuse_hard_swish, fuse_spelling
 from shapecheck.passes.opsets import FIRST_OPSET
 from shapecheck.passes.patterns import Either, Op, matches
 from shapecheck.passes.shortcuts import RESHAPES
-from shapecheck.passes.standard_fusion import fuse_hard_swish, fuse_spelling
 from shapecheck.passes.thrift import SMALL_WEIGHT
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
