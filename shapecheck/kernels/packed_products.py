@@ -27,6 +27,7 @@ BFLOAT16_ACCURACY, INT8_ACCURACY = 3, 4
 _FEW_ROWS = 8  # up to here, scaling the sums of each block is less work than scaling its weights
 _TILE, _TILE_WIDTH = 1 << 18, 4096  # weights, and columns, that stay in a core's cache as floats
 _SHORT_SUM = 32  # products of an int8 with a number from -8 to 7, whose sum fits in an int16
+_LEAST_COLUMNS = 64
 _BAND = 1 << 20  # weights that are expanded for one matrix product
 
 
@@ -78,10 +79,11 @@ def _expanding(
 ) -> Array:
     (blocks, width), count = scales.shape, math.prod(x.shape[:-1])
     y = full(x, (count, width), 0)
-    is_empty = not (count and blocks and width)
-    if not is_empty and is_numpy(x) and (count, bits, accuracy) == (1, 4, INT8_ACCURACY) and np.isfinite(x).all():
+    if not (count and blocks and width):
+        pass
+    elif is_numpy(x) and (count, bits, accuracy) == (1, 4, INT8_ACCURACY) and np.isfinite(x).all():
         y += _in_integers(*_in_int8(x, block_size), weight, scales, zero_points)
-    elif not is_empty:
+    else:
         rows = rounded_by_blocks(x, block_size) if accuracy == INT8_ACCURACY else x
         rows = padded(rows, [0], [blocks * block_size - x.shape[-1]])
         # By field, row, block, and byte of the block.
@@ -106,10 +108,16 @@ def _steps(weight: Array, zero_points: Array, tile: tuple[slice, slice, slice], 
             yield as_float32(field) - as_float32(zero)
 
 
+def _room(x: Array) -> int:
+    """How many times as large the pieces are. On an accelerator, each call costs more than a missed cache."""
+    return 1 if is_numpy(x) or x.is_cpu else 64
+
+
 def _by_tiles(y: Array, rows: Array, weight: Array, scales: Array, zero_points: Array, bits: int) -> None:
     (blocks, depth, width), rows = weight.shape, copy(rows.swapaxes(1, 2))
-    columns = min(width, _TILE_WIDTH, max(_TILE // depth, 64))
-    height = max(_TILE // (depth * columns), 1)
+    most = _TILE * _room(y)
+    columns = min(width, _TILE_WIDTH * _room(y), max(most // depth, _LEAST_COLUMNS))
+    height = max(most // (depth * columns), 1)
     for left in range(0, width, columns):
         for top in range(0, blocks, height):
             tile = (slice(top, top + height), slice(None), slice(left, left + columns))
@@ -147,7 +155,8 @@ def _in_integers(steps: Array, gains: Array, weight: Array, scales: Array, zero_
 
 def _by_bands(y: Array, rows: Array, weight: Array, scales: Array, zero_points: Array, bits: int) -> None:
     blocks, depth, width = weight.shape
-    rows, columns = copy(rows).reshape((*rows.shape[:2], -1)), max(_BAND // (blocks * depth), 64)
+    rows = copy(rows).reshape((*rows.shape[:2], -1))
+    columns = max(_BAND * _room(y) // (blocks * depth), _LEAST_COLUMNS)
     for left in range(0, width, columns):
         band = (slice(None), slice(None), slice(left, left + columns))
         for part, steps in zip(rows, _steps(weight, zero_points, band, bits)):

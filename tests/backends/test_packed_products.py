@@ -138,6 +138,29 @@ def test_only_the_rows_that_are_looked_up_are_dequantized(settings, shape, ids):
     assert source.index("= gather(") < source.index("= dequantize(")
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_half_precision_and_branches(backend):
+    text = """g (float16[n, 200] x, bool c) => (float16[n, 130] y) {
+        matrix = DequantizeLinear(w, s)
+        y = If(c)<then_branch = a() => (u) { u = MatMul(x, matrix) },
+                  else_branch = b() => (v) { minus = Neg(x) v = MatMul(minus, matrix) }>
+    }"""
+    steps, scales = np.random.default_rng(0).integers(-128, 128, (200, 130), np.int8), np.float16(real(130) / 99)
+    program, x = compiled(model_of(text, opset=21, w=steps, s=scales), backend), np.float16(real(2, 200))
+    assert program.source.count("= packed_dense(") == 2
+    for flag, sign in (True, 1), (False, -1):
+        y = program.run({"x": x, "c": np.array(flag)})["y"]
+        assert y.dtype == np.float16
+        assert_near(np.float32(y), sign * np.float32(x) @ steps * np.float32(scales), 1e-3)
+
+
+def test_the_route_of_other_devices():
+    torch = pytest.importorskip("torch")
+    program = compiled(nbits_model(128, 512, zeros="packed", accuracy=4)[0], "torch", device="meta")
+    for rows in 1, 40:
+        assert program.run({"x": torch.empty(1, rows, 128, device="meta")})["y"].shape == (1, rows, 512)
+
+
 def test_numpy_never_holds_the_floats(tmp_path):
     (model, matrix), x = nbits_model(1024, 8192), real(1, 20, 1024)
     (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())

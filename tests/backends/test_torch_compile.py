@@ -40,11 +40,17 @@ RECURRENT_WEIGHTS = {"w4": real(1, 16, 4), "w3": real(2, 12, 4), "second": [1]}
 FUSED = """g (float[b, s, 16] x) => (y) {
     a = com.microsoft.Attention<num_heads = 2>(x, w, bias) n = com.microsoft.SkipLayerNormalization(a, x, gain)
     y = com.microsoft.BiasGelu(n, gain) }"""
+QUANTIZED = """g (float[b, s, 32] x) => (y) {
+    n = com.microsoft.MatMulNBits<K = 32, N = 8, block_size = 16>(x, packed, scales)
+    y = com.microsoft.DynamicQuantizeMatMul(n, steps, step) }"""
+QUANTIZED_WEIGHTS = {"packed": np.arange(128, dtype=np.uint8).reshape(8, 2, 8), "scales": real(8, 2)}
+QUANTIZED_WEIGHTS |= {"steps": np.arange(-64, 64, dtype=np.int8).reshape(8, 16), "step": F(0.01)}
 
 # The model, its weights, and its inputs for two sizes.
 MODELS = {
     "decoder": (DECODER, DECODER_WEIGHTS, lambda m, n: (np.ones((m, n), np.int64), real(m, 2, m + n + 1, 8))),
     "pyramid": (PYRAMID, PYRAMID_WEIGHTS, lambda m, n: (real(2, 4, 2 * n + 1, 6),)),
+    "quantized": (QUANTIZED, QUANTIZED_WEIGHTS, lambda m, n: (real(m, n, 32),)),
     "recurrent": (RECURRENT, RECURRENT_WEIGHTS, lambda m, n: (real(n, m, 4),)),
     "fused": (FUSED, {"w": real(16, 48), "bias": real(48), "gain": real(16)}, lambda m, n: (real(m, n, 16),)),
 }
