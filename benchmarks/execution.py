@@ -84,15 +84,16 @@ def load(engine, path, threads):
     return lambda feeds: session.run(None, feeds)[0]
 
 
-def measure(engine, feeds, path, threads, seconds):
-    start = time.perf_counter()
-    run = load(engine, path, threads)
+def measure(engine, feeds, path, arguments):
+    clock = time.process_time if arguments.cpu else time.perf_counter
+    start = clock()
+    run = load(engine, path, arguments.threads)
     result = run(feeds)
-    first, times = time.perf_counter() - start, []
-    while sum(times) < seconds:
-        start = time.perf_counter()
+    first, times = clock() - start, []
+    while sum(times) < arguments.seconds:
+        start = clock()
         run(feeds)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     sample = np.asarray(result).ravel()[:1000].tolist()
     return {"run": 1000 * min(times), "first": 1000 * first, "peak": peak, "sample": sample}
@@ -101,7 +102,7 @@ def measure(engine, feeds, path, threads, seconds):
 def in_processes(script, engines, workload, path, arguments):
     """{engine: its figures} for one round."""
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(arguments.threads))
-    options = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}"]
+    options = [f"--threads={arguments.threads}", f"--seconds={arguments.seconds}", *["--cpu"] * arguments.cpu]
     figures = {}
     for engine in list(engines)[: 2 if arguments.torch_only else None]:
         command = [sys.executable, "-W", "ignore", script, *options, "--measure", engine, workload, path]
@@ -154,6 +155,7 @@ def argument_parser(description):
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=0.7, help="how long each engine is timed in a round")
+    parser.add_argument("--cpu", action="store_true", help="processor time, for one thread on a busy machine")
     parser.add_argument("--torch-only", action="store_true", help="leave out NumPy and onnx.reference")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     return parser
@@ -164,7 +166,7 @@ def main():
     if arguments.measure:
         engine, workload, path = arguments.measure
         feeds = feeds_for(*WORKLOADS[workload])
-        return print(json.dumps(measure(engine, feeds, path, arguments.threads, arguments.seconds)))
+        return print(json.dumps(measure(engine, feeds, path, arguments)))
     print_results(least_of_rounds(WORKLOADS, take_turns, arguments))
 
 

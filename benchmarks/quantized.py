@@ -112,7 +112,7 @@ def main():
     if arguments.measure:
         engine, _, path = arguments.measure
         feeds = {name: x for name, x in np.load(Path(path).with_suffix(".npz")).items() if name != "expected"}
-        return print(json.dumps(execution.measure(engine, feeds, path, arguments.threads, arguments.seconds)))
+        return print(json.dumps(execution.measure(engine, feeds, path, arguments)))
     results = execution.least_of_rounds(WORKLOADS, take_turns, arguments)
     execution.print_results(results)
     titles = [execution.ENGINES[engine] for engine in next(iter(results.values()))]
