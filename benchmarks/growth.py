@@ -59,6 +59,32 @@ def declarations(count: int) -> onnx.ModelProto:
     return _model(f"(float[n] t0) => (t{count}) <int64[2] pads = {{0, 1}}, {declared}>", lines)
 
 
+def pyramid(levels: int) -> onnx.ModelProto:
+    """An image pyramid: each level is the one before at 0.9 of its size, rounded in float32, and is convolved."""
+    lines = [f"t{i + 1} = Resize (t{i}, , scales)  found{i} = Conv (t{i + 1}, kernel)" for i in range(levels)]
+    inputs = "(float[1,1,h,w] t0, float[1,1,3,3] kernel)"
+    return _model(f"{inputs} => (t{levels}) <float[4] scales = {{1, 1, 0.9, 0.9}}>", lines)
+
+
+def caches(layers: int) -> onnx.ModelProto:
+    """Each layer's cache has a batch and a length of its own, and all share one mask."""
+    inputs = ", ".join(f"float[b{i},past{i},8] cache{i}" for i in range(layers))
+    lines = [
+        f"""keys{i} = Concat <axis = 1> (cache{i}, x{i})  turned{i} = Transpose <perm = [0, 2, 1]> (keys{i})
+        scores{i} = MatMul (x{i}, turned{i})  masked{i} = Add (scores{i}, mask)
+        x{i + 1} = MatMul (masked{i}, keys{i})"""
+        for i in range(layers)
+    ]
+    return _model(f"(float[b,seq,8] x0, float[b,1,total] mask, {inputs}) => (x{layers})", lines)
+
+
+def windows(steps: int) -> onnx.ModelProto:
+    """A cache that is appended to, and cut to its last 512 positions, again and again."""
+    lines = [f"long{i} = Concat <axis = 0> (t{i}, x)  t{i + 1} = Slice (long{i}, start, end)" for i in range(steps)]
+    constants = f"<int64[1] start = {{-512}}, int64[1] end = {{{2**63 - 1}}}>"
+    return _model(f"(float[past] t0, float[n] x) => (t{steps}) {constants}", lines)
+
+
 # With the smaller of the two extents that are measured.
 GROWING: dict[Callable[[int], onnx.ModelProto], int] = {
     depth: 3,
@@ -66,4 +92,7 @@ GROWING: dict[Callable[[int], onnx.ModelProto], int] = {
     strides: 30,
     nesting: 3,
     declarations: 400,
+    pyramid: 6,
+    caches: 8,
+    windows: 5,
 }

@@ -56,4 +56,6 @@ def _allowed(symbol: Symbol, value: int) -> int:
 def _is_plainly_met(limit: Condition, size: int) -> bool:
     known = Constraints()
     known.prover.domains = {x: IntegerSet.between(_allowed(x, -size), size) for x in limit.symbols}
+    if (allowed := known.allows(limit)) is not None:
+        return known.prover.domain(*limit.symbols) <= allowed
     return known.decide(limit) is True

@@ -7,6 +7,8 @@ from functools import lru_cache
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, maximum, minimum
 from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, terms_of
 
+MAX_PAIRED = 12  # atoms of one sum that are held against each other
+
 
 def flattened(x: Extremum) -> list[Dim]:
     """Its arguments, with sums opened: those of min(n + min(m, 5), 5) are n + m, n + 5 and 5."""
@@ -33,14 +35,19 @@ def absorbed(x: Expr) -> Dim:
 @lru_cache(CACHE_SIZE)
 def joined_halves(x: Expr) -> Dim:
     """n - n // 2 is (n + 1) // 2, and n // 2 + (n + 1) // 2 is n. Otherwise each halving would double a formula."""
-    for half in x.atoms:
-        if isinstance(half, FloorDiv) and isinstance(divisor := half.args[1], int) and divisor % 2 == 0:
-            if not any([atom is not half and atom.symbols <= half.symbols for atom in x.atoms]):
-                continue
+    for half in x.atoms if len(x.atoms) <= MAX_PAIRED else ():
+        if isinstance(half, FloorDiv) and isinstance(divisor := half.args[1], int) and _has_partner(x, half, divisor):
             whole = half.args[0] // (divisor // 2)
-            other_half = (whole + 1) // 2
-            if any([isinstance(part, Expr) and {*part.atoms} <= {*x.atoms} for part in (whole, other_half)]):
-                joined = x.rebuild([whole - other_half if atom is half else atom for atom in x.atoms])
-                if len(terms_of(joined).keys() - {()}) < len(x.terms.keys() - {()}):
-                    return joined
+            joined = x.rebuild([whole - (whole + 1) // 2 if atom is half else atom for atom in x.atoms])
+            if len(terms_of(joined).keys() - {()}) < len(x.terms.keys() - {()}):
+                return joined
     return x
+
+
+def _has_partner(x: Expr, half: FloorDiv, divisor: int) -> bool:
+    """Whether x may hold the whole, or the other half, as many times as it holds this half."""
+    others = [atom for atom in x.atoms if atom is not half and atom.symbols <= half.symbols]
+    if divisor % 2 or divisor == 2:
+        return divisor == 2 and bool(others)
+    others = [atom for atom in others if isinstance(atom, FloorDiv) and atom.args[1] in (divisor, divisor // 2)]
+    return any(x.split(atom)[0] in (times := x.split(half)[0], -times) for atom in others)
