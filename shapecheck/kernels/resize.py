@@ -113,7 +113,7 @@ def resize(
             old if (start, end) == (0, 1) else old * (end - start) for old, start, end in zip(olds, roi, roi[rank:])
         )
         extents = [_extent(span, scale) for span, scale in zip(spans, scales, strict=True)]
-        sizes = [math.floor(extent) for extent in extents]
+        sizes = list(map(_rounded_down, extents))
     else:
         raise ValueError("Resize needs scales or sizes")
     stretches = [Stretch(*fields) for fields in zip(axes, olds, sizes, scales, extents, roi, roi[rank:])]
@@ -138,7 +138,7 @@ def upsample(x: Array, scales: Floats, *, mode: Mode = "nearest") -> Array:
     stretches = []
     for axis, (old, scale) in enumerate(zip(x.shape, scales, strict=True)):
         extent = _extent(old, scale)
-        stretches.append(Stretch(axis, old, math.floor(extent), scale, extent, 0.0, 1.0))
+        stretches.append(Stretch(axis, old, _rounded_down(extent), scale, extent, 0.0, 1.0))
     if all(stretch.new == stretch.old for stretch in stretches):
         return x
     for stretch in stretches:
@@ -152,6 +152,10 @@ def _extent(span: float, scale: float) -> float:
     if scale == int(scale) and not isinstance(span, float) and span * int(scale) <= _EXACT_IN_FLOAT32:
         return span * int(scale)
     return float(np.float32(span) * np.float32(scale))
+
+
+def _rounded_down(extent: float) -> int:
+    return math.floor(extent) if isinstance(extent, float) else extent
 
 
 def _stretched(x: Array, stretches: list[Stretch], method: Method) -> Array:

@@ -13,11 +13,12 @@ import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.passes import spellings
-from shapecheck.passes.dispatch import attributes_of, for_programs, inputs_of, outputs_of
+from shapecheck.passes.dispatch import attributes_of, for_programs, inputs_of, is_own, outputs_of
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.epilogues import is_bias
 from shapecheck.passes.patterns import Either, Op, matches, unscaled
 from shapecheck.passes.shortcuts import transposed_once
+from shapecheck.passes.size_formulas import reshaped
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
@@ -123,6 +124,16 @@ def _dense(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
         yield replaced(node, _DENSE, [x, weight, bias])
 
 
+def _unflattened(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
+    """Gemm takes only matrices, so exporters reshape around it. That would keep it from what follows."""
+    product, dims = edit.producers.get(node.inputs[0]), edit.dims(node.outputs[0])
+    if product and is_own(product, "dense") and is_own(node, "Reshape") and edit.is_read_once(node.inputs[0]):
+        x, *weights = product.inputs
+        depth, width = edit.shape(weights[0]) or (None, None)
+        if dims and type(depth) is int and type(width) is int and width and dims[-1] == width:
+            yield replaced(node, _DENSE, [reshaped(edit, x, (*dims[:-1], depth)), *weights])
+
+
 def _small_power(edit: Editor, node: TypedNode) -> Iterator[TypedNode]:
     """A general power takes ten times as long as these products."""
     x, result = node.inputs[0], node.outputs[0]
@@ -158,5 +169,6 @@ _FUSIONS: dict[str, list[Fusion]] = {
     "Mul": [spellings.gelu, spellings.swish, spellings.hard_swish, spellings.normalization, _scale_or_shift],
     "Pad": [_stated_filler],
     "Pow": [_small_power],
+    "Reshape": [_unflattened],
     "Sub": [spellings.softmax],
 }

@@ -14,6 +14,7 @@ from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.folding import has_elements
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.shortcuts import RESHAPES
+from shapecheck.symbolic import Dim
 from shapecheck.typed.facts import Fact, is_plain, symbols_in
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
@@ -26,20 +27,11 @@ _SIZED = RESHAPES | {"Range"}
 def state_formulas(typed: TypedModel) -> TypedModel:
     """With its result's shape known, any run of reshapes is also one."""
     axes = Bindings(typed).axes.keys()
-    made: dict[tuple[Editor, Fact], str] = {}
+    tensor = cache(_stated)
 
     @cache
     def is_bound(sizes: tuple[object, ...] | None) -> bool:
         return symbols_in(sizes) <= axes
-
-    def tensor(edit: Editor, fact: Fact) -> str:
-        if (edit, fact) not in made:
-            if is_plain(fact.value):
-                array = np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape)  # type: ignore[arg-type]
-                made[edit, fact] = edit.add_constant(array, "sizes")
-            else:
-                made[edit, fact] = edit.add(for_programs("formula", fact=fact), [], fact)
-        return made[edit, fact]
 
     def rule(edit: Editor, node: TypedNode) -> Outcome:
         if node.must_run:
@@ -52,14 +44,32 @@ def state_formulas(typed: TypedModel) -> TypedModel:
             return None
         if node.op == "Range":
             return replaced(node, _RANGE, [*node.inputs[::2], tensor(edit, Fact(dtypes.INT64, (), dims))])
-        source = node.inputs[0]
-        while (before := edit.producer(source)) and before.op in RESHAPES:
-            source = before.inputs[0]
+        source = _before_reshapes(edit, node.inputs[0])
         if edit.have_one_shape(source, node.outputs[0]):
             return [source]
         return replaced(node, _RESHAPE, [source, tensor(edit, Fact(dtypes.INT64, (len(dims),), dims))])
 
     return rewrite(typed, rule)
+
+
+def _stated(edit: Editor, fact: Fact) -> str:
+    if not is_plain(fact.value):
+        return edit.add(for_programs("formula", fact=fact), [], fact)
+    array = np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape)  # type: ignore[arg-type]
+    return edit.add_constant(array, "sizes")
+
+
+def _before_reshapes(scope: Scope, x: str) -> str:
+    while (before := scope.producer(x)) and before.op in RESHAPES:
+        x = before.inputs[0]
+    return x
+
+
+def reshaped(edit: Editor, x: str, dims: tuple[Dim, ...]) -> str:
+    """The sizes must be formulas in the inputs' sizes."""
+    if edit.dims(x := _before_reshapes(edit, x)) == dims:
+        return x
+    return edit.add(_RESHAPE, [x, _stated(edit, Fact(dtypes.INT64, (len(dims),), dims))], Fact(edit.dtype(x), dims))
 
 
 def formula_of(scope: Scope, name: str) -> Array | None:

@@ -15,7 +15,7 @@ F = np.float32
 
 def model_for(body, feeds, **weights):
     kinds = {"f": "float", "i": "int32"}
-    inputs = [f"{kinds[x.dtype.kind]}[{', '.join(f'd{n}' for n in x.shape)}] {name}" for name, x in feeds.items()]
+    inputs = [f"{kinds[x.dtype.kind]}{list(x.shape)} {name}" for name, x in feeds.items()]
     return model_of(f"g ({', '.join(inputs)}) => (y) {{ {body} }}", **weights)
 
 
@@ -56,6 +56,13 @@ def test_winograd(image, pads, monkeypatch):
     x[0, 3, 9, 9] = np.nan
     assert np.isnan(program.run({"x": x})["y"]).sum() == 80 * 9
     assert [result is None for result in results] == [False, True]
+
+
+def test_a_gemm_between_reshapes_takes_in_what_follows():
+    body = "f = Reshape(x, flat) p = Gemm(f, w, b) s = Shape(x) r = Reshape(p, s) a = Add(r, x) y = Relu(a)"
+    source = agrees(body, {"x": real(2, 3, 8)}, flat=[-1, 8], w=real(8, 8), b=real(8)).source
+    assert "reshape" not in source
+    assert "'relu'" in source
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -65,8 +65,8 @@ def concat(*inputs: Array, axis: int = 1) -> Array:
 @specialises(arrays.padded, "torch")
 def padded(x: Array, before: Ints, after: Ints, value: Scalar = 0) -> Array:
     """It keeps the channels last in memory if they are."""
-    if not any(before) and not any(after):
-        return x
+    if is_traced(x) or not any((*before, *after)):
+        return NotImplemented
     return torch.constant_pad_nd(x, [amount for pair in zip(before[::-1], after[::-1]) for amount in pair], value)
 
 
@@ -147,6 +147,8 @@ def attend(
         return NotImplemented
     if bias is not None and bias.ndim < 4:
         bias = bias[(None,) * (4 - bias.ndim)]
+    if query.shape[2] == 1 and query.is_cpu:
+        return _attend_once(query, key, value, bias, scale, zeroed)
     if bias is not None and is_at_hand(bias) and query.numel() * key.shape[2] > _MANY_SCORES * query.shape[3]:
         bias = bias if bias.any() else None  # a mask that hides nothing still costs up to a fifth
     y = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale, enable_gqa=groups > 1)
@@ -159,6 +161,18 @@ def attend(
         return y
     zeros_are_due = zeroed != "none" and bias is not None
     return y if zeros_are_due and math.isfinite(value.sum()) else NotImplemented
+
+
+def _attend_once(query: Array, key: Array, value: Array, bias: Array, scale: float, zeroed: attention.Zeroed) -> Array:
+    """For a decoder's step. The heads that share a key are rows of one product with it."""
+    (batch, heads, _, size), (_, shared, keys, width) = query.shape, value.shape
+    count = batch * shared
+    scores = torch.bmm(query.reshape(count, -1, size), key.reshape(count, keys, size).mT).view(batch, heads, 1, keys)
+    weights = (scores.mul_(scale) if bias is None else torch.add(bias, scores, alpha=scale)).softmax(-1)
+    if zeroed == "nan":
+        weights.nan_to_num_()
+    y = torch.bmm(weights.view(count, -1, keys), value.reshape(count, keys, width)).view(batch, heads, 1, width)
+    return y if zeroed != "unattended" or math.isfinite(y.sum()) else NotImplemented
 
 
 @specialises(attention.rotate_halves, "torch")

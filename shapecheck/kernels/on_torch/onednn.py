@@ -1,7 +1,7 @@
 """oneDNN's convolution, called as torch's own compiler calls it.
 
-It takes filters that were repacked beforehand, applies the bias, residual and activation while the result is in
-registers, and uses AVX-512 on processors where the default BLAS does not.
+It takes filters that were repacked beforehand, applies the bias and activation while the result is in registers,
+and uses AVX-512 on processors where the default BLAS does not.
 """
 
 from __future__ import annotations
@@ -42,25 +42,24 @@ def suits_onednn(x: Array) -> bool:
     return ONEDNN is not None and is_at_hand(x) and x.dtype is torch.float32 and not torch.is_grad_enabled()
 
 
-def activated(product: Array, activation: str) -> Array:
+def finished(product: Array, residual: Array, activation: str) -> Array:
     """In place where torch can."""
+    if residual is not None:
+        product.add_(residual)
     return (_IN_PLACE.get(activation) or linear.ACTIVATIONS[activation])(product)
 
 
-def with_activation(call: Callable[..., Array], operands: tuple[object, ...], activation: str) -> Array:
-    if activation in _POST_OPS:
+def fused(call: Callable[..., Array], operands: tuple[object, ...], residual: Array, activation: str) -> Array:
+    """One of oneDNN's products, and what follows it. Its own addition of a residual is no quicker than torch's."""
+    if residual is None and activation in _POST_OPS:
         return call(*operands, *_POST_OPS[activation])
-    return activated(call(*operands, *_POST_OPS[""]), activation)
+    return finished(call(*operands, *_POST_OPS[""]), residual, activation)
 
 
 def filtered(x: Array, filters: Array, bias: Array, residual: Array, geometry: Geometry, activation: str) -> Array:
     """The result keeps its channels last in memory, which is what the next convolution wants."""
-    operands = (filters, None if bias is None else bias.contiguous(), *geometry)
-    x = x.contiguous(memory_format=torch.channels_last)
-    if residual is None:
-        return with_activation(ONEDNN._convolution_pointwise.default, (x, *operands), activation)
-    y = ONEDNN._convolution_pointwise.binary(x, residual, *operands, "add", None, None, [], None)
-    return activated(y, activation)
+    x, bias = x.contiguous(memory_format=torch.channels_last), None if bias is None else bias.contiguous()
+    return fused(ONEDNN._convolution_pointwise.default, (x, filters, bias, *geometry), residual, activation)
 
 
 def packed_filters(weight: Array, arrange: Arrange, shape: Ints, geometry: Geometry, image: Ints) -> Array:

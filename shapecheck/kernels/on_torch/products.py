@@ -12,7 +12,7 @@ from shapecheck.kernels import convolution, linear
 from shapecheck.kernels.arrays import Array, Ints, specialises
 from shapecheck.kernels.movement import identity
 from shapecheck.kernels.on_torch import onednn, winograd
-from shapecheck.kernels.on_torch.onednn import ONEDNN, POINTWISE, activated, suits_onednn
+from shapecheck.kernels.on_torch.onednn import ONEDNN, POINTWISE, finished, suits_onednn
 from shapecheck.kernels.windows import Window
 
 _SMALL_PRODUCT = 1 << 22  # multiplications; below this oneDNN's set-up costs more than it saves
@@ -45,16 +45,8 @@ def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *
     else:
         transposed = weight.mT if weight.is_contiguous() else weight.mT.contiguous()
         operands = (x, transposed, None if bias is None else bias.contiguous())
-        if residual is None:
-            return onednn.with_activation(ONEDNN._linear_pointwise.default, operands, activation)
-        y = ONEDNN._linear_pointwise.default(*operands, "none", [], "")
-    return _finished(y, residual, activation)
-
-
-def _finished(y: Array, residual: Array, activation: str) -> Array:
-    if residual is not None:
-        y.add_(residual)
-    return activated(y, activation) if activation else y
+        return onednn.fused(ONEDNN._linear_pointwise.default, operands, residual, activation)
+    return finished(y, residual, activation)
 
 
 def _as_image(x: Array, rows: int) -> Array:
@@ -71,10 +63,10 @@ def _vector_product(x: Array, weight: Array, bias: Array) -> Array:
     The matrix routines stride through it or leave threads idle. As a batch, each thread reads one piece in order.
     """
     (depth, width), threads = weight.shape, torch.get_num_threads()
-    if weight.is_contiguous() and (pieces := _pieces(depth, threads)) > 1:
-        y = torch.bmm(x.reshape(pieces, 1, -1), weight.view(pieces, -1, width)).sum(0)
-    elif weight.mT.is_contiguous() and (pieces := _pieces(width, threads)) > 1:
+    if weight.stride(0) == 1 and (pieces := _pieces(width, threads)) >= threads > 1:
         y = torch.bmm(x.reshape(depth).expand(pieces, 1, depth), weight.mT.view(pieces, -1, depth).mT)
+    elif (pieces := _pieces(depth, threads)) > 1:
+        y = torch.bmm(x.reshape(pieces, 1, -1), weight.view(pieces, -1, width)).sum(0)
     else:
         return _blas_product(x, weight, bias)
     y = y.view(*x.shape[:-1], width)
@@ -102,7 +94,7 @@ def convolve(
         if y is not None:
             return y
     y = _CONVOLUTIONS[x.ndim - 2](x, weight, bias, window.strides, pads, window.dilations, group)
-    return _finished(y, residual, activation)
+    return finished(y, residual, activation)
 
 
 def _convolve_image(
@@ -120,9 +112,9 @@ def _convolve_image(
     is_product = geometry == POINTWISE and weight.numel() == count * depth
     if is_product and (x.numel() + _READING * depth) * count < _SMALL_PRODUCT:
         y = functional.linear(x.permute(0, 2, 3, 1).contiguous(), weight.reshape(count, depth), bias)
-        return _finished(y.permute(0, 3, 1, 2), residual, activation)
+        return finished(y.permute(0, 3, 1, 2), residual, activation)
     if winograd.pays(x, weight, geometry) and (y := winograd.convolved(x, weight, bias, geometry[0])) is not None:
-        return _finished(y, residual, activation)
+        return finished(y, residual, activation)
     shape = weight.shape if weight.ndim == 4 else (count, depth, 1, weight.shape[2])
     filters = onednn.packed_filters(weight, identity, shape, geometry, x.shape)
     return None if filters is None else onednn.filtered(x, filters, bias, residual, geometry, activation)

@@ -13,7 +13,7 @@ from torch.nn.utils import rnn as sequences
 
 from shapecheck.kernels import recurrent
 from shapecheck.kernels.arrays import Array, Results, Setting, first, specialises
-from shapecheck.kernels.on_torch.onednn import suits_onednn
+from shapecheck.kernels.on_torch.onednn import ONEDNN, suits_onednn
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, repacked
 
 _FEW_STEPS = 32
@@ -59,8 +59,10 @@ def _recur(name: str, x: Array, *inputs: Array, outputs: int = 1, **attributes: 
     states = [x.new_zeros(len(weight), x.shape[1], recurrence.shape[2]) if s is None else s for s in initial]
     x = x.flip(0) if is_reversed else x
     stored = (recurrence, weight, bias)
-    parameters = repacked(_in_torch_order, stored, kind.gates) or _in_torch_order(*stored, kind.gates)
-    if name == "lstm" and min(counts) == steps and suits_onednn(x):
+    by_onednn = name == "lstm" and min(counts) == steps and suits_onednn(x)
+    parameters = repacked(_packed if by_onednn else _in_torch_order, stored, kind.gates)
+    parameters = parameters or _in_torch_order(*stored, kind.gates)
+    if by_onednn:
         y, *states = _lstm_by_onednn(x, parameters, states)
     elif name == "gru" and min(counts) == steps > _FEW_STEPS and not torch.is_grad_enabled():
         y, *states = _gru_in_place(x, parameters, states[0])
@@ -80,6 +82,13 @@ def _in_torch_order(recurrence: Array, weight: Array, bias: Array, gates: tuple[
         [torch.cat([part[way].chunk(len(gates))[gate] for gate in gates]) for part in parts]
         for way in range(len(weight))
     ]
+
+
+def _packed(recurrence: Array, weight: Array, bias: Array, gates: tuple[int, ...]) -> list[list[Array]]:
+    parameters, size = _in_torch_order(recurrence, weight, bias, gates), recurrence.shape[2]
+    for way, parts in enumerate(parameters):
+        parts[:2] = ONEDNN._reorder_mkldnn_rnn_layer_weight(*parts[:2], size, way == 1, True, False)
+    return parameters
 
 
 def _by_torch(kind: _Kind, x: Array, parameters: list[list[Array]], states: list[Array], counts: list[int]) -> Results:
