@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from shapecheck.backends.expressions import Expressions
-from shapecheck.backends.names import comment, literal
+from shapecheck.backends.names import comment, literal, tuple_of
 from shapecheck.backends.request_checks import RequestChecks
 from shapecheck.backends.statements import function_body, indented
 from shapecheck.contract.admission import FORMULA_FUNCTIONS
@@ -49,6 +49,9 @@ def generate(
     requires = not general and not typed.graph.declared  # a declaration may be stale
     tests = list(RequestChecks(tested, expressions, parameters).lines(relies=relies, requires=requires))
     body = function_body(program, typed, expressions, parameters, checked=checked)
+    if backend == "torch" and any(["float32(" in line.partition("  # ")[0] for line in (*tests, *body)]):
+        inputs = tuple_of(parameters.values())
+        tests.insert(0, f"{inputs} = self.at_fixed_sizes({inputs})")
     method = [
         f"def compute({', '.join(['self', *parameters.values()])}):",
         *indented([*tests, *[""] * bool(parameters), "w = self.weights", *body]),

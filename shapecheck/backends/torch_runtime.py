@@ -112,6 +112,12 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
             return torch.full(shape, 0 if shape else elements, dtype=getattr(torch, dtype), device=self.device)
         return from_numpy(np.array(elements, dtype), self.device)
 
+    def at_fixed_sizes(self, inputs: Value) -> Value:
+        """torch.compile's symbols cannot be rounded to float32, as some formulas do."""
+        if not is_traced(self._buffers["anchor"]):
+            return inputs
+        return map_arrays(lambda x: x.expand(tuple(map(int, x.shape))) if isinstance(x, torch.Tensor) else x, inputs)
+
     def on_host(self, kernel: Callable[..., Value], /, *inputs: Value, **attributes: Value) -> Value:
         """Run a kernel on NumPy."""
         keywords = {name: to_numpy(given) for name, given in attributes.items()}

@@ -88,6 +88,14 @@ def test_models_do_not_use_up_each_others_graphs(emitted):
             assert y.data_ptr() != x.data_ptr()
 
 
+def test_sizes_that_pass_through_floats_get_a_graph_each(emitted):
+    model = emitted("g (float[1, 1, h, 2] x) => (y) { r = Resize(x, , s) y = Flatten(r) }", s=F([1, 1, 0.7, 1]))
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    for height in 5, 10:
+        x = torch.from_numpy(real(1, 1, height, 2))
+        assert torch.equal(compiled(x), model(x))
+
+
 def test_a_model_that_is_no_one_graph_runs_as_it_is(emitted):
     compiled = torch.compile(emitted("g (float[3] x) => (y) { y = Unique(x) }"), backend="aot_eager")
     assert compiled(torch.tensor([2.0, 1.0, 2.0])).tolist() == [1, 2]
