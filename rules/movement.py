@@ -137,14 +137,17 @@ def pad(
         s.equal(result, size + before + after)
         s.equal(size, result - before - after)
         if mode != "constant" and (before, after) != (0, 0):
-            _require_source(s, mode, size, before, after)
+            _require_source(s, mode, size, before, after, [*x.shape[:axis], *x.shape[axis + 1 :]])
     if s.attributes.get("value") and x.has_value and s.output.is_small:
         s.fold()
 
 
-def _require_source(s: Solver, mode: str, size: Size, before: Size, after: Size) -> None:
-    """Padding copies what is left of an axis once negative pads have cropped it."""
+def _require_source(s: Solver, mode: str, size: Size, before: Size, after: Size, others: list[Size]) -> None:
+    """Padding copies what is left of an axis once negative pads have cropped it. An empty tensor needs no copies."""
     kept = size + minimum(before, 0) + minimum(after, 0)
+    stays_empty = all_of([eq(size, 0), eq(before + after, 0)])
+    is_empty = any_of([stays_empty, *[eq(other, 0) for other in others]])
     for amount in (before, after) if mode == "reflect" else ():
-        s.require(any_of([amount <= 0, amount < kept]), "more than {} elements to mirror, not {}", amount, kept)
-    s.require(any_of([kept >= 1, all_of([eq(size, 0), eq(before, 0), eq(after, 0)])]), "something to repeat")
+        fits = any_of([amount <= 0, amount < kept, is_empty])
+        s.require(fits, "more than {} elements to mirror, not {}", amount, kept)
+    s.require(any_of([kept >= 1, stays_empty, all_of([size >= 1, is_empty])]), "something to repeat")

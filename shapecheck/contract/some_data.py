@@ -116,7 +116,7 @@ class DataSearch:
     def _example(self) -> Point:
         goal = [condition for condition in self._goal if isinstance(condition, Condition)]
         near = {x: _EXAMPLE_SIZE if x.is_input else 0 for x in symbols_in(tuple(goal))}
-        found = find_sizes(goal, near, budget=_EXAMPLE_TRIES + len(near)) if goal else None
+        found = near if all(map(Evaluator(near), goal)) else find_sizes(goal, near, budget=_EXAMPLE_TRIES + len(near))
         return {symbol: value for symbol, value in (found or near).items() if not symbol.is_input}
 
     @cached_property

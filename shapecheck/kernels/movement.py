@@ -122,7 +122,7 @@ def pad(
     before, after = [0] * x.ndim, [0] * x.ndim
     for axis, start, end in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         before[axis], after[axis] = start, end
-    if mode == "constant":
+    if mode == "constant" or 0 in x.shape:
         if value is None or 0 in getattr(value, "shape", ()):
             value = "" if x.dtype == object else 0
         fill = value.item() if hasattr(value, "item") else value

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from text_models import codes, conditions, parse, zeros
+from text_models import codes, conditions, parse, run, zeros
 
 from shapecheck import ShapeError, check
 
@@ -482,3 +482,13 @@ def test_nor_is_the_rank_that_it_needs_of_a_state_whose_rank_changes():
       }}>
     }}""")
     assert is_proved(model, n=(1, 1)) and is_refuted(model, n=(1, 2))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge"])
+def test_an_empty_tensor_needs_nothing_to_mirror_or_repeat(mode):
+    model = parse(f'(float[a,b] x) => (y) <int64[4] pads = {{0, -2, 0, 3}}> {{ y = Pad <mode = "{mode}"> (x, pads) }}')
+    report = check(model)
+    x = np.zeros((0, 2), np.float32)
+    assert run(model, {"x": x})[0].shape == shape_at(report, x=x) == (0, 3)
+    assert report.compile().run({"x": x})["y"].shape == (0, 3)
+    assert not check(model, shapes={"x": (1, 2)}).ok and not check(model, shapes={"x": (0, 0)}).ok

@@ -28,7 +28,6 @@ FATAL = {
 }
 # These excuse only that it runs: it skips checks on empty tensors, and on the axes of a scalar.
 LENIENT = {
-    "Pad": "count = Size (a)  trips = Equal (count, zero)",
     "GatherND": "count = Size (a)  trips = Equal (count, zero)",
     # It stacks items of different shapes if they have as many bytes.
     "Loop": """least = ReduceMin <keepdims = 0> (marks)  most = ReduceMax <keepdims = 0> (marks)
@@ -73,9 +72,7 @@ def _wire(graph, wires):
         graph.node.extend(nodes)
 
 
-def _can_depart(node, attributes):
-    if node.op_type == "Pad":
-        return "mode" in attributes and attributes["mode"].s != b"constant"
+def _can_depart(node):
     if node.op_type == "Loop":
         return len(node.output) > len(node.input) - 2
     return node.op_type not in ("Concat", "ReduceSum") or len(node.input) == 2
@@ -84,7 +81,7 @@ def _can_depart(node, attributes):
 def _wired(node, test):
     """The node with its tripwire. A Scan's input and a Loop's output pass through that, which puts it in between."""
     attributes = {attribute.name: attribute for attribute in node.attribute}
-    if not _can_depart(node, attributes):
+    if not _can_depart(node):
         return [node]
     prefix, operands = f"{TRIPPED}_{node.output[0]}_", dict(zip("ab", node.input))
     axis = attributes["axis"].i if "axis" in attributes else 0
