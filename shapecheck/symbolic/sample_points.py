@@ -20,6 +20,7 @@ WISHES: tuple[Wish, ...] = (
     lambda symbol: 90001 // (2 + symbol.serial) if symbol.is_input else 2 + symbol.serial % 5,
     lambda symbol: 2**70 + 7 * symbol.serial,
 )
+_MAX_BITS = 256  # of a value; two symbols that chase each other's squares would double theirs with each move
 
 
 class _Values(dict[Symbol, int]):
@@ -92,6 +93,8 @@ class SamplePoint:
             coefficient = part.terms[symbol,]
             is_upward = gap * coefficient > 0
             goal = self._values[symbol] + (-(-gap // coefficient) if is_upward else gap // coefficient)
+            if goal.bit_length() > _MAX_BITS:
+                continue
             if (value := domain_of(symbol, self._domains).around(goal)[is_upward]) is not None:
                 self._values[symbol] = value
                 self._evaluate = Evaluator(self._values)
