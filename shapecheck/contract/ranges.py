@@ -204,6 +204,8 @@ class _Proof:
         return exact if exact.runs else check_model(self.root.source, exact.given, mode=FOR_ALL_DATA)
 
     def _faults_at(self, typed: TypedModel, region: Box, pins: Point, more: Point) -> list[Diagnostic]:
+        # An error speaks of sizes that are not 0, so one that can only be 0 is not left open.
+        more = {symbol: 0 for symbol, (_, high) in region.items() if high == 0} | more
         rest = {symbol: ends for symbol, ends in region.items() if symbol not in more}
         if narrowed(rest, [at(condition, more) for condition in typed.conditions.stated]) is None:
             return []

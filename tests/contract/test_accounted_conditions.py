@@ -122,6 +122,17 @@ def test_a_while_loop_is_unchecked_until_its_turns_are_known():
     assert is_proved(model, n=(1, 2)) and is_refuted(model, n=(4, 6))
 
 
+def test_a_range_in_which_a_loop_takes_no_turn_is_not_refuted_by_its_body():
+    model = parse(f"""(float[n] x, float[m] z) => (y) <{SCALARS}, {LISTS}, int64[2] in_pairs = {{-1, 2}}> {{
+      count = Size (z)
+      y = Loop (count, go, x) <body = b (int64 i, bool c, float[?] state) => (on, half) {{
+        on = Identity (c)  {HALVING}
+      }}>
+    }}""")
+    assert is_proved(model, n=(1, 1), m=(0, 0)) and is_proved(model, n=(1, 3), m=(0, 0))
+    assert is_refuted(model, n=(1, 1), m=(0, 1))
+
+
 def test_a_carried_integer_can_turn_negative():
     model = parse(f"""(float[n] x) => (y) <{SCALARS}, {LISTS}, int64[1] ten = {{10}}, int64[1] four = {{4}}> {{
       count = Size (x)
