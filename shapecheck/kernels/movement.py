@@ -144,7 +144,9 @@ def _repeated(positions: Array, size: int, mode: str) -> Array:
         raise ValueError(f"an empty axis cannot be padded in the mode {mode!r}")
     if mode == "edge" or size == 1:
         return (positions > 0) * (size - 1)
-    return positions % size if mode == "wrap" else size - 1 - abs(positions % (2 * size - 2) - (size - 1))
+    period = size if mode == "wrap" else 2 * size - 2
+    phases = positions % period
+    return namespace(phases).where(phases < size, phases, period - phases)
 
 
 def _cropped(x: Array, before: Ints, after: Ints) -> Array:

@@ -58,6 +58,14 @@ def test_winograd(image, pads, monkeypatch):
     assert [result is None for result in results] == [False, True]
 
 
+@pytest.mark.parametrize("column", [(), (1,)])
+def test_windows_that_hold_nothing_but_padding(column):
+    pads, steps = [1, *[0] * len(column)] * 2, [2, *column]
+    body = f"y = Conv<group = 8, pads = {pads}, strides = {steps}, dilations = {steps}>(x, w)"
+    for length in 1, 9:
+        agrees(body, {"x": real(3, 64, length, *column)}, w=real(8, 8, 1, *column))
+
+
 def test_a_gemm_between_reshapes_takes_in_what_follows():
     body = "f = Reshape(x, flat) p = Gemm(f, w, b) s = Shape(x) r = Reshape(p, s) a = Add(r, x) y = Relu(a)"
     source = agrees(body, {"x": real(2, 3, 8)}, flat=[-1, 8], w=real(8, 8), b=real(8)).source

@@ -67,7 +67,7 @@ def packed_filters(weight: Array, arrange: Arrange, shape: Ints, geometry: Geome
 
     The layout depends on the image, and oneDNN takes a hundred times as long over filters in the wrong one.
     """
-    if (kept := repacked(_no_layouts_yet, (weight,), arrange, geometry)) is None:
+    if (kept := repacked(_no_layouts_yet, (weight,), arrange, shape, geometry)) is None:
         return None
     layout = _layout(shape, geometry, image, torch.get_num_threads())
     for other, packed in kept:
@@ -78,7 +78,7 @@ def packed_filters(weight: Array, arrange: Arrange, shape: Ints, geometry: Geome
     return packed
 
 
-def _no_layouts_yet(weight: Array, arrange: Arrange, geometry: Geometry) -> list[tuple[bytes, Array]]:
+def _no_layouts_yet(weight: Array, *settings: object) -> list[tuple[bytes, Array]]:
     return []
 
 

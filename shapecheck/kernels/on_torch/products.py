@@ -36,7 +36,7 @@ def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *
         y = _blas_product(x, weight, bias)
     elif not getattr(weight, "is_held_once", True):
         # As a 1x1 convolution it runs a tenth quicker than as a product, packed or not.
-        filters = onednn.packed_filters(weight, torch.t, (width, depth, 1, 1), POINTWISE, (1, depth, rows, 1))
+        filters = onednn.packed_filters(weight, torch.t, (width, depth, 1, 1), POINTWISE, (1, depth, 1, rows))
         x, added, shape = _as_image(x, rows), _as_image(residual, rows), x.shape[:-1]
         y = onednn.filtered(x, filters, bias, added, POINTWISE, activation)
         return y.permute(0, 2, 3, 1).reshape(*shape, width)
@@ -50,7 +50,7 @@ def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *
 
 
 def _as_image(x: Array, rows: int) -> Array:
-    return None if x is None else x.reshape(1, rows, 1, -1).permute(0, 3, 1, 2)
+    return None if x is None else x.reshape(1, 1, rows, -1).permute(0, 3, 1, 2)
 
 
 def _blas_product(x: Array, weight: Array, bias: Array) -> Array:
@@ -87,27 +87,39 @@ def convolve(
     if x.ndim - 2 not in _CONVOLUTIONS or 0 in x.shape or 0 in window.counts:
         return NotImplemented
     pads = window.before
-    if pads != window.after:
+    if pads != window.after or _may_miss(x.shape[2:], window):
         x, pads = window.pad(x), (0,) * len(pads)
     if x.ndim <= 4 and suits_onednn(x) and weight.numel():
-        y = _convolve_image(x, weight, bias, residual, (pads, window.strides, window.dilations, group), activation)
+        rest = (bias, residual, (pads, window.strides, window.dilations, group), activation)
+        is_signal = x.ndim == 3 or (x.shape[3], window.kernel[1], pads[1]) == (1, 1, 0)
+        y = _convolve_signal(x, weight, *rest) if is_signal else _convolve_image(x, weight, window.kernel, *rest)
         if y is not None:
             return y
     y = _CONVOLUTIONS[x.ndim - 2](x, weight, bias, window.strides, pads, window.dilations, group)
     return finished(y, residual, activation)
 
 
-def _convolve_image(
+def _may_miss(sizes: Ints, window: Window) -> bool:
+    """May a window hold nothing but padding? oneDNN can crash on that."""
+    axes = zip(sizes, window.before, window.kernel, window.dilations)
+    return any([pad and (pad > (taps - 1) * dilation or size < dilation) for size, pad, taps, dilation in axes])
+
+
+def _convolve_signal(
     x: Array, weight: Array, bias: Array, residual: Array, geometry: onednn.Geometry, activation: str
 ) -> Array:
-    """A signal is an image of one row. None if the filters cannot be packed."""
-    if x.ndim == 3:
-        pads, strides, dilations, group = geometry
-        geometry, added = ((0, *pads), (1, *strides), (1, *dilations), group), residual
-        y = _convolve_image(
-            x.unsqueeze(2), weight, bias, added if added is None else added.unsqueeze(2), geometry, activation
-        )
-        return y if y is None else y.squeeze(2)
+    """As an image of one row. So is an image of one column, as oneDNN works along rows."""
+    (pad, *_), (stride, *_), (dilation, *_), group = geometry
+    geometry = ((0, pad), (1, stride), (1, dilation), group)
+    row, added = [t if t is None else t.flatten(2).unsqueeze(2) for t in (x, residual)]
+    y = _convolve_image(row, weight, (1, weight.shape[2]), bias, added, geometry, activation)
+    return y if y is None else y.squeeze(2) if x.ndim == 3 else y.transpose(2, 3)
+
+
+def _convolve_image(
+    x: Array, weight: Array, kernel: Ints, bias: Array, residual: Array, geometry: onednn.Geometry, activation: str
+) -> Array:
+    """None if the filters cannot be packed."""
     count, depth = weight.shape[:2]
     is_product = geometry == POINTWISE and weight.numel() == count * depth
     if is_product and (x.numel() + _READING * depth) * count < _SMALL_PRODUCT:
@@ -115,8 +127,7 @@ def _convolve_image(
         return finished(y.permute(0, 3, 1, 2), residual, activation)
     if winograd.pays(x, weight, geometry) and (y := winograd.convolved(x, weight, bias, geometry[0])) is not None:
         return finished(y, residual, activation)
-    shape = weight.shape if weight.ndim == 4 else (count, depth, 1, weight.shape[2])
-    filters = onednn.packed_filters(weight, identity, shape, geometry, x.shape)
+    filters = onednn.packed_filters(weight, identity, (count, depth, *kernel), geometry, x.shape)
     return None if filters is None else onednn.filtered(x, filters, bias, residual, geometry, activation)
 
 

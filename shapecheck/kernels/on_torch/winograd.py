@@ -62,7 +62,7 @@ def convolved(x: Array, weight: Array, bias: Array, pads: Ints) -> Array:
             band, start = result[top : top + step], top - pads[0]
             seen = image[max(start, 0) : start + step + 2]
             evaluation, interpolation = _plan(*seen.shape[:2], max(-start, 0), pads[1], *band.shape[:2])
-            values = _summed(seen.view(-1, depth), evaluation).view(1, -1, 1, _POINTS * depth).permute(0, 3, 1, 2)
+            values = _summed(seen.view(-1, depth), evaluation).view(1, 1, -1, _POINTS * depth).permute(0, 3, 1, 2)
             shape = (_POINTS * count, depth, 1, 1)
             filters = onednn.packed_filters(weight, _at_each_point, shape, _AT_EACH_POINT, values.shape)
             products = onednn.filtered(values, filters, None, None, _AT_EACH_POINT, "")
