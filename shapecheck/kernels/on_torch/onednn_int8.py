@@ -15,7 +15,7 @@ import attrs
 import torch
 from torch.nn import functional
 
-from shapecheck.kernels.arrays import Array, DType, on_axis
+from shapecheck.kernels.arrays import Array, DType, on_axis, padded
 from shapecheck.kernels.windows import Sizes
 
 Geometry: TypeAlias = tuple[Sizes, Sizes, Sizes, int]  # strides, pads, dilations and groups
@@ -94,10 +94,11 @@ def saturates() -> bool:
 
 
 def pack_matrix(weight: Array, zero_point: Array, has_x_zero: bool) -> Weights:
-    shares, quads = _shared_out(less_zero_points(weight, zero_point, 1), in_pairs=saturates())
+    shares, quads = _shared_out(weight, zero_point)
+    shares = shares.T.contiguous()
     if saturates():  # its matrix product may cut the channels anywhere, and so pair them otherwise
-        return _as_pointwise(shares.T.contiguous(), quads, has_x_zero)
-    return Weights(_ONEDNN.qlinear_prepack(shares.T.contiguous(), [_USUAL_ROWS, len(shares)]), None, quads)
+        return _as_pointwise(shares, quads, has_x_zero)
+    return Weights(_ONEDNN.qlinear_prepack(shares, [_USUAL_ROWS, shares.shape[1]]), None, quads)
 
 
 def _as_pointwise(weight: Array, quads: Array, has_x_zero: bool) -> Weights:
@@ -132,11 +133,12 @@ class Filters:
 
     def _arranged(self) -> tuple[Array, Array] | None:
         """As int8, and their quads. None for groups that oneDNN has no quick and exact code for."""
-        steps, groups = less_zero_points(self._weight, self._zero_point, 0), self._geometry[-1]
-        if groups > 1 and steps.shape[:2] == (groups, 1):  # depthwise, which it multiplies in 32 bits
+        weight, groups = self._weight, self._geometry[-1]
+        if groups > 1 and weight.shape[:2] == (groups, 1):  # depthwise, which it multiplies in 32 bits
+            steps = less_zero_points(weight, self._zero_point, 0)
             return (filters, None) if ((filters := steps.to(torch.int8)) == steps).all() else None
-        shares, quads = _shared_out(steps.transpose(0, 1), in_pairs=saturates())
-        if groups > 1 and (quads is not None or len(steps) // groups % _QUAD):
+        shares, quads = _shared_out(weight.transpose(0, 1), self._zero_point)
+        if groups > 1 and (quads is not None or len(weight) // groups % _QUAD):
             return None
         return shares.transpose(0, 1).contiguous(), quads
 
@@ -153,24 +155,24 @@ def less_zero_points(weight: Array, zero_point: Array, axis: int) -> Array:
     return steps if zero_point is None else steps.sub_(on_axis(zero_point, axis, steps.ndim))
 
 
-def _shared_out(steps: Array, *, in_pairs: bool) -> tuple[Array, Array]:
-    """Weights of [channel, ...] as int8 that oneDNN can take, and the quads of channels that they go with."""
-    channels, *rest = steps.shape
-    if channels % _QUAD:
-        steps = torch.cat([steps, steps.new_zeros((-channels % _QUAD, *rest))])
-    quads = steps.reshape(len(steps) // _QUAD, _QUAD, -1)
-    shares = [(source, share) for source, quad in enumerate(quads) for share in _shares(quad, in_pairs)]
-    sources = None if len(shares) * _QUAD == channels else torch.tensor([source for source, _ in shares], device="cpu")
-    return torch.cat([share for _, share in shares]).view(-1, *rest), sources
+def _shared_out(weight: Array, zero_point: Array) -> tuple[Array, Array]:
+    """Weights of [channel, filter, ...] as int8 that oneDNN can take, and the quads of channels that they go with."""
+    shares, sources = [], []
+    for source, channels in enumerate(weight.split(_QUAD)):
+        quad = less_zero_points(channels, zero_point, 1).flatten(1)
+        shares += _shares(padded(quad, [0, 0], [_QUAD - len(quad), 0]))
+        sources += [source] * (len(shares) - len(sources))
+    quads = None if len(shares) * _QUAD == len(weight) else torch.tensor(sources, device="cpu")
+    return torch.cat(shares).view(-1, *weight.shape[1:]), quads
 
 
-def _shares(quad: Array, in_pairs: bool) -> list[Array]:
+def _shares(quad: Array) -> list[Array]:
     """int8 that add up to the weights of four channels."""
     low, high = map(int, quad.aminmax())
     fits = low >= -128 and high <= 127
-    if fits and in_pairs and 2 * max(-low, high) > _LARGEST_PAIR:
+    if fits and saturates() and 2 * max(-low, high) > _LARGEST_PAIR:
         fits = int((quad[::2] + quad[1::2]).abs_().max()) <= _LARGEST_PAIR
     if fits:
         return [quad.to(torch.int8)]
     half = quad >> 1
-    return _shares(half, in_pairs) + _shares(quad - half, in_pairs)
+    return _shares(half) + _shares(quad - half)
