@@ -157,7 +157,8 @@ def less_zero_points(weight: Array, zero_point: Array, axis: int) -> Array:
 
 def _shared_out(weight: Array, zero_point: Array) -> tuple[Array, Array]:
     """Weights of [channel, filter, ...] as int8 that oneDNN can take, and the quads of channels that they go with."""
-    shares, sources = [], []
+    shares: list[Array] = []
+    sources: list[int] = []
     for source, channels in enumerate(weight.split(_QUAD)):
         quad = less_zero_points(channels, zero_point, 1).flatten(1)
         shares += _shares(padded(quad, [0, 0], [_QUAD - len(quad), 0]))
