@@ -43,6 +43,7 @@ from shapecheck.symbolic.prover import Prover, not_about, primitive
 from shapecheck.symbolic.remainders import Unsolvable
 from shapecheck.symbolic.shortening import absorbed, flattened, joined_halves
 
+_ONE_SYMBOL = 3  # the size of `n >= 5`, the commonest condition
 REFUTATION_STEPS = 4000
 MAX_FACTS = 96  # past this, the oldest about data-dependent sizes is forgotten, so that a proof's cost has a bound
 
@@ -150,6 +151,8 @@ class Constraints:
             return x
         if isinstance(x, Condition) and self.facts and (x in self.facts or negate(x) in self.facts):
             return x in self.facts
+        if isinstance(x, Comparison) and x.size <= _ONE_SYMBOL and self._stands_for_itself(*x.symbols):
+            return self._compare(x)
         if isinstance(x, Select) and isinstance(taken := self.simplify(x.args[0]), bool):
             return self.simplify(x.args[2 - taken])
         args = x.args
@@ -160,9 +163,12 @@ class Constraints:
             return self._compare(x)
         return self._reduce(x) if isinstance(x, Expr) else x
 
+    def _stands_for_itself(self, symbol: Symbol) -> bool:
+        return symbol not in self._equal and symbol not in self._residues
+
     def _is_open(self, symbol: Symbol) -> bool:
         """Whether nothing is known of it that could simplify a formula that rises with it."""
-        if symbol in self._equal or symbol in self._residues or symbol in self._mentioned:
+        if not self._stands_for_itself(symbol) or symbol in self._mentioned:
             return False
         return self.prover.domain(symbol).high == inf and self.prover.is_unlimited(symbol)
 
