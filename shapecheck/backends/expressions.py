@@ -13,9 +13,9 @@ from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.kernels.arrays import as_floats, as_ints
 from shapecheck.passes.dispatch import inputs_of
+from shapecheck.passes.for_programs.size_formulas import formula_of
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.sharing import content_key
-from shapecheck.passes.size_formulas import formula_of
 from shapecheck.symbolic import Dim, Symbol, Truth, to_text
 from shapecheck.typed.graphs import TypedNode
 

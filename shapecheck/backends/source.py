@@ -15,9 +15,9 @@ from shapecheck.contract.admission import FORMULA_FUNCTIONS
 from shapecheck.contract.binding import Bindings
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
+from shapecheck.passes.for_programs.trust import as_far_as_tested, at_any_size
 from shapecheck.passes.inlining import inline_calls
 from shapecheck.passes.pipeline import Target, optimized
-from shapecheck.passes.trust import as_far_as_tested, at_any_size
 from shapecheck.typed.facts import Fact, describe
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.types import KINDS

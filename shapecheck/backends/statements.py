@@ -16,9 +16,9 @@ from shapecheck.graph import Node, dtypes
 from shapecheck.kernels import control
 from shapecheck.kernels.registry import CONTROL_FLOW
 from shapecheck.passes.dispatch import attributes_of, inputs_of, is_own, outputs_of
+from shapecheck.passes.for_programs.size_formulas import formula_of
 from shapecheck.passes.opsets import FIRST_SCAN_WITHOUT_BATCH
 from shapecheck.passes.scope import Scope
-from shapecheck.passes.size_formulas import formula_of
 from shapecheck.symbolic import symbols_of
 from shapecheck.typed.facts import NOTHING, AnyFact, describe, fill, innermost, map_terms
 from shapecheck.typed.graphs import TypedGraph, TypedNode

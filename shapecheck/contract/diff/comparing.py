@@ -9,8 +9,8 @@ from math import prod
 
 import attrs
 
-from shapecheck.contract.diff import signatures
-from shapecheck.contract.diff.cases import Cases
+from shapecheck.contract.diff import plain_changes
+from shapecheck.contract.diff.all_requests import Cases
 from shapecheck.contract.diff.changes import Change, folded, listed
 from shapecheck.contract.diff.gains import gains
 from shapecheck.contract.diff.interfaces import Translation, tensor_in
@@ -35,7 +35,7 @@ def compare(before: Version, after: ModelVersion, given: Given) -> list[Change]:
     if not after.plain.runs:
         return [Change(codes.LOST_REQUESTS, "the new model does not run"), *faults]
     pair, cases = Pair(before, after, Case(_in_old_names(given, before, after))), Cases(before, after)
-    inputs = list(signatures.input_changes(signatures.declared_types(before, pair.old), before, after))
+    inputs = list(plain_changes.input_changes(plain_changes.declared_types(before, pair.old), before, after))
     is_callable = all([change.code.severity != "error" for change in inputs])
     found = cases.changes(pair) if is_callable else cases.inside(pair)
     if not cases.old_runs:
@@ -46,9 +46,9 @@ def compare(before: Version, after: ModelVersion, given: Given) -> list[Change]:
         found = [change for change in found if change.code != codes.UNDECIDED_CHANGE]
     elif not any([change.code.severity == "error" for change in found]):
         found += _with_defaults_overridden(pair, cases)
-    found = [*faults, *inputs, *signatures.output_changes(before, after), *found]
+    found = [*faults, *inputs, *plain_changes.output_changes(before, after), *found]
     if before.header:
-        found += signatures.runtime_changes(before.header, after.header)
+        found += plain_changes.runtime_changes(before.header, after.header)
     elif cases.resembled or any([change.code.severity == "error" for change in found]):
         summary = "the report lacks provisos and some requirements; nodes whose tensors look the same were passed"
         found.append(

@@ -9,7 +9,7 @@ import attrs
 
 from shapecheck.contract.diff.changes import Change, clipped
 from shapecheck.contract.diff.pairs import Pair, consistent
-from shapecheck.contract.diff.signatures import clash
+from shapecheck.contract.diff.plain_changes import clash
 from shapecheck.symbolic import Dim, Symbol, eq, ne, substitute, symbols_of
 from shapecheck.symbolic.boxes import at
 from shapecheck.typed import codes

@@ -12,7 +12,7 @@ import numpy as np
 from shapecheck.contract.diff.changes import Example
 from shapecheck.contract.diff.interfaces import Interface, Translation, paired_sizes, tensor_in
 from shapecheck.contract.diff.names import counterparts
-from shapecheck.contract.diff.signatures import declared_types, refusal
+from shapecheck.contract.diff.plain_changes import declared_types, refusal
 from shapecheck.contract.diff.versions import USUAL, Landmarks, ModelVersion, Version
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array

@@ -13,7 +13,7 @@ import attrs
 import onnx
 
 from shapecheck.contract.diff.interfaces import Interface, Translation
-from shapecheck.contract.diff.signatures import clash
+from shapecheck.contract.diff.plain_changes import clash
 from shapecheck.contract.diff.versions import USUAL, Header, Landmarks, Version
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, dtypes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
-from shapecheck.contract.limits import size_limits
+from shapecheck.contract.size_profiles import size_limits
 from shapecheck.graph import dtypes
 from shapecheck.graph.operations import text
 from shapecheck.report.formats import PASSED, Part, View, contracts

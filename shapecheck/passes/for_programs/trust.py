@@ -1,4 +1,4 @@
-"""For programs: keeping only the types that hold once a request has passed the program's own tests."""
+"""Keeping only the types that hold once a request has passed the program's own tests."""
 
 from __future__ import annotations
 

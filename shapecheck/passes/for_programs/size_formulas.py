@@ -1,4 +1,4 @@
-"""For programs: shape arithmetic as formulas in the inputs' sizes, which need no tensor."""
+"""Shape arithmetic as formulas in the inputs' sizes, which need no tensor."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""For programs: how weights lie in memory. A copy that is made here takes the place of the weight that was read."""
+"""How weights lie in memory. A copy that is made here takes the place of the weight that was read."""
 
 from __future__ import annotations
 

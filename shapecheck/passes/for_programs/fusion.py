@@ -1,4 +1,4 @@
-"""For programs: runs of nodes that one kernel does faster, or more accurately.
+"""Runs of nodes that one kernel does faster, or more accurately.
 
 A fusion looks at a node and may give another way to compute its result. The nodes that it bypasses stay for as long as
 something else reads them.
@@ -15,10 +15,10 @@ from shapecheck.graph import dtypes
 from shapecheck.passes import spellings
 from shapecheck.passes.dispatch import attributes_of, for_programs, inputs_of, is_own, outputs_of
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
-from shapecheck.passes.epilogues import is_bias
+from shapecheck.passes.for_programs.epilogues import is_bias
+from shapecheck.passes.for_programs.size_formulas import reshaped
 from shapecheck.passes.patterns import Either, Op, matches, unscaled
 from shapecheck.passes.shortcuts import transposed_once
-from shapecheck.passes.size_formulas import reshaped
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel

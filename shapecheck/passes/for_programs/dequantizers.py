@@ -1,4 +1,4 @@
-"""For programs: reading a DequantizeLinear, and moving one past the nodes that only rearrange its result."""
+"""Reading a DequantizeLinear, and moving one past the nodes that only rearrange its result."""
 
 from __future__ import annotations
 

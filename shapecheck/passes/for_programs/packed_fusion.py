@@ -1,4 +1,4 @@
-"""For programs: a product of floats with a quantized matrix becomes `packed_dense`."""
+"""A product of floats with a quantized matrix becomes `packed_dense`."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.kernels.arrays import padded
 from shapecheck.kernels.microsoft.quantized import by_columns
-from shapecheck.passes.dequantizers import QuantizedWeight, is_taken, quantized_weight
 from shapecheck.passes.dispatch import for_programs
 from shapecheck.passes.editor import Editor, Outcome, replaced
-from shapecheck.passes.integer_fusion import is_plain_product
-from shapecheck.passes.weight_layout import in_row_order
+from shapecheck.passes.for_programs.dequantizers import QuantizedWeight, is_taken, quantized_weight
+from shapecheck.passes.for_programs.integer_fusion import is_plain_product
+from shapecheck.passes.for_programs.weight_layout import in_row_order
 from shapecheck.typed.graphs import TypedNode
 
 Operands: TypeAlias = tuple[Array, Array, Array | None]  # the matrix, scales and zero points of `packed_dense`

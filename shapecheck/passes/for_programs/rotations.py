@@ -1,4 +1,4 @@
-"""For programs: a spelt-out rotary embedding as one node."""
+"""A spelt-out rotary embedding as one node."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""For programs: what follows a matrix product or convolution becomes part of it.
+"""What follows a matrix product or convolution becomes part of it.
 
 That is a batch normalization, a bias, a residual and an activation.
 """

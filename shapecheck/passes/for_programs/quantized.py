@@ -1,4 +1,4 @@
-"""For programs: quantized weights stay as they are stored, and what multiplies by them does so directly."""
+"""Quantized weights stay as they are stored, and what multiplies by them does so directly."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Container
 from functools import cache
 
 from shapecheck.graph import dtypes
-from shapecheck.passes import integer_fusion, packed_fusion
-from shapecheck.passes.dequantizers import DEQUANTIZERS, gather_first, transpose_first
 from shapecheck.passes.editor import Editor, Rule, first_of, rewrite
 from shapecheck.passes.folding import fold
+from shapecheck.passes.for_programs import integer_fusion, packed_fusion
+from shapecheck.passes.for_programs.dequantizers import DEQUANTIZERS, gather_first, transpose_first
 from shapecheck.passes.pruning import prune
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel

@@ -1,4 +1,4 @@
-"""For programs: the ways to spell a product of 8-bit tensors become `integer_dense` or `integer_conv`."""
+"""The ways to spell a product of 8-bit tensors become `integer_dense` or `integer_conv`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 
 from shapecheck.graph import Operation, dtypes
-from shapecheck.passes.dequantizers import Quantized, is_taken, quantized, quantized_weight
 from shapecheck.passes.dispatch import for_programs, is_own
 from shapecheck.passes.editor import Editor, Outcome, replaced
+from shapecheck.passes.for_programs.dequantizers import Quantized, is_taken, quantized, quantized_weight
 from shapecheck.passes.patterns import Op, matches
 from shapecheck.passes.scope import Scope
 from shapecheck.typed.facts import Fact
