@@ -2,7 +2,7 @@
 
 A pass is a function from a typed model to one that gives the same results in every run that succeeds within its
 assumptions. It relies on all the types that it is given. For a result that holds at every size, start from
-`contract.generality.without_assumptions`; programs start from `passes.trust`.
+`contract.generality.without_assumptions`; programs start from `for_programs.trust`.
 """
 
 from __future__ import annotations

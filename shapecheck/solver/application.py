@@ -68,9 +68,9 @@ def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
     if scope.calls and (called := scope.calls.get(key)):
         host.bodies[index] = {CALLED: called[1]}
         return called[0]
-    kind = type(key) is Operation and key.op_type == "Constant" and constants.kind_of_constant(host.shared.model, key)
-    if kind in host.shared.valid_constants and (known := _read_as_weight(host, index)):
-        scope.memo[key] = known
+    is_constant = type(key) is Operation and key.op_type == "Constant"
+    if is_constant and (known := host.shared.constants.get(key) or _read_as_weight(host, index)):
+        scope.memo[key] = host.shared.constants[key] = known
         return known
     s = Solver(host, index, may_split=key is not None)
     try:
@@ -95,8 +95,8 @@ def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
             scope.calls[key] = result, host.bodies[index][CALLED]
         elif key is not None:
             scope.memo[key] = result
-            if kind and (rule := host.shared.plans[s.operation].rule) and rule.is_built_in:
-                host.shared.valid_constants.add(kind)
+            if is_constant and (rule := host.shared.plans[s.operation].rule) and rule.is_built_in:
+                host.shared.valid_constants.add(constants.kind_of_constant(host.shared.model, s.operation))
         return result
     host.failed.add(index)
     host.is_pure = False
@@ -105,12 +105,16 @@ def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
 
 def _read_as_weight(host: GraphSolver, index: int) -> tuple[int] | None:
     """An export has hundreds of Constants. Once the rule has passed one, only the tensors of its likes are read."""
+    shared, operation = host.shared, host.graph.steps[index][0]
+    kind = constants.kind_of_constant(shared.model, operation)
+    if kind is None or kind not in shared.valid_constants:
+        return None
     try:
-        fact = constants.fact_of(host.shared.model, host.graph.steps[index][0].attributes["value"])
+        fact = constants.fact_of(shared.model, operation.attributes["value"])
     except Mismatch:
         return None
     is_missing = fact.value is None and fact.dtype in dtypes.INDICES  # its elements may need symbols
-    return None if is_missing else (host.shared.intern(fact),)
+    return None if is_missing else (shared.intern(fact),)
 
 
 def _visit(s: Solver, *, is_first: bool) -> tuple[int, ...]:

@@ -37,6 +37,7 @@ class ModelSolver:
         self.unknown_operators: dict[str, Place] = {}
         self.plans: dict[Operation, Plan] = {}
         self.valid_constants: set[Hashable] = set()  # the kinds of Constant nodes that their rule has passed
+        self.constants: dict[object, tuple[int]] = {}  # the results of the others, which hold in every scope
         self.abbreviations: dict[Expr, Symbol] = {}  # of formulas that grew too long
         self.splits = 0
         self._ids: dict[AnyFact, int] = {NOTHING: UNKNOWN}
