@@ -12,6 +12,7 @@ from peers import TOOLS, Measure, best, measure, print_header, print_row
 from processes import SHAPECHECK, timed
 
 import shapecheck
+from shapecheck.graph import dtypes
 from shapecheck.symbolic import substitute
 from shapecheck.symbolic.search import find_sizes
 
@@ -42,7 +43,7 @@ def preflight_microseconds(report: shapecheck.Report) -> float:
         [c.formula for c in [*report.requirements, *report.assumptions] if c.formula is not None], wished
     )
     feeds = {
-        name: np.ones([substitute(dim, sizes) for dim in fact.shape], report.types[name].dtype)
+        name: np.ones([substitute(dim, sizes) for dim in fact.shape], dtypes.to_numpy(fact.dtype))
         for name, fact in facts.items()
     }
     return min(timeit.repeat(lambda: report.preflight(feeds), number=1000, repeat=5)) * 1000
