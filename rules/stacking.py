@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from shapecheck.solver import AnyFact, Fact, Size, Solver, Tensor, Trial, Unknown
+from shapecheck.solver import AnyFact, Cause, Fact, Size, Solver, Tensor, Trial, Unknown
 from shapecheck.symbolic import Dim, Symbol, eq, symbols_of
 from shapecheck.symbolic.conditions import NonNegative
-from shapecheck.typed.facts import at_sizes
+from shapecheck.typed.facts import at_sizes, is_resolved
 
 ONE_SHAPE = "its output {} to have one shape in every turn"
 
@@ -37,6 +37,8 @@ def common_item(s: Solver, turns: list[Trial], position: int) -> AnyFact:
     for turn in turns:
         output = turn.output(position)
         s.same_dtype(item, output)
+        if len(turns) > 1 and output.container is None and not is_resolved(output.fact):
+            s.doubt(ONE_SHAPE, repr(output.name), cause=Cause.SIZES)
         s.equal(item.shape, output.shape, "sizes of an output in every turn")
     return item.fact
 

@@ -52,10 +52,12 @@ def solve(model: Model, given: Given, mode: Mode = _USUAL, name: str = "<model>"
     load_built_in()
     given = with_tensors_named(given, model.graph) if given.shapes else given
     attempt = _Attempt(model, given, mode, hindsight := _Hindsight())
-    if suspects := attempt.assumptions_to_blame:
-        careful = _Attempt(model, given, attrs.evolve(mode, assuming=mode.assuming & ~suspects), hindsight)
-        if careful.host.first_error is None:
-            attempt, mode = careful, careful.host.shared.mode
+    careful, assuming = attempt, mode.assuming
+    while suspects := careful.assumptions_to_blame & assuming:  # without one kind, another may come to be made
+        assuming &= ~suspects
+        careful = _Attempt(model, given, attrs.evolve(mode, assuming=assuming), hindsight)
+    if careful.host.first_error is None:
+        attempt, mode = careful, careful.host.shared.mode
     if attempt.could_do_better and (learnt := attempt.hindsight()) != hindsight:
         attempt = _Attempt(model, given, mode, hindsight := learnt)
     # A data-dependent size takes the name that the model declares for it, which may be many nodes later.

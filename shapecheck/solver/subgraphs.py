@@ -108,7 +108,9 @@ class Trial:
 
     @property
     def is_doubtful(self) -> bool:
-        """Whether it leaves a doubt that solving turn by turn might settle."""
+        """Whether it leaves a doubt, or a result's shape, that solving turn by turn might settle."""
+        if not all(map(is_resolved, self.outputs)):
+            return True
         return any([self.solver.provenance.is_affordable(doubt.cause) for doubt in self.scope.doubts])
 
     def hides_integers(self, positions: Iterable[int]) -> bool:

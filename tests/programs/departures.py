@@ -34,7 +34,8 @@ LENIENT = {
         trips = Greater (most, least)""",
     "Concat": """first = Shape (a)  second = Shape (b)  gaps = Sub (first, second)  at = Unsqueeze (axis, zeros)
         others = ScatterElements (gaps, at, zeros)  gap = ReduceL1 <keepdims = 0> (others)
-        trips = Greater (gap, zero)""",
+        rank = Size (first)  other_rank = Size (second)  ranks = Sub (rank, other_rank)  apart = Abs (ranks)
+        both = Add (gap, apart)  trips = Greater (both, zero)""",
     "ConcatFromSequence": """counts = SequenceMap (a) <body = b (float[] item) => (int64 size) { size = Size (item) }>
         listed = ConcatFromSequence <axis = 0, new_axis = 1> (counts)
         least = ReduceMin <keepdims = 0> (listed)  trips = Equal (least, zero)""",
