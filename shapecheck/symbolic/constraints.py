@@ -392,7 +392,10 @@ class Constraints:
         if not self._residues or not isinstance(x, Term) or isinstance(x, Symbol):
             return x
         if type(x) is not Expr:
-            return x.rebuild([self.compact(arg) for arg in x.args])
+            try:
+                return x.rebuild([self.compact(arg) for arg in x.args])
+            except ZeroDivisionError:  # in a case that is never taken
+                return x
         x = substitute(x, {atom: self.compact(atom) for atom in x.atoms})
         for symbol, (modulus, remainder) in self._residues.items():
             quotient = symbol // modulus
