@@ -46,7 +46,10 @@ def preflight_microseconds(report: shapecheck.Report) -> float:
         name: np.ones([substitute(dim, sizes) for dim in fact.shape], dtypes.to_numpy(fact.dtype))
         for name, fact in facts.items()
     }
-    return min(timeit.repeat(lambda: report.preflight(feeds), number=1000, repeat=5)) * 1000
+    timer = timeit.Timer(lambda: report.preflight(feeds))
+    timer.timeit(1)  # the first call generates the check
+    calls, _ = timer.autorange()
+    return min(timer.repeat(3, calls)) / calls * 1e6
 
 
 def cell(found: Measure | None) -> str:
