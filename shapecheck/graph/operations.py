@@ -17,10 +17,6 @@ def text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode(errors="replace")
 
 
-def _texts(values: list[bytes]) -> tuple[str, ...]:
-    return tuple([value.decode("utf-8", "replace") for value in values])
-
-
 def canonical_domain(domain: str | bytes) -> str:
     return "" if domain == "ai.onnx" else text(domain)
 
@@ -35,13 +31,12 @@ _READERS: dict[int, Callable[[AttributeProto], Attribute]] = {
     AttributeProto.FLOAT: attrgetter("f"),
     AttributeProto.FLOATS: lambda a: tuple(a.floats[:]),
     AttributeProto.STRING: lambda a: text(a.s),
-    AttributeProto.STRINGS: lambda a: _texts(a.strings[:]),
+    AttributeProto.STRINGS: lambda a: tuple(map(text, a.strings[:])),
     AttributeProto.TENSOR: attrgetter("t"),
     AttributeProto.TENSORS: lambda a: tuple(a.tensors),
     AttributeProto.SPARSE_TENSOR: attrgetter("sparse_tensor"),
     AttributeProto.TYPE_PROTO: attrgetter("tp"),
 }
-_GRAPH = AttributeProto.GRAPH
 _TYPE_BY_FIELD = {"i": "INT", "ints": "INTS", "f": "FLOAT", "floats": "FLOATS", "s": "STRING", "strings": "STRINGS"}
 _TYPE_BY_FIELD |= {"t": "TENSOR", "g": "GRAPH"}
 
@@ -62,7 +57,7 @@ class Operation:
 
     def __init__(self, proto: NodeProto, opsets: dict[str, int], subgraph: Callable[[GraphProto], Graph]) -> None:
         self.proto = proto
-        self.op_type, self.domain = text(proto.op_type), (domain := proto.domain) and canonical_domain(domain)
+        self.op_type, self.domain = text(proto.op_type), canonical_domain(proto.domain)
         self.version = opsets.get(self.domain)
         self.attributes: dict[str, Attribute] = {}
         self.attribute_types: dict[str, int] = {}
@@ -71,7 +66,7 @@ class Operation:
         for attribute in proto.attribute[:]:
             name = text(attribute.name)
             kind = self.attribute_types[name] = attribute.type or _implied_type(attribute)
-            if kind == _GRAPH:
+            if kind == AttributeProto.GRAPH:
                 graph = self.attributes[name] = subgraph(attribute.g)
                 self.graphs.append(graph)
                 self.captures = tuple(dict.fromkeys([*self.captures, *graph.captures]))

@@ -39,9 +39,9 @@ def with_weights(source: ModelFile, proto: onnx.ModelProto) -> onnx.ModelProto:
 
 def edited(source: ModelFile, proto: onnx.ModelProto) -> ModelFile:
     """An edited copy of `source.proto` as a model of its own. Writing it spares all that the source is made of."""
-    companions = [*source.companions, *map(str, _weight_paths(source))]
-    is_whole = not _locations(source, source.proto)
-    file = attrs.evolve(source, proto=proto, companions=companions, has_no_external_data=is_whole)
+    locations = _locations(source, source.proto)
+    companions = [*source.companions, *map(str, _paths_of(source, locations))]
+    file = attrs.evolve(source, proto=proto, companions=companions, has_no_external_data=not locations)
     object.__setattr__(file, "data_files", source.data_files)  # which remember what the files were when checked
     return file
 
@@ -142,7 +142,11 @@ def _locations(source: ModelFile, proto: onnx.ModelProto) -> list[str]:
 
 
 def _weight_paths(source: ModelFile) -> Iterator[Path]:
-    for location in _locations(source, source.proto):
+    return _paths_of(source, _locations(source, source.proto))
+
+
+def _paths_of(source: ModelFile, locations: list[str]) -> Iterator[Path]:
+    for location in locations:
         with suppress(UnreadableModel):  # it is never read
             yield source.data_files.path(location)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import repeat
 from typing import TYPE_CHECKING, NoReturn, overload
 
 import numpy as np
@@ -359,7 +358,7 @@ class Solver:
             self.asked += (tensor,)
             return None
         found = self.values(tensor)
-        return found if all(map(isinstance, found, repeat(int))) else None
+        return found if all([isinstance(element, int) for element in found]) else None
 
     def constant(self, tensor: Tensor) -> Array | None:
         """The data of a constant of up to 4,096 elements."""

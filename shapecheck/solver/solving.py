@@ -72,7 +72,7 @@ class _Attempt:
 
     def __init__(self, model: Model, given: Given, mode: Mode, hindsight: _Hindsight) -> None:
         self.model, self.given = model, given
-        self.has_defaults = model.file.proto.ir_version >= FIRST_IR_WITH_DEFAULTS
+        self.has_defaults = model.ir_version >= FIRST_IR_WITH_DEFAULTS
         self.inputs = inputs = Inputs(model.graph, given, mode, has_defaults=self.has_defaults)
         self._first_symbols = frozenset(inputs.symbols.origins)
         inputs.symbols.preferred = hindsight.names
