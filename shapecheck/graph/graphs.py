@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -25,7 +25,7 @@ Step: TypeAlias = tuple[Operation, list[str], list[str]]
 
 
 class Graph:
-    def __init__(self, proto: GraphProto, opsets: dict[str, int], *, overloads: bool, depth: int = 0) -> None:
+    def __init__(self, proto: GraphProto, reader: StepReader, depth: int = 0) -> None:
         if depth > MAX_SUBGRAPH_DEPTH:
             raise LimitExceeded(f"subgraphs nest more than {MAX_SUBGRAPH_DEPTH} deep")
         self.proto = proto
@@ -36,8 +36,7 @@ class Graph:
         weights = proto.initializer[:]
         names = [tensor.name for tensor in weights] + [sparse.values.name for sparse in proto.sparse_initializer]
         self.initializers: dict[str, Weight] = dict(zip(names, [*weights, *proto.sparse_initializer]))
-        self.steps, name_hashes, operations = _read_steps(proto, opsets, overloads, depth)
-        self.has_subgraphs = any([operation.graphs for operation in operations])
+        self.steps, name_hashes, self.has_subgraphs = reader.read(proto, depth)
         self.order: list[int] | None = None  # each step's position in the file, if they differ
         self.captures: list[str] = []
         self.faults: list[structure.Fault] = []
@@ -84,30 +83,39 @@ class Graph:
         return Node(self, self.producers[tensor]) if tensor in self.producers else None
 
 
-def _read_steps(
-    proto: GraphProto, opsets: dict[str, int], overloads: bool, depth: int
-) -> tuple[list[Step], set[int], Iterable[Operation]]:
-    """The steps in the file's order, the hashes of their names (cheaper to keep), and the distinct operations."""
+@attrs.frozen
+class StepReader:
+    """Reads a graph or function and the subgraphs in it, whose like nodes all share one Operation."""
 
-    def subgraph(body: GraphProto) -> Graph:
-        return Graph(body, opsets, overloads=overloads, depth=depth + 1)
+    opsets: dict[str, int]
+    has_overloads: bool
+    _operations: dict[Hashable, Operation] = attrs.field(factory=dict, init=False)
 
-    known: dict[Hashable, Operation] = {}
-    steps, names = [], set()
-    whole = slice(None)  # `[:]` would build one for each field of each node
-    for node in proto.node:
-        inputs, outputs = node.input[whole], node.output[whole]
-        key: tuple[Hashable, ...] = node.op_type, node.domain, len(outputs), overloads and node.overload
-        for attribute in node.attribute[whole]:
-            key += (attribute.SerializeToString(),)
-        operation = known.get(key)
-        if operation is None:
-            operation = known[key] = Operation(node, opsets, subgraph)
-        if operation.captures:
-            inputs += operation.captures
-        steps.append((operation, inputs, outputs))
-        names.add(hash(node.name))
-    return steps, names, known.values()
+    def read(self, proto: GraphProto, depth: int) -> tuple[list[Step], set[int], bool]:
+        """The steps in the file's order, the hashes of their names (cheaper to keep), and whether one has subgraphs."""
+
+        def subgraph(body: GraphProto) -> Graph:
+            return Graph(body, self, depth + 1)
+
+        known, overloads = self._operations, self.has_overloads
+        steps, names, has_subgraphs = [], set(), False
+        whole = slice(None)  # `[:]` would build one for each field of each node
+        for node in proto.node:
+            inputs, outputs = node.input[whole], node.output[whole]
+            key: tuple[Hashable, ...] = node.op_type, node.domain, len(outputs), overloads and node.overload
+            for attribute in node.attribute[whole]:
+                key += (attribute.SerializeToString(),)
+            operation = known.get(key)
+            if operation is None:
+                operation = Operation(node, self.opsets, subgraph)
+                if operation.graphs:  # their faults depend on where they stand
+                    inputs += operation.captures
+                    has_subgraphs = True
+                else:
+                    known[key] = operation
+            steps.append((operation, inputs, outputs))
+            names.add(hash(node.name))
+        return steps, names, has_subgraphs
 
 
 @attrs.frozen

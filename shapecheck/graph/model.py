@@ -13,7 +13,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorS
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import format_rules, weights
 from shapecheck.graph.files import ModelFile, ModelSource, read_model
-from shapecheck.graph.graphs import Graph
+from shapecheck.graph.graphs import Graph, StepReader
 from shapecheck.graph.held import HeldWeights
 from shapecheck.graph.operations import Operation, canonical_domain, text
 from shapecheck.graph.structure import MALFORMED, Fault
@@ -51,7 +51,7 @@ class Model:
         self.ir_version: int = proto.ir_version
         self.opsets = _opsets(proto.opset_import) or {"": 1}
         self.functions: dict[FunctionKey, FunctionProto] = {function_key(f): f for f in proto.functions}
-        self.graph = Graph(proto.graph, self.opsets, overloads=bool(self.functions))
+        self.graph = Graph(proto.graph, StepReader(self.opsets, has_overloads=bool(self.functions)))
         self._bodies: dict[tuple[Hashable, ...], Graph] = {}
         self.held = HeldWeights({})
         self.graph.faults += [Fault(MALFORMED, message, None) for message in self._format_faults()]
@@ -160,7 +160,7 @@ def _body(function: FunctionProto, given: dict[str, AttributeProto] | None) -> G
     declared = {*function.attribute, *[default.name for default in function.attribute_proto]}
     for node in list(all_nodes(body.node)):
         _bind_attributes(node, declared, given)
-    graph = Graph(body, _opsets(function.opset_import), overloads=True)
+    graph = Graph(body, StepReader(_opsets(function.opset_import), has_overloads=True))
     graph.faults += [Fault(MALFORMED, message, None) for message in format_rules.function_faults(function)]
     return graph
 

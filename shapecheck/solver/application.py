@@ -65,6 +65,9 @@ def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
     if host.failed and not host.shared.mode.explains_errors and not host.path and host.first_error:
         host.failed.add(index)
         return (UNKNOWN,) * len(host.graph.steps[index][2])
+    for memo in scope.outer_memos:
+        if key in memo:
+            return memo[key]
     if scope.calls and (called := scope.calls.get(key)):
         host.bodies[index] = {CALLED: called[1]}
         return called[0]

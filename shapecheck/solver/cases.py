@@ -80,7 +80,7 @@ def size_by_cases(s: Solver, choice: Select, size_for: Callable[[Dim], Dim | Unk
 def can_split(host: GraphSolver, index: int, condition: Condition) -> bool:
     """Never past an error: what is unknown there is mostly its aftermath."""
     shared = host.shared
-    if host.failed:
+    if host.failed or host.scope.is_dead:
         return False
     is_allowed = shared.mode.learns and (index, condition) not in host.split_on and shared.splits < MAX_SPLITS
     return is_allowed and shared.afford((len(host.graph.steps) - index) // _CHEAP_STEPS)

@@ -180,7 +180,7 @@ class Judge:
         first = self._made_up.setdefault(label, size)
         if first == size or not all([symbol.is_input for symbol in symbols_in((first, size))]):
             return None
-        if self.scope.constraints.decide(eq(first, size)):
+        if self.scope.constraints.are_equal(first, size):
             return None
         return Clash(Gravity.NARROW, f"{label!r} names both {dim_text(first)} and {self.text(size)}")
 

@@ -146,7 +146,7 @@ def diagnose(s: Solver, mismatch: Mismatch, run: Run) -> Diagnostic:
     """The error for a node that cannot run, with its operands and the origin of each clashing size."""
     host, origins = s.host, dict[str, list[str]]()
     is_traced = host.shared.mode.explains_errors and len(host.diagnostics) < MAX_TRACED_ERRORS
-    if is_traced and mismatch.code.stage is codes.Stage.RUN:
+    if is_traced and mismatch.code.stage is codes.Stage.RUN and not s.scope.is_dead:
         replay = _Replay(host, s.index, run)
         origins = _origins(host, replay, replay.mismatch.phrase.args if replay.mismatch else (), run)
     operands = _operands(s, origins, shows_dtypes=mismatch.code == codes.DTYPE_MISMATCH)

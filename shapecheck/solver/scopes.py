@@ -38,6 +38,7 @@ class ConditionScope:
         self.simplify = constraints.simplify
         self.presumable = set(presumable)  # input sizes that may yet be assumed not to be 0
         self.repeats = False  # whether it is inside a loop, where a computed symbol has many values in one run
+        self.is_dead = False  # whether it is never entered, so that only what stops a model from loading counts
         self.requirements: dict[Condition, Demand] = {}
         self.doubts: list[Doubt] = []
         self.assumptions: dict[Condition, None] = {}
@@ -46,6 +47,7 @@ class ConditionScope:
         self.broadcasts: dict[Dim, frozenset[Dim]] = {}  # a broadcast size, and the sizes that went into it
         # Results of rules and of calls, which may rest on anything known here.
         self.memo: dict[object, tuple[int, ...]] = {}
+        self.outer_memos: tuple[dict[object, tuple[int, ...]], ...] = ()  # of the scopes that this is a fork of
         self.calls: dict[object, tuple[tuple[int, ...], GraphSolver]] = {}
         self.shaky: set[Symbol] = set()  # under an assumption that may hide a requirement
         self.moot: set[Truth] = set()  # that a size is not 0, which outside the assumption has another formula
@@ -63,7 +65,7 @@ class ConditionScope:
     def fork(self) -> ConditionScope:
         inner = ConditionScope(self.constraints.fork(), self.symbols, self.presumable, self.mode)
         inner.broadcasts, inner.shaky, inner.repeats = self.broadcasts.copy(), self.shaky.copy(), self.repeats
-        inner.moot = self.moot.copy()
+        inner.moot, inner.is_dead, inner.outer_memos = self.moot.copy(), self.is_dead, (*self.outer_memos, self.memo)
         return inner
 
     def absorb(self, fork: ConditionScope) -> None:

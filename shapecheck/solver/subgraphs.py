@@ -67,6 +67,7 @@ class Trial:
         self.reachable = scope is not None
         self.scope = scope or s.scope.fork()
         self.scope.repeats |= repeats
+        self.scope.is_dead |= not self.reachable
         self.solver = inner = host.enter(s.index, graph, self.scope)
         for position, (name, source) in enumerate(zip(graph.inputs, sources)):
             outside = [(source.host, source.name)] if source and source.host else []
