@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -5,3 +6,18 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=5000)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", help="where the torch programs run that name no device, such as cuda")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def default_device(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if chosen := request.config.getoption("--device"):
+            from shapecheck.backends.torch_runtime import Model
+
+            start = Model.__init__
+            patch.setattr(Model, "__init__", lambda self, device=None, **rest: start(self, device or chosen, **rest))
+        yield

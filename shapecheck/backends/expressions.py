@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
@@ -123,7 +124,7 @@ class Operands:
         op, inputs, attributes = node.op, inputs_of(node), node.attributes
         if op in _INFIX and not attributes and (op != "Div" or self.scope.dtype(inputs[0]) in _DIVISIBLE):
             left, right = inputs
-            number = self._number(right, left)
+            number = self._number(right, left) if op != "Div" or self._divides_as_a_number(right) else ""
             first = "" if number or op == "Div" else self._number(left, right)
             return f"{first or self.tensor(left)} {_INFIX[op]} {number or self.tensor(right)}"
         if op in _PREFIX:
@@ -148,6 +149,13 @@ class Operands:
             return literal(elements.item())
         text = self.expressions.formula(elements.item())
         return text if text.isidentifier() else f"({text})"
+
+    def _divides_as_a_number(self, name: str) -> bool:
+        """On a GPU, torch multiplies by the reciprocal of a Python number. That is the same for a power of two."""
+        if self.expressions.backend != "torch":
+            return True
+        divisor = self.scope.constant(name)
+        return divisor is not None and divisor.size == 1 and abs(math.frexp(divisor.item())[0]) == 0.5
 
     def _subscript(self, inputs: Sequence[str]) -> str:
         """Going forward, Python clamps the bounds of a slice as ONNX does."""

@@ -108,5 +108,6 @@ class Program:
         options = {"device": self._device} if self.backend == "torch" else {}
         model: Runtime = module["Model"](weights=source.weights, **options)
         model.general = lambda: _Fallback(self._in_general)  # type: ignore[method-assign]
+        self._device = getattr(model, "device", None)  # "cuda" is whichever GPU is current
         weakref.finalize(model, linecache.cache.pop, filename, None)
         return model

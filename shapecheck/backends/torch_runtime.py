@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, SimpleNamespace
 
 import ml_dtypes
@@ -21,6 +22,7 @@ from shapecheck.backends.runtime import (
     plain_copy,
 )
 from shapecheck.errors import UsageError
+from shapecheck.kernels.on_torch.accelerators import sent
 from shapecheck.kernels.on_torch.repacking import is_traced, mark_constant
 
 __all__ = ["Input", "Model"]
@@ -74,15 +76,27 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
         self.tensors, self._arrays = torch.nn.Module(), {}
         self._general: dict[Device, Runtime] = {}
         weights = self.stored_weights() if weights is None else weights
-        is_large = sum([array.nbytes for array in weights.values()]) > _WORTH_REPACKING
+        self._is_large = sum([array.nbytes for array in weights.values()]) > _WORTH_REPACKING
         for name, array in weights.items():
             if array.dtype in TORCH_DTYPES:
-                tensor = mark_constant(from_numpy(array, self.device))
-                tensor.is_held_once = is_large
-                self.tensors.register_buffer(name, tensor)
+                self.tensors.register_buffer(name, from_numpy(array, self.device))
             else:
                 self._arrays[name] = array
+        self._mark_weights()
         keep_freed_memory()
+
+    def _mark_weights(self) -> None:
+        for tensor in self.tensors.buffers():
+            if not hasattr(tensor, "is_held_once"):
+                mark_constant(tensor).is_held_once = self._is_large
+
+    @torch.inference_mode(False)  # type: ignore[untyped-decorator]
+    def _apply(self, *arguments: object, **options: object) -> Model:
+        """What `to`, `cuda` and `cpu` do. It makes new tensors of the weights, and leaves the general twin behind."""
+        super()._apply(*arguments, **options)
+        self._mark_weights()
+        self._general = {}
+        return self
 
     @property
     def device(self) -> Device:
@@ -110,7 +124,8 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
                 return torch.stack([self.tensor(item, dtype) for item in elements])
             shape = (0,) if isinstance(elements, tuple) else ()
             return torch.full(shape, 0 if shape else elements, dtype=getattr(torch, dtype), device=self.device)
-        return from_numpy(np.array(elements, dtype), self.device)
+        made = from_numpy(np.array(elements, dtype), "cpu")
+        return sent(made, self.device) if isinstance(made, torch.Tensor) else made
 
     def at_fixed_sizes(self, inputs: Value) -> Value:
         """torch.compile's symbols cannot be rounded to float32, as some formulas do."""
@@ -131,7 +146,7 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
         """The results are NumPy arrays unless an input is a torch tensor."""
         gives_tensors = self.device.type == "meta" or any(isinstance(x, torch.Tensor) for x in inputs)
         # Inference mode is quicker, but its tensors would be of limited use to the caller.
-        with torch.no_grad() if gives_tensors else torch.inference_mode():
+        with torch.no_grad() if gives_tensors else torch.inference_mode(), _without_autocast(self.device):
             tensors = self._to_device(inputs)
             results = self._for_the_caller(self.compute(*tensors), tensors)
             return results if gives_tensors else map_arrays(to_numpy, results)
@@ -163,6 +178,12 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
         if self.device not in self._general:
             self._general = {self.device: self.general_class()(self.device)}
         return self._general[self.device]
+
+
+def _without_autocast(device: Device) -> AbstractContextManager[object]:
+    """The model says what type each tensor has, and sums of integers are held in floats."""
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
 def _whole_call(model: Model, inputs: Sequence[Value], named: Mapping[str, Value]) -> Value:

@@ -90,11 +90,6 @@ def as_float32(x: Array) -> Array:
     return astype(x, namespace(x).float32)
 
 
-def beside(like: Array, values: object, dtype: DType = None) -> Array:
-    """Python or NumPy values as an array of like's library, on its device."""
-    return namespace(like).asarray(values, dtype=dtype, device=device(like))
-
-
 def arange(like: Array, count: int) -> Array:
     xp = namespace(like)
     return xp.arange(count, dtype=xp.int64, device=device(like))
@@ -203,6 +198,12 @@ def specialises(general: Callable[..., Any], library: str) -> Callable[[Function
         return function
 
     return register
+
+
+@specialisable
+def beside(like: Array, values: object, dtype: DType = None) -> Array:
+    """Python or NumPy values as an array of like's library, on its device."""
+    return namespace(like).asarray(values, dtype=dtype, device=device(like))
 
 
 @specialisable

@@ -14,7 +14,6 @@ from shapecheck.kernels.arrays import (
     DType,
     Results,
     arange,
-    as_index,
     astype,
     beside,
     first,
@@ -27,6 +26,7 @@ from shapecheck.kernels.arrays import (
     widened,
 )
 from shapecheck.kernels.casting import dtype_for
+from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.movement import transpose
 from shapecheck.kernels.registry import kernel
 
@@ -244,7 +244,7 @@ def rotary_embedding(
 ) -> Array:
     heads = split_heads(x, num_heads) if x.ndim == 3 else x
     if positions is not None:
-        cos, sin = cos[as_index(positions)], sin[as_index(positions)]
+        cos, sin = gather(cos, positions), gather(sin, positions)
     pairs = (rotary_embedding_dim or heads.shape[-1]) // 2
     y = rotate(heads, cos[..., :pairs], sin[..., :pairs], interleaved)
     return merge_heads(y) if x.ndim == 3 else y

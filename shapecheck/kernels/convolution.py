@@ -4,7 +4,19 @@ from __future__ import annotations
 
 import math
 
-from shapecheck.kernels.arrays import Array, Ints, device, full, namespace, on_axis, specialisable, transposed, widened
+from shapecheck.kernels.arrays import (
+    Array,
+    Ints,
+    Setting,
+    device,
+    full,
+    namespace,
+    on_axis,
+    specialisable,
+    transposed,
+    widened,
+)
+from shapecheck.kernels.devices import product
 from shapecheck.kernels.linear import finish
 from shapecheck.kernels.movement import pad
 from shapecheck.kernels.registry import kernel
@@ -12,7 +24,7 @@ from shapecheck.kernels.windows import AutoPad, Window, from_first_window, slide
 
 
 @kernel("Conv")
-@widened
+@product
 def conv(
     x: Array,
     weight: Array,
@@ -30,6 +42,12 @@ def conv(
     """Beyond ONNX's operator, this can add a tensor of the result's shape and then apply an activation."""
     x, window = windowed(x, weight, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides)
     return convolve(x, weight, bias, residual, window, group, activation)
+
+
+def conv_by_columns(x: Array, weight: Array, *, group: int = 1, **settings: Setting) -> Array:
+    """Nothing but sums of products, whatever the library would choose."""
+    x, window = windowed(x, weight, **settings)
+    return filter_columns(_columns(x, window), weight, None, window.counts, group)
 
 
 def windowed(
@@ -57,15 +75,17 @@ def _require_one_padding(auto_pad: AutoPad, pads: Ints | None) -> None:
 def convolve(
     x: Array, weight: Array, bias: Array, residual: Array, window: Window, group: int, activation: str
 ) -> Array:
+    return finish(filter_columns(_columns(x, window), weight, bias, window.counts, group), None, residual, activation)
+
+
+def _columns(x: Array, window: Window) -> Array:
     source, taps = window.pad(x), list(window.taps())
     if len(taps) == 1:
-        columns = source[taps[0]]
-    else:
-        shape = (*x.shape[:2], len(taps), *window.counts)
-        columns = namespace(x).empty(shape, dtype=x.dtype, device=device(x))
-        for index, tap in enumerate(taps):
-            columns[:, :, index] = source[tap]
-    return finish(filter_columns(columns, weight, bias, window.counts, group), None, residual, activation)
+        return source[taps[0]]
+    columns = namespace(x).empty((*x.shape[:2], len(taps), *window.counts), dtype=x.dtype, device=device(x))
+    for index, tap in enumerate(taps):
+        columns[:, :, index] = source[tap]
+    return columns
 
 
 def filter_columns(columns: Array, weight: Array, bias: Array, counts: Ints, group: int) -> Array:

@@ -21,6 +21,7 @@ from shapecheck.kernels.arrays import (
     specialises,
     widened,
 )
+from shapecheck.kernels.devices import divided
 from shapecheck.kernels.registry import kernel
 
 # erf(x) is tanh(x * P(x * x)) to within 1e-7. A minimax fit on [0, 4], constant term first; it keeps rising beyond.
@@ -211,7 +212,7 @@ def add_all(*inputs: Array) -> Array:
 @kernel("Mean")
 @widened
 def mean(*inputs: Array) -> Array:
-    return add_all(*inputs) / len(inputs)
+    return divided(add_all(*inputs), len(inputs))
 
 
 @specialisable

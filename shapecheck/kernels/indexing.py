@@ -16,6 +16,7 @@ from shapecheck.kernels.arrays import (
     on_axis,
     specialisable,
 )
+from shapecheck.kernels.devices import require_inside
 from shapecheck.kernels.registry import kernel
 
 # The spec advises INT_MIN to slice backward to the edge. ONNX Runtime takes these to mean the same.
@@ -24,6 +25,7 @@ _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
 
 def _select(x: Array, subscript: Subscript) -> Array:
     """x[subscript], kept an array where NumPy would give the bare element, such as a string."""
+    require_inside(x, subscript)
     selected = x[subscript]
     return np.asarray(selected, x.dtype) if isinstance(x, np.ndarray) else selected
 
@@ -74,7 +76,7 @@ def tuple_subscript(indices: Array, batch_dims: int = 0) -> tuple[Array, ...]:
 @kernel("GatherElements")
 @specialisable
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    return x[element_subscript(indices, axis)]
+    return _select(x, element_subscript(indices, axis))
 
 
 @kernel("GatherND")
@@ -93,7 +95,7 @@ def reverse_sequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis
     time = on_axis(arange(x, x.shape[time_axis]), time_axis, 2)
     lengths = on_axis(as_index(lengths), batch_axis, 2)
     sources = namespace(x).where(time < lengths, lengths - 1 - time, time)
-    return x[element_subscript(sources, time_axis)]
+    return _select(x, element_subscript(sources, time_axis))
 
 
 @kernel("OneHot")

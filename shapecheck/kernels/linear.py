@@ -17,6 +17,7 @@ from shapecheck.kernels.arrays import (
     transposed,
     widened,
 )
+from shapecheck.kernels.devices import product
 from shapecheck.kernels.elementwise import clip
 from shapecheck.kernels.registry import kernel
 
@@ -32,7 +33,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@widened
+@product
 @specialisable
 def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *, activation: str = "") -> Array:
     """activation(x @ weight + bias + residual), for a matrix, a vector and a tensor of the result's shape."""
@@ -53,7 +54,7 @@ def finish(y: Array, bias: Array, residual: Array, activation: str) -> Array:
 
 
 @kernel("MatMul")
-@widened
+@product
 def matmul(a: Array, b: Array) -> Array:
     return dense(a, b) if b.ndim == 2 else a @ b
 
@@ -80,7 +81,8 @@ def gemm(
 
 
 @kernel("Einsum")
-@widened
+@widened  # it may have several steps
+@product
 def einsum(*inputs: Array, equation: str) -> Array:
     xp = namespace(inputs[0])
     options = {"optimize": len(inputs) > 1} if is_numpy(inputs[0]) else {}

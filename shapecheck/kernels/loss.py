@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from shapecheck.kernels.activation import log_softmax
 from shapecheck.kernels.arrays import Array, Results, as_index, astype, first, namespace, widened
-from shapecheck.kernels.indexing import gather_elements
+from shapecheck.kernels.indexing import gather, gather_elements
 from shapecheck.kernels.registry import kernel
 
 Reduction: TypeAlias = Literal["none", "sum", "mean"]
@@ -20,7 +20,7 @@ def nll_loss(
     xp = namespace(x)
     counted = xp.ones_like(target, dtype=xp.bool) if ignore_index is None else target != ignore_index
     target = as_index(target) * counted
-    weights = astype(counted, x.dtype) if weight is None else weight[target] * counted
+    weights = astype(counted, x.dtype) if weight is None else gather(weight, target) * counted
     losses = xp.where(counted, -gather_elements(x, target[:, None], axis=1)[:, 0] * weights, 0.0)
     if reduction == "none":
         return losses

@@ -21,9 +21,11 @@ from shapecheck.kernels.arrays import (
     specialisable,
     widened,
 )
+from shapecheck.kernels.devices import divided
 from shapecheck.kernels.movement import transpose
 from shapecheck.kernels.reduction import reduce_max, reduce_mean, reduce_sum
 from shapecheck.kernels.registry import kernel
+from shapecheck.kernels.scatter import scatter_elements
 from shapecheck.kernels.windows import AutoPad, Window, from_first_window, slide
 
 
@@ -93,7 +95,7 @@ def average_pool(
     x = from_first_window(x, kernel_shape, strides, dilations, auto_pad)
     window = slide(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil_mode, is_pool=True)
     if not any((*window.before, *window.after, *window.overhang)):
-        return window_sums(x, window) / math.prod(kernel_shape)
+        return divided(window_sums(x, window), math.prod(kernel_shape))
     window = window.within_reach()
     counted = padded(full(x, x.shape[2:], 1), window.before, window.after, int(count_include_pad != 0))
     counted = padded(counted, [0] * counted.ndim, window.overhang)
@@ -175,6 +177,5 @@ def max_unpool(
         pads, strides = pads or (0, 0) * rank, strides or (1,) * rank
         sizes = ((x.shape[2 + i] - 1) * strides[i] + kernel_shape[i] - pads[i] - pads[i + rank] for i in range(rank))
         output_shape = (*x.shape[:2], *sizes)
-    y = full(x, [math.prod(output_shape)], 0)
-    y[indices.reshape(-1)] = x.reshape(-1)
-    return y.reshape(output_shape)
+    zeros = full(x, [math.prod(output_shape)], 0)
+    return scatter_elements(zeros, indices.reshape(-1), x.reshape(-1)).reshape(output_shape)

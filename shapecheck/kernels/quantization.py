@@ -26,7 +26,8 @@ from shapecheck.kernels.arrays import (
     specialisable,
 )
 from shapecheck.kernels.casting import cast, dtype_for
-from shapecheck.kernels.convolution import conv
+from shapecheck.kernels.convolution import conv, conv_by_columns
+from shapecheck.kernels.devices import divided, is_on_cpu
 from shapecheck.kernels.elementwise import clip
 from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.linear import matmul
@@ -114,7 +115,7 @@ def dynamic_quantize(x: Array) -> tuple[Array, Array, Array]:
     xp = namespace(x)
     seen = full(x, [1], 0) if 0 in x.shape else x
     low, high = clip(xp.min(seen), None, 0), clip(xp.max(seen), 0)
-    scale = as_float32(xp.where(high == low, 1.0, (high - low) / 255))
+    scale = as_float32(xp.where(high == low, 1.0, divided(high - low, 255)))
     zero_point = saturated(-low / scale, None, xp.uint8)
     return saturated(x / scale, zero_point, xp.uint8), scale, zero_point
 
@@ -165,8 +166,8 @@ def conv_sums(
         operands = [(x[:, some], weight[:, some]) for some in _spans(weight.shape[1], channels)]
     else:
         operands = [(astype(x, xp.float64), astype(weight, xp.float64))]
-    parts = (conv(*pair, **window) for pair in operands)
-    # torch may convolve by a transform, which leaves small errors.
+    # torch may convolve by a transform. That leaves small errors on a CPU, and whole steps on a GPU.
+    parts = ((conv if is_on_cpu(x) else conv_by_columns)(*pair, **window) for pair in operands)
     return _total(parts if is_numpy(x) else map(xp.round, parts), None if bias is None else on_axis(bias, 1, x.ndim))
 
 

@@ -20,6 +20,7 @@ from shapecheck.kernels.arrays import (
     normal_axis,
     widened,
 )
+from shapecheck.kernels.devices import divided
 from shapecheck.kernels.registry import kernel
 
 Axes = tuple[int, ...]
@@ -60,7 +61,7 @@ def reduce_sum(xp: Namespace, x: Array, axes: Axes) -> Array:
 
 @_reduction("ReduceMean")
 def reduce_mean(xp: Namespace, x: Array, axes: Axes) -> Array:
-    return xp.sum(_real(xp, x), axis=axes, keepdims=True) / math.prod(x.shape[axis] for axis in axes)
+    return divided(xp.sum(_real(xp, x), axis=axes, keepdims=True), math.prod(x.shape[axis] for axis in axes))
 
 
 @_reduction("ReduceProd")

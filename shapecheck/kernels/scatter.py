@@ -19,6 +19,7 @@ from shapecheck.kernels.arrays import (
     normal_axis,
     specialisable,
 )
+from shapecheck.kernels.devices import require_inside
 from shapecheck.kernels.indexing import element_subscript, tuple_subscript
 from shapecheck.kernels.registry import kernel
 
@@ -35,6 +36,7 @@ def accumulate(x: Array, subscript: tuple[Array, ...], updates: Array, reduction
 
 
 def _scatter(x: Array, subscript: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+    require_inside(x, subscript)
     if reduction == "none":
         result = copy(x)
         result[subscript] = updates

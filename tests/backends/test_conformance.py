@@ -5,26 +5,27 @@ import warnings
 
 import onnx.backend.test
 import pytest
-from installed import BACKENDS
+from installed import BACKENDS, HAS_CUDA
 
 from shapecheck.backends.onnx_backend import NumpyBackend, TorchBackend
 
 RANDOM = r"^test_bernoulli"
 FAILING = [
-    r"^test_attention_4d_causal_fp16_expanded_cpu",
-    r"^test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True_cpu",
-    r"^test_dft_inverse(_opset19)?_cpu",
-    r"^test_loop16_seq_none_cpu",
+    r"^test_attention_4d_causal_fp16_expanded_(cpu|cuda)",
+    r"^test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True_(cpu|cuda)",
+    r"^test_dft_inverse(_opset19)?_(cpu|cuda)",
+    r"^test_loop16_seq_none_(cpu|cuda)",
 ]
-FAILING_ON_TORCH = [r"^test_geglu(_approximate_none)?(_expanded)?_cpu"]
+FAILING_ON_TORCH = [r"^test_geglu(_approximate_none)?(_expanded)?_(cpu|cuda)"]
 
 
 def node_cases(backend, failing):
     with warnings.catch_warnings(action="ignore"):  # some cases overflow on purpose as they are built
         runner = onnx.backend.test.BackendTest(backend, __name__).exclude(RANDOM)
     cases = runner.test_cases["OnnxBackendNodeModelTest"]
-    for name in [name for name in vars(cases) if name.endswith("_cuda")]:
-        delattr(cases, name)
+    if not (HAS_CUDA and backend is TorchBackend):
+        for name in [name for name in vars(cases) if name.endswith("_cuda")]:
+            delattr(cases, name)
     # Not strict: most of these turn on the last bit, which another processor may round the other way.
     for name in [name for name in vars(cases) if any(re.search(pattern, name) for pattern in failing)]:
         pytest.mark.xfail(strict=False)(getattr(cases, name))

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from installed import HAS_CUDA
 from single_nodes import Node, f32, i32, i64, real, reseed, u8, whole
 
 import shapecheck.kernels.on_torch  # noqa: F401
@@ -260,19 +261,34 @@ def torch_column_major(x):
     return torch.from_numpy(column_major(x))
 
 
+def on_cuda(x):
+    return torch.tensor(x, device="cuda")
+
+
+def cuda_column_major(x):
+    return torch_column_major(x).cuda()
+
+
+def as_array(x):
+    return np.asarray(x.cpu() if isinstance(x, torch.Tensor) else x)
+
+
+AS_TENSORS = [torch.tensor, torch_column_major, *[on_cuda, cuda_column_major] * HAS_CUDA]
+
+
 @pytest.mark.parametrize(("domain", "op_type", "version", "inputs", "attributes", "outputs", "steps"), CASES)
 def test_kernel_agrees(domain, op_type, version, inputs, attributes, outputs, steps):
     expected = Node(f"{domain}.{op_type}", *inputs, version=version, outputs=outputs, **attributes).by_onnxruntime()
     kernel = find(domain, op_type, version)
-    for convert in (np.array, column_major, torch.tensor, torch_column_major)[: 2 if kernel.host else 4]:
+    for convert in np.array, column_major, *AS_TENSORS * (not kernel.host):
         given = [None if x is None else convert(x) for x in inputs]
         with torch.no_grad(), np.errstate(all="ignore"):
             results = kernel.call(given, attributes, outputs)
         for result, wanted in zip(results, expected, strict=True):
             tolerance = {"rtol": 1e-4, "atol": 2e-5} if wanted.dtype.kind == "f" else {"rtol": 0, "atol": steps}
-            np.testing.assert_allclose(np.asarray(result), wanted, strict=True, **tolerance)
+            np.testing.assert_allclose(as_array(result), wanted, strict=True, **tolerance)
         for before, after in zip(inputs, given):
-            np.testing.assert_array_equal(after, before, "the kernel changed an input")
+            np.testing.assert_array_equal(as_array(after), before, "the kernel changed an input")
 
 
 @pytest.mark.parametrize(
@@ -287,11 +303,12 @@ def test_the_libraries_spread_nan_and_infinities_alike(domain, op_type, version,
         x = inputs[0].copy()
         x.flat[random.integers(x.size)] = special
         with torch.no_grad(), np.errstate(all="ignore"):
-            on_numpy, on_torch = (
+            on_numpy, *on_torch = (
                 kernel.call(
                     [None if given is None else convert(given) for given in (x, *inputs[1:])], attributes, outputs
                 )
-                for convert in (np.array, torch.tensor)
+                for convert in (np.array, *AS_TENSORS[::2])
             )
-        for result, wanted in zip(on_torch, on_numpy, strict=True):
-            np.testing.assert_allclose(np.asarray(result), wanted, rtol=1e-3, atol=1e-3)
+        for results in on_torch:
+            for result, wanted in zip(results, on_numpy, strict=True):
+                np.testing.assert_allclose(as_array(result), wanted, rtol=1e-3, atol=1e-3)

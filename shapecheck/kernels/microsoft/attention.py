@@ -32,6 +32,7 @@ from shapecheck.kernels.attention import (
     shared_heads,
     split_heads,
 )
+from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.integer_products import integer_dense
 from shapecheck.kernels.linear import dense
 from shapecheck.kernels.microsoft.decoding import plain_step
@@ -223,8 +224,8 @@ def group_query_attention(
             positions = starts[:, None] + arange(query, length)
         elif length == total_length:  # a first prompt counts on from the very first id
             positions = positions[:1, :1] + arange(query, length)
-        positions = as_index(positions[:, :length])
-        query, key = (rotate(x, cos[positions], sin[positions], rotary_interleaved) for x in (query, key))
+        cos, sin = gather(cos, positions[:, :length]), gather(sin, positions[:, :length])
+        query, key = (rotate(x, cos, sin, rotary_interleaved) for x in (query, key))
     key, value = _cache(past_key, key, starts, total_length), _cache(past_value, value, starts, total_length)
 
     keys, values = key[:, :, :total_length], value[:, :, :total_length]
@@ -239,9 +240,8 @@ def group_query_attention(
         keys, values, bias = _with_sink(keys, values, bias, head_sink, num_heads)
     scale = scale or query.shape[3] ** -0.5
     if softcap:
-        y = attention_stages(query, shared_heads(keys, num_heads), bias, scale, softcap)[-1] @ shared_heads(
-            values, num_heads
-        )
+        weights = attention_stages(query, shared_heads(keys, num_heads), bias, scale, softcap)[-1]
+        y = weights @ shared_heads(values, num_heads)
     else:
         y = attend(query, keys, values, bias, scale=scale, groups=num_heads // kv_num_heads)
     return first(outputs, merge_heads(y), key, value)

@@ -196,9 +196,9 @@ def nbits_weight(
     """MatMulNBits' right operand, as a [depth, width] matrix of floats."""
     blocks = arange(packed, depth) // block_size if blocks is None else as_index(blocks[:depth])
     packed, scales, zero_points = by_columns(packed, scales, zero_points, width, bits)
-    offsets = 2 ** (bits - 1) if zero_points is None else as_float32(zero_points)[blocks]
+    offsets = 2 ** (bits - 1) if zero_points is None else gather(as_float32(zero_points), blocks)
     steps = as_float32(transposed(_unpacked(transposed(packed), bits))[:depth]) - offsets
-    return astype(steps * as_float32(scales)[blocks], scales.dtype)
+    return astype(steps * gather(as_float32(scales), blocks), scales.dtype)
 
 
 def nbits_operand(a: Array, *, accuracy_level: int, block_size: int) -> Array:

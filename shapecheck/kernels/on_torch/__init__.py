@@ -1,5 +1,14 @@
 """Faster versions of some kernels for torch tensors. Importing this package registers them."""
 
-from shapecheck.kernels.on_torch import decoding, functional, integers, packed, products, quantizers, recurrent
+from shapecheck.kernels.on_torch import (
+    accelerators,
+    decoding,
+    functional,
+    integers,
+    packed,
+    products,
+    quantizers,
+    recurrent,
+)
 
-__all__ = ["decoding", "functional", "integers", "packed", "products", "quantizers", "recurrent"]
+__all__ = ["accelerators", "decoding", "functional", "integers", "packed", "products", "quantizers", "recurrent"]

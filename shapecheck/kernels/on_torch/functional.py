@@ -24,6 +24,7 @@ from shapecheck.kernels import (
     scatter,
 )
 from shapecheck.kernels.arrays import Array, DType, Ints, Results, Scalar, Setting, as_index, extreme, specialises
+from shapecheck.kernels.on_torch.accelerators import is_accelerated, require_inside
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced
 from shapecheck.kernels.windows import Window
 
@@ -37,6 +38,7 @@ _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
 _LARGEST_FLOAT32 = torch.finfo(torch.float32).max
 _LANES = 8
 _MANY_SCORES = 1 << 16
+_FEW_SCORES_FOR_A_GPU = 1 << 24  # it makes so many sooner than the host could test a fused result
 # The ways to pick the nearest pixel that, at a whole scale, repeat each pixel.
 _REPEATING = {
     ("asymmetric", "floor"),
@@ -93,6 +95,7 @@ def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     if axis or x.ndim < 2 or not indices.ndim:
         return NotImplemented
     rows = indices.reshape(-1)
+    require_inside(x, (rows,))
     return x.index_select(0, torch.where(rows < 0, rows + x.shape[0], rows)).reshape((*indices.shape, *x.shape[1:]))
 
 
@@ -145,6 +148,8 @@ def attend(
 ) -> Array:
     if is_traced(query) or not attention.is_regular(query, key, value, bias, groups):
         return NotImplemented
+    if is_accelerated(query) and math.prod(query.shape[:3]) * key.shape[2] <= _FEW_SCORES_FOR_A_GPU:
+        return NotImplemented
     if bias is not None and bias.ndim < 4:
         bias = bias[(None,) * (4 - bias.ndim)]
     if query.shape[2] == 1 and query.is_cpu:
@@ -159,7 +164,7 @@ def attend(
         return NotImplemented
     if y.select(-1, 0).all() or y.any(-1).all():
         return y
-    zeros_are_due = zeroed != "none" and bias is not None
+    zeros_are_due = zeroed != "none" and bias is not None and y.is_cpu  # a GPU takes the least float for -inf
     return y if zeros_are_due and math.isfinite(value.sum()) else NotImplemented
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 from shapecheck.kernels import convolution, linear
 from shapecheck.kernels.arrays import Array, Ints, specialises
 from shapecheck.kernels.movement import identity
-from shapecheck.kernels.on_torch import onednn, winograd
+from shapecheck.kernels.on_torch import accelerators, onednn, winograd
 from shapecheck.kernels.on_torch.onednn import ONEDNN, POINTWISE, finished, suits_onednn
 from shapecheck.kernels.windows import Window
 
@@ -26,6 +26,8 @@ _TRANSPOSED = {1: functional.conv_transpose1d, 2: functional.conv_transpose2d, 3
 
 @specialises(linear.dense, "torch")
 def dense(x: Array, weight: Array, bias: Array = None, residual: Array = None, *, activation: str = "") -> Array:
+    if not x.is_cpu and bias is not None:  # halves are rounded only once they have their bias
+        return finished(functional.linear(x, weight.mT, bias), residual, activation)
     if not suits_onednn(x):
         return NotImplemented
     depth, width = weight.shape
@@ -95,7 +97,8 @@ def convolve(
         y = _convolve_signal(x, weight, *rest) if is_signal else _convolve_image(x, weight, window.kernel, *rest)
         if y is not None:
             return y
-    y = _CONVOLUTIONS[x.ndim - 2](x, weight, bias, window.strides, pads, window.dilations, group)
+    operands = x, weight, bias, window.strides, pads, window.dilations, group
+    y = _CONVOLUTIONS[x.ndim - 2](*operands) if x.is_cpu else accelerators.convolved(*operands, transposed=False)
     return finished(y, residual, activation)
 
 
@@ -135,4 +138,6 @@ def _convolve_image(
 def spread(x: Array, weight: Array, strides: Ints, dilations: Ints, group: int) -> Array:
     if x.ndim - 2 not in _TRANSPOSED or 0 in x.shape:
         return NotImplemented
+    if not x.is_cpu:
+        return accelerators.convolved(x, weight, None, strides, (0,) * len(strides), dilations, group, transposed=True)
     return _TRANSPOSED[x.ndim - 2](x, weight, stride=strides, dilation=dilations, groups=group)

@@ -13,10 +13,12 @@ from torch.nn.utils import rnn as sequences
 
 from shapecheck.kernels import recurrent
 from shapecheck.kernels.arrays import Array, Results, Setting, first, specialises
+from shapecheck.kernels.on_torch.accelerators import is_accelerated
 from shapecheck.kernels.on_torch.onednn import ONEDNN, suits_onednn
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, repacked
 
 _FEW_STEPS = 32
+_SMALL_STEP = 1 << 24  # multiplications; any GPU does so many in float64 sooner than Python starts a step
 _ONEDNN_LSTM = 2  # its number for the kind of cell
 
 
@@ -26,13 +28,14 @@ class _Kind:
     layer: Callable[..., tuple[Array, ...]]
     gates: tuple[int, ...]  # ONNX's, in torch's order
     activations: tuple[str, ...]
+    cudnn_mode: int
     states: int = 1
 
 
 _KINDS = {
-    "rnn": _Kind(recurrent.rnn, torch.rnn_tanh, (0,), ("Tanh",)),
-    "gru": _Kind(recurrent.gru, torch.gru, (1, 0, 2), ("Sigmoid", "Tanh")),
-    "lstm": _Kind(recurrent.lstm, torch.lstm, (0, 2, 3, 1), ("Sigmoid", "Tanh", "Tanh"), states=2),
+    "rnn": _Kind(recurrent.rnn, torch.rnn_tanh, (0,), ("Tanh",), cudnn_mode=1),
+    "gru": _Kind(recurrent.gru, torch.gru, (1, 0, 2), ("Sigmoid", "Tanh"), cudnn_mode=3),
+    "lstm": _Kind(recurrent.lstm, torch.lstm, (0, 2, 3, 1), ("Sigmoid", "Tanh", "Tanh"), cudnn_mode=2, states=2),
 }
 
 
@@ -47,11 +50,13 @@ def _recur(name: str, x: Array, *inputs: Array, outputs: int = 1, **attributes: 
     activations = tuple(attributes.get("activations", ()))
     is_usual = activations in ((), kind.activations, kind.activations * 2) and attributes.get("clip") is None
     is_usual &= not attributes.get("input_forget") and bool(attributes.get("linear_before_reset")) == (name == "gru")
-    if not is_usual or peepholes is not None or not is_at_hand(x) or not recurrence.numel():
+    if not is_usual or peepholes is not None or not recurrence.numel():
         return NotImplemented
     layout, is_reversed = attributes.get("layout", 0), attributes.get("direction") == "reverse"
     if layout:
         x, *initial = [tensor if tensor is None else tensor.transpose(0, 1) for tensor in (x, *initial)]
+    if not is_at_hand(x) and not _suits_cudnn(x, weight, recurrence):
+        return NotImplemented
     steps = x.shape[0]
     counts = [steps] if lengths is None else lengths.tolist()
     if min(counts) < 1 or max(counts) > steps or (is_reversed and min(counts) < steps):
@@ -60,9 +65,12 @@ def _recur(name: str, x: Array, *inputs: Array, outputs: int = 1, **attributes: 
     x = x.flip(0) if is_reversed else x
     stored = (recurrence, weight, bias)
     by_onednn = name == "lstm" and min(counts) == steps and suits_onednn(x)
-    parameters = repacked(_packed if by_onednn else _in_torch_order, stored, kind.gates)
-    parameters = parameters or _in_torch_order(*stored, kind.gates)
-    if by_onednn:
+    arrange = _packed if by_onednn else _in_torch_order if x.is_cpu else _for_cudnn
+    parameters = repacked(arrange, stored, kind) or arrange(*stored, kind)
+    if not x.is_cpu:  # in float32, cuDNN rounds to 10 bits unless the whole process is told otherwise
+        wide = _by_torch(kind, x.double(), parameters, [state.double().contiguous() for state in states], counts)
+        y, *states = [result.to(x.dtype) for result in wide]
+    elif by_onednn:
         y, *states = _lstm_by_onednn(x, parameters, states)
     elif name == "gru" and min(counts) == steps > _FEW_STEPS and not torch.is_grad_enabled():
         y, *states = _gru_in_place(x, parameters, states[0])
@@ -74,18 +82,32 @@ def _recur(name: str, x: Array, *inputs: Array, outputs: int = 1, **attributes: 
     return first(outputs, y, *states)
 
 
-def _in_torch_order(recurrence: Array, weight: Array, bias: Array, gates: tuple[int, ...]) -> list[list[Array]]:
+def _suits_cudnn(x: Array, weight: Array, recurrence: Array) -> bool:
+    is_small = x.shape[1] * (weight.numel() + recurrence.numel()) <= _SMALL_STEP
+    return bool(is_accelerated(x) and x.numel() and is_small and torch.backends.cudnn.is_acceptable(x))
+
+
+def _in_torch_order(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> list[list[Array]]:
     """For each direction, the input's and the recurrence's matrices, and their biases."""
     bias = weight.new_zeros(len(weight), 2 * weight.shape[1]) if bias is None else bias
     parts = (weight, recurrence, *bias.chunk(2, 1))
     return [
-        [torch.cat([part[way].chunk(len(gates))[gate] for gate in gates]) for part in parts]
+        [torch.cat([part[way].chunk(len(kind.gates))[gate] for gate in kind.gates]) for part in parts]
         for way in range(len(weight))
     ]
 
 
-def _packed(recurrence: Array, weight: Array, bias: Array, gates: tuple[int, ...]) -> list[list[Array]]:
-    parameters, size = _in_torch_order(recurrence, weight, bias, gates), recurrence.shape[2]
+def _for_cudnn(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> list[list[Array]]:
+    """In float64, as views of one block."""
+    parameters = _in_torch_order(recurrence.double(), weight.double(), bias if bias is None else bias.double(), kind)
+    parts, sizes = [part for way in parameters for part in way], (weight.shape[2], kind.cudnn_mode, recurrence.shape[2])
+    with torch.cuda.device_of(weight):
+        torch._cudnn_rnn_flatten_weight(parts, len(parameters[0]), *sizes, 0, 1, False, len(parameters) == 2)
+    return parameters
+
+
+def _packed(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> list[list[Array]]:
+    parameters, size = _in_torch_order(recurrence, weight, bias, kind), recurrence.shape[2]
     for way, parts in enumerate(parameters):
         parts[:2] = ONEDNN._reorder_mkldnn_rnn_layer_weight(*parts[:2], size, way == 1, True, False)
     return parameters
