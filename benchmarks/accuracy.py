@@ -27,9 +27,9 @@ from speed import fetch
 
 import shapecheck
 from shapecheck.analysis.verification import verify
-from shapecheck.analysis.verification.sessions import Runtime
+from shapecheck.analysis.verification.sessions import ObservedSession
 from shapecheck.contract import samples
-from shapecheck.contract.comparison import Observed
+from shapecheck.contract.observations import Observed
 from shapecheck.symbolic import symbols_of
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause
@@ -72,7 +72,7 @@ def undeclared(path: Path) -> onnx.ModelProto:
 
 
 def real_runs(typed: TypedModel, count: int) -> list[Run]:
-    runtime, runs = Runtime(typed.source, {}), []
+    runtime, runs = ObservedSession(typed.source, {}), []
     for sizes in samples.choose_sizes(typed, count):
         for filling in samples.FILLINGS:
             with contextlib.suppress(shapecheck.ShapecheckError):  # the model refuses this data

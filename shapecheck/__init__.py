@@ -7,7 +7,7 @@ from shapecheck.errors import CannotUnfreeze, LimitExceeded, ShapecheckError, Sh
 
 if TYPE_CHECKING:
     from shapecheck.report.check import check
-    from shapecheck.report.difference import Diff, diff
+    from shapecheck.report.diff import Diff, diff
     from shapecheck.report.report import Report
     from shapecheck.report.unfreeze import unfreeze
     from shapecheck.solver import Solver, Tensor, rule
@@ -32,7 +32,7 @@ __all__ = [
 
 # Importing onnx takes most of a second, which `shapecheck --help` should not pay.
 _HOMES = {"check": "report.check", "Report": "report.report"} | dict.fromkeys(["Solver", "Tensor", "rule"], "solver")
-_HOMES |= dict.fromkeys(["diff", "Diff"], "report.difference") | {"unfreeze": "report.unfreeze"}
+_HOMES |= dict.fromkeys(["diff", "Diff"], "report.diff") | {"unfreeze": "report.unfreeze"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,9 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from shapecheck import check
-from shapecheck.analysis.verification.sessions import Refusal, Runtime
+from shapecheck.analysis.verification.sessions import ObservedSession, Refusal
 from shapecheck.contract import samples
-from shapecheck.contract.comparison import Comparison
+from shapecheck.contract.observations import Comparison
 from shapecheck.graph import Model
 
 AXES = {"axis", "axes", "keepdims", "transA", "transB", "group", "strides", "pads", "kernel_shape", "num_heads"}
@@ -120,7 +120,7 @@ def sample(model):
 
 def _run(model, feeds):
     """A refusal counts only if it is not of one feed's values."""
-    runtime = Runtime(Model(model), {})
+    runtime = ObservedSession(Model(model), {})
     try:
         return runtime.run(feeds[0])
     except Refusal:

@@ -11,7 +11,7 @@ import pytest
 import shapecheck
 from shapecheck.analysis.cost import Cost, fitting
 from shapecheck.cli import main
-from shapecheck.report.formats.amounts import bytes_text, count_text, read_bytes
+from shapecheck.report.wording.amounts import bytes_text, count_text, read_bytes
 from shapecheck.symbolic import substitute
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

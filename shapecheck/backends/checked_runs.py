@@ -9,7 +9,7 @@ import numpy as np
 
 from shapecheck.backends.errors import TypeMismatch
 from shapecheck.backends.runtime import Value, dtype_name
-from shapecheck.contract.comparison import Observed, Seen, Witness, claims, is_discrete
+from shapecheck.contract.observations import Observed, Seen, Witness, claims, is_discrete
 from shapecheck.contract.requests import Arrays
 from shapecheck.graph import dtypes
 from shapecheck.passes.inlining import inline_calls

@@ -2,7 +2,8 @@
 
 A subcommand is a module of this package, named in COMMANDS. Its docstring heads its help, `configure(parser)` adds
 its options and `execute(arguments)` returns its exit status. So that `--help` is quick, it imports onnx, numpy and
-the engine inside `execute` only. `options` has the shared flags, and `terminal` prints.
+the engine inside `execute` only. `options` has the shared flags, `one_model` checks the model, and `terminal`
+prints.
 """
 
 from __future__ import annotations
@@ -18,8 +19,9 @@ from functools import partial
 from importlib import import_module
 
 from shapecheck.cli import terminal
-from shapecheck.cli.options import ModelHasErrors, Parser
-from shapecheck.report.formats import FAILED, UNCHECKED
+from shapecheck.cli.one_model import ModelHasErrors
+from shapecheck.cli.options import Parser
+from shapecheck.report.view import FAILED, UNCHECKED
 
 DEFAULT = "check"
 COMMANDS = {

@@ -14,7 +14,8 @@ from shapecheck.cli.options import Assign
 from shapecheck.cli.settings import load_rules
 from shapecheck.errors import UsageError
 from shapecheck.report import formats
-from shapecheck.report.formats import Part, View
+from shapecheck.report.formats import Part
+from shapecheck.report.view import PASSED, View
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +68,7 @@ def _check_all(arguments: argparse.Namespace) -> int:
         for model in models
     ]
     load_rules(work[0].settings.rules or ())  # a faulty file is then reported once, not for each model
-    statuses = [formats.PASSED]
+    statuses = [PASSED]
 
     def noted(parts: Iterable[Part[object]]) -> Iterator[Part[object]]:
         for part in parts:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from shapecheck.cli import options, terminal
+from shapecheck.cli import one_model, options, terminal
 from shapecheck.errors import UsageError
-from shapecheck.report.formats import FAILED, PASSED
-from shapecheck.report.formats.amounts import bytes_text, read_bytes
+from shapecheck.report.view import FAILED, PASSED
+from shapecheck.report.wording.amounts import bytes_text, read_bytes
 
 if TYPE_CHECKING:
     from shapecheck.analysis.cost.fitting import Fit
@@ -27,10 +27,10 @@ def execute(arguments: argparse.Namespace) -> int:
     budget = None if arguments.memory is None else read_bytes(arguments.memory)
     if arguments.solve is not None and budget is None:
         raise UsageError("--solve needs --memory")
-    settings = options.model_settings(arguments)
+    settings = one_model.model_settings(arguments)
     if arguments.solve not in arguments.dims:  # the flag overrides a configured size
         settings = settings._replace(dims={k: size for k, size in settings.dims.items() if k != arguments.solve})
-    typed = options.checked(arguments, settings=settings)
+    typed = one_model.checked(arguments, settings=settings)
 
     from shapecheck.analysis.cost import Cost, fitting
     from shapecheck.report.formats import costs, json

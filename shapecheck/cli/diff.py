@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from shapecheck.cli import options, terminal
+from shapecheck.cli import one_model, options, terminal
 from shapecheck.cli.settings import load_rules
 
 _FORMATS = ("text", "json", "github", "sarif")
@@ -24,10 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from shapecheck.errors import ShapecheckError
-    from shapecheck.report.difference import diff
+    from shapecheck.report.diff import diff
     from shapecheck.report.formats import diffs
 
-    settings = options.model_settings(arguments)
+    settings = one_model.model_settings(arguments)
     load_rules(settings.rules or ())
     try:
         found = diff(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from shapecheck.cli import options, terminal
-from shapecheck.report.formats import PASSED
-from shapecheck.report.formats.escaping import printable
+from shapecheck.cli import one_model, options, terminal
+from shapecheck.report.view import PASSED
+from shapecheck.report.wording.escaping import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    typed = options.checked(arguments)
+    typed = one_model.checked(arguments)
 
     from shapecheck.backends import emit
 

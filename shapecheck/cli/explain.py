@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 
-from shapecheck.cli import options, terminal
+from shapecheck.cli import one_model, options, terminal
 from shapecheck.cli.settings import known_code
 from shapecheck.errors import UsageError
-from shapecheck.report.formats import PASSED, flag_words
-from shapecheck.report.formats.pages import Page
+from shapecheck.report.view import PASSED, flag_words
+from shapecheck.report.wording.pages import Page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from shapecheck.report.formats.hints import Commands
+    from shapecheck.report.wording.hints import Commands
     from shapecheck.typed.codes import CODES
 
     commands = Commands(arguments.model, *options.flag_settings(arguments).flags)
@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
         def with_shape(name: str, shape: str) -> str:
             return commands.explain(arguments.tensor, *flag_words("--shape", f"{name}={shape}"))
 
-        for line in explain(options.checked(arguments, must_run=False), arguments.tensor, with_shape):
+        for line in explain(one_model.checked(arguments, must_run=False), arguments.tensor, with_shape):
             indent = len(line) - len(line.lstrip(" "))
             page.indented(line[indent:], indent, indent + 4)
     elif arguments.model is None:

@@ -12,8 +12,9 @@ from shapecheck.cli.settings import Settings
 from shapecheck.cli.terminal import cause_of
 from shapecheck.errors import ShapecheckError, unknown_name
 from shapecheck.report import formats
-from shapecheck.report.formats import Part, View
-from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.report.formats import Part
+from shapecheck.report.outcome import Outcome, matching
+from shapecheck.report.view import View
 
 _BATCHES_PER_WORKER = 16  # small models cost less than a message between processes
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shapecheck.cli import options, terminal
-from shapecheck.report.formats import FAILED, PASSED
+from shapecheck.report.view import FAILED, PASSED
 
 if TYPE_CHECKING:
     from shapecheck.analysis.equivalence import Trial
@@ -41,8 +41,8 @@ def progress(label: str, unit: str) -> Iterator[Callable[[], object]]:
 def finish(original: TypedModel, result: TypedModel, output: str, trials: Iterable[Trial] | None) -> int:
     """Write the result, unless the trials speak against it, and say what has changed. Gives the exit status."""
     from shapecheck.passes.simplification import operator_counts
-    from shapecheck.report.formats.pages import Page, counted
     from shapecheck.report.report import Report
+    from shapecheck.report.wording.pages import Page, at_sizes, counted
 
     page = Page(terminal.view())
     before, after = operator_counts(original.source), operator_counts(result.source)
@@ -61,7 +61,7 @@ def finish(original: TypedModel, result: TypedModel, output: str, trials: Iterab
                 done.append(trial)
                 on_step()
         for trial in done:
-            where = terminal.at_sizes(trial.sizes)
+            where = at_sizes(trial.sizes)
             if not trial.problem:
                 page.paragraph("same", where, "label")
             elif trial.is_compared:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from shapecheck.cli import options, settings, terminal
 from shapecheck.errors import UsageError
-from shapecheck.report.formats import PASSED
+from shapecheck.report.view import PASSED
 
 DEFAULT_DOMAIN = "ai.onnx"
 
@@ -61,7 +61,7 @@ def operators(patterns: list[str]) -> list[Operator]:
 
 
 def _as_text(listed: list[Operator]) -> str:
-    from shapecheck.report.formats.pages import Page, counted
+    from shapecheck.report.wording.pages import Page, counted
 
     page = Page(terminal.view())
     for domain, group in groupby(listed, lambda operator: operator.domain):

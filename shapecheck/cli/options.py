@@ -4,21 +4,11 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from shapecheck.cli import terminal
 from shapecheck.cli.settings import Settings, ignorable, suggestion
-from shapecheck.errors import ShapecheckError, UsageError
-from shapecheck.report.formats import Flags, flag_words
-
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
-
-
-class ModelHasErrors(Exception):
-    """The job needs a model that runs. Its errors have been printed; the exit status is 1."""
+from shapecheck.errors import UsageError
+from shapecheck.report.view import Flags, flag_words
 
 
 class Parser(argparse.ArgumentParser):
@@ -83,7 +73,7 @@ def positive(text: str) -> int:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    """One MODEL, with all that `checked` needs."""
+    """One MODEL, with all that `one_model.checked` needs."""
     parser.add_argument("model", metavar="MODEL", help="an ONNX file, binary or text")
     add_sizes(parser)
     add_setup(parser)
@@ -137,37 +127,3 @@ def _flags(arguments: argparse.Namespace, settings: Settings) -> Flags:
     ]
     sizes += [("--assume", condition) for condition in settings.assume or ()]
     return Flags(tuple(setup), tuple([word for flag, value in sizes for word in flag_words(flag, value)]))
-
-
-def model_settings(arguments: argparse.Namespace) -> Settings:
-    """For `arguments.model`. Its configured `supports`, `expect` and `runtime` are left to the check itself."""
-    from shapecheck.cli.configuration import Configurations
-
-    configured = Configurations(arguments.config, arguments.no_config).settings(arguments.model)
-    return configured._replace(supports={}, expect={}, runtime=None).under_flags(flag_settings(arguments))
-
-
-@contextmanager
-def naming(model: str) -> Iterator[None]:
-    """Puts the model's name before an error's message."""
-    try:
-        yield
-    except ShapecheckError as error:
-        raise ShapecheckError(f"{model}: {error}") from None
-
-
-def checked(arguments: argparse.Namespace, *, must_run: bool = True, settings: Settings | None = None) -> TypedModel:
-    """The report on `arguments.model`. If it `must_run` and cannot, print its errors and raise ModelHasErrors."""
-    settings = settings or model_settings(arguments)
-    with naming(arguments.model):
-        typed = settings.check(arguments.model).typed
-    from shapecheck.report.formats import text
-    from shapecheck.report.formats.outcome import Outcome
-
-    outcome = Outcome(arguments.model, typed, flags=settings.flags)
-    if outcome.failure:
-        raise ShapecheckError(f"{arguments.model}: {outcome.failure}")
-    if must_run and not typed.runs:
-        terminal.write(text.render(outcome, terminal.view()._replace(brief=True)))
-        raise ModelHasErrors
-    return typed

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from shapecheck.cli import options, terminal
+from shapecheck.cli import one_model, options, terminal
 from shapecheck.errors import ShapeError, UsageError
-from shapecheck.report.formats import FAILED, PASSED
-from shapecheck.report.formats.escaping import printable
+from shapecheck.report.view import FAILED, PASSED
+from shapecheck.report.wording.escaping import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    typed = options.checked(arguments)
+    typed = one_model.checked(arguments)
 
     from shapecheck.backends import ExecutionError, TypeMismatch, compile_program, feeds
     from shapecheck.backends.checked_runs import described

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from shapecheck.errors import UsageError
-from shapecheck.report.formats import INTERNAL, Flags
+from shapecheck.report.view import INTERNAL, Flags
 
 if TYPE_CHECKING:
     from shapecheck.report.report import Report

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from shapecheck.cli import mending, options
+from shapecheck.cli import mending, one_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,11 +12,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    typed = options.checked(arguments)
+    typed = one_model.checked(arguments)
 
     from shapecheck.passes.simplification import simplified
 
-    with options.naming(arguments.model):
+    with one_model.naming(arguments.model):
         with mending.progress("simplifying", "passes") as on_step:
             result = simplified(typed, on_step)
         trials = None

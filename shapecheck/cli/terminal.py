@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 
 from shapecheck.errors import ShapecheckError
-from shapecheck.report.formats import View
-from shapecheck.report.formats.escaping import printable
+from shapecheck.report.view import View
+from shapecheck.report.wording.escaping import printable
 
 
 def view() -> View:
@@ -31,11 +30,6 @@ def write(text: str) -> None:
         if isinstance(error, BrokenPipeError):
             raise
         raise ShapecheckError(f"cannot write to standard output: {error.strerror}") from None
-
-
-def at_sizes(sizes: Mapping[str, int]) -> str:
-    """The words after "ran" or "failed"."""
-    return " at " + (", ".join(f"{name} = {size}" for name, size in sizes.items()) or "the model's fixed sizes")
 
 
 def complain(message: str) -> None:

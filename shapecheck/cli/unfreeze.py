@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import argparse
 
-from shapecheck.cli import mending, options, terminal
+from shapecheck.cli import mending, one_model, terminal
 from shapecheck.errors import CannotUnfreeze
-from shapecheck.report.formats import FAILED
+from shapecheck.report.view import FAILED
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,13 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    settings = options.model_settings(arguments)
-    typed = options.checked(arguments, settings=settings._replace(shapes={}))
+    settings = one_model.model_settings(arguments)
+    typed = one_model.checked(arguments, settings=settings._replace(shapes={}))
 
     from shapecheck.passes.unfreezing import unfrozen
-    from shapecheck.report.formats.pages import Page
+    from shapecheck.report.wording.pages import Page
 
-    with options.naming(arguments.model):
+    with one_model.naming(arguments.model):
         try:
             freed = unfrozen(typed, settings.shapes)
         except CannotUnfreeze as refusal:

@@ -1,1 +1,1 @@
-"""What a model accepts: binding sizes, ranges, pre-flight and sample inputs."""
+"""What a model accepts: binding sizes, ranges, pre-flight, sample inputs, and how that differs between two models."""

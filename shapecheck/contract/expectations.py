@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from shapecheck.contract.echoes import as_one
+from shapecheck.contract.causes.echoes import as_one
 from shapecheck.errors import UsageError
 from shapecheck.graph import dtypes
 from shapecheck.solver.given_shapes import by_tensor, split_dims

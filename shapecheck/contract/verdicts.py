@@ -22,14 +22,14 @@ def check_model(model: Model, given: Given, name: str = "<model>", mode: Mode | 
 
 def _in_users_terms(typed: TypedModel, mode: Mode) -> TypedModel:
     """Only a failure pays for this, and for its imports."""
-    from shapecheck.contract import conflicts, echoes, refusals, shared_names, wrong_opset
+    from shapecheck.contract.causes import conflicts, echoes, given_sizes, shared_names, wrong_opset
 
     if not typed.runs:
         typed = echoes.without_aftermath(typed)
         if typed.conditions.required:
             typed = attrs.evolve(typed, diagnostics=tuple(conflicts.name_conflicts(typed, mode)))
     if typed.given.has_sizes:
-        typed = refusals.restate(typed, solve(typed.source, Given(runtime=typed.given.runtime)))
+        typed = given_sizes.restate(typed, solve(typed.source, Given(runtime=typed.given.runtime)))
     typed = attrs.evolve(typed, diagnostics=tuple(wrong_opset.blame_opsets(typed)))
     typed = attrs.evolve(typed, diagnostics=tuple(echoes.fold_repeats(typed.diagnostics)))
     return attrs.evolve(typed, diagnostics=tuple(shared_names.blame_names(typed, mode)))

@@ -1,1 +1,1 @@
-"""The result of a check: types, requirements, explanations, cost and output formats."""
+"""The library's calls, their results, and the formats in which those are printed."""

@@ -30,9 +30,11 @@ class Report:
     typed: TypedModel
 
     def __repr__(self) -> str:
-        from shapecheck.report.formats import View, outcome, text
+        from shapecheck.report.formats import text
+        from shapecheck.report.outcome import Outcome
+        from shapecheck.report.view import View
 
-        return text.render(outcome.Outcome(self.typed.name, self.typed), View()).rstrip("\n")
+        return text.render(Outcome(self.typed.name, self.typed), View()).rstrip("\n")
 
     def _repr_html_(self) -> str:
         from shapecheck.report.formats.html import fragment

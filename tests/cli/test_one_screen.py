@@ -7,11 +7,11 @@ import onnx
 import pytest
 
 from shapecheck import check
-from shapecheck.report.formats import View
-from shapecheck.report.formats.abbreviations import Abbreviations
-from shapecheck.report.formats.families import folded
-from shapecheck.report.formats.implied import huge_bounds_text, implied
-from shapecheck.report.formats.text import sections_of
+from shapecheck.report.view import View
+from shapecheck.report.wording.abbreviations import Abbreviations
+from shapecheck.report.wording.families import folded
+from shapecheck.report.wording.implied import huge_bounds_text, implied
+from shapecheck.report.wording.sections import sections_of
 from shapecheck.symbolic import Symbol
 from shapecheck.typed.conditions import Conditions, Requirement
 

@@ -8,9 +8,9 @@ from text_models import DECODER, POSITIONS, SKIPS, parse, zeros
 
 import shapecheck
 from shapecheck import diff
-from shapecheck.report.formats import View
 from shapecheck.report.formats import json as json_format
-from shapecheck.report.formats.outcome import Outcome
+from shapecheck.report.outcome import Outcome
+from shapecheck.report.view import View
 
 
 def relu(inputs="float[n,4] x", outputs="float[?,?] y", more=""):

@@ -16,9 +16,9 @@ from trials import NotLoaded, Trials
 
 import shapecheck
 from shapecheck.graph.model import all_nodes
-from shapecheck.report.formats import View
 from shapecheck.report.formats import json as json_format
-from shapecheck.report.formats.outcome import Outcome
+from shapecheck.report.outcome import Outcome
+from shapecheck.report.view import View
 
 SWAPS = {"Add": "Sub", "Sub": "Add", "Mul": "Add", "Min": "Max", "Max": "Min", "Less": "Greater", "Greater": "Less"}
 SWAPS |= {"Floor": "Ceil", "Ceil": "Floor", "Relu": "Neg", "Div": "Mod", "And": "Or", "Or": "And"}

@@ -9,10 +9,10 @@ import attrs
 
 from shapecheck.analysis.verification import logs
 from shapecheck.analysis.verification.probes import LOG, Probes
-from shapecheck.analysis.verification.sessions import Refusal, Runtime
+from shapecheck.analysis.verification.sessions import ObservedSession, Refusal
 from shapecheck.contract import samples
 from shapecheck.contract.binding import Sizes
-from shapecheck.contract.comparison import Comparison, Observed
+from shapecheck.contract.observations import Comparison, Observed
 from shapecheck.typed.model import TypedModel
 
 
@@ -57,12 +57,12 @@ class _Findings:
 class _Bench:
     """A loaded model, with the plan of its log if it has one, and what loading it has shown."""
 
-    runtime: Runtime
+    session: ObservedSession
     plan: logs.Plan | None = None
     findings: _Findings = attrs.Factory(_Findings)
 
     def visit(self, feeds: dict[str, samples.Feed]) -> logs.Visit:
-        visit = logs.Visit(self.runtime.run(feeds))
+        visit = logs.Visit(self.session.run(feeds))
         log = visit.values.pop(LOG, None)
         if self.plan is not None and isinstance(log, Observed) and log.data is not None:
             logs.read(self.plan, log.data, visit)
@@ -89,23 +89,23 @@ def verify(typed: TypedModel, runs: int = 4) -> Verification:
 def _load(typed: TypedModel) -> _Bench:
     hints = _type_hints(typed)
     if not typed.inner:
-        return _Bench(Runtime(typed.source, hints))
+        return _Bench(ObservedSession(typed.source, hints))
 
-    def loaded(probes: Probes) -> Runtime | None:
+    def loaded(probes: Probes) -> ObservedSession | None:
         try:
-            return Runtime(typed.source, hints, probes.proto)
+            return ObservedSession(typed.source, hints, probes.proto)
         except Refusal:
             return None
 
-    if runtime := loaded(probes := Probes(typed)):
-        return _Bench(runtime, probes.plan)
-    if (runtime := loaded(Probes(typed, 0))) is None:  # it refuses the model itself, or else a probe
-        return _Bench(Runtime(typed.source, hints), None, _Findings(doubted=set(typed.inner)))
+    if session := loaded(probes := Probes(typed)):
+        return _Bench(session, probes.plan)
+    if (session := loaded(Probes(typed, 0))) is None:  # it refuses the model itself, or else a probe
+        return _Bench(ObservedSession(typed.source, hints), None, _Findings(doubted=set(typed.inner)))
     # The first false element type; those after it stay in doubt.
     names = probes.typed_tensors
     first = bisect_left(range(1, len(names)), True, key=lambda declared: loaded(Probes(typed, declared)) is None)
     fault = f"{typed.types[names[first]]}: ONNX Runtime gives it another element type"
-    return _Bench(runtime, probes.plan, _Findings({names[first]: fault}, doubted=set(names[first:])))
+    return _Bench(session, probes.plan, _Findings({names[first]: fault}, doubted=set(names[first:])))
 
 
 def _type_hints(typed: TypedModel) -> dict[str, int]:

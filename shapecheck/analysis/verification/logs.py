@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import attrs
 
-from shapecheck.contract.comparison import Observed, Seen
+from shapecheck.contract.observations import Observed, Seen
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 

@@ -14,7 +14,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from shapecheck.analysis.verification.logs import BranchEntry, Plan, SequenceEntry, SilentEntry, TensorEntry, TurnsEntry
-from shapecheck.contract.comparison import is_discrete
+from shapecheck.contract.observations import is_discrete
 from shapecheck.graph import dtypes
 from shapecheck.graph.operations import canonical_domain, text
 from shapecheck.typed.facts import MAX_RANK, AnyFact, Fact, SequenceFact

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from shapecheck.analysis.verification.probes import LOG
-from shapecheck.contract.comparison import Observed, Seen, is_discrete
+from shapecheck.contract.observations import Observed, Seen, is_discrete
 from shapecheck.contract.samples import Feed
 from shapecheck.errors import ShapecheckError, UnreadableModel
 from shapecheck.graph import Model, dtypes
@@ -110,7 +110,7 @@ class Session(_Loader):
             raise Refusal(_one_line(error)) from None
 
 
-class Runtime(_Loader):
+class ObservedSession(_Loader):
     """Float tensors are seen through Shape nodes: keeping them all would take many times a plain run's memory."""
 
     def __init__(self, model: Model, hints: Mapping[str, int], probed: onnx.ModelProto | None = None) -> None:

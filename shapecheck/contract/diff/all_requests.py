@@ -11,7 +11,7 @@ import attrs
 from shapecheck.contract.diff.changes import Change, clipped
 from shapecheck.contract.diff.interfaces import tensor_in
 from shapecheck.contract.diff.needs import declared_needs, refused_outright, unmet_needs
-from shapecheck.contract.diff.outputs import Outputs
+from shapecheck.contract.diff.output_types import Outputs
 from shapecheck.contract.diff.pairs import Case, Pair, consistent
 from shapecheck.contract.diff.versions import ModelVersion, Version
 from shapecheck.contract.generality import is_out_of_reach

@@ -11,7 +11,7 @@ import numpy as np
 
 from shapecheck.contract.diff.changes import Example
 from shapecheck.contract.diff.interfaces import Interface, Translation, paired_sizes, tensor_in
-from shapecheck.contract.diff.names import counterparts
+from shapecheck.contract.diff.output_names import counterparts
 from shapecheck.contract.diff.plain_changes import declared_types, refusal
 from shapecheck.contract.diff.versions import USUAL, Landmarks, ModelVersion, Version
 from shapecheck.graph import dtypes

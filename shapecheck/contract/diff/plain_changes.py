@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from shapecheck.contract.diff.changes import Change, listed
 from shapecheck.contract.diff.interfaces import Interface, tensor_in
-from shapecheck.contract.diff.names import counterparts
+from shapecheck.contract.diff.output_names import counterparts
 from shapecheck.contract.diff.versions import Header, Version
 from shapecheck.graph import dtypes
 from shapecheck.typed import codes

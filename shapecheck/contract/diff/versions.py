@@ -10,7 +10,7 @@ import attrs
 
 from shapecheck.contract.diff.fingerprints import Fingerprints
 from shapecheck.contract.diff.interfaces import Interface
-from shapecheck.contract.diff.names import made_up_outputs, numbered
+from shapecheck.contract.diff.output_names import made_up_outputs, numbered
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model
 from shapecheck.graph.format_rules import FIRST_IR_WITH_DEFAULTS

@@ -1,7 +1,4 @@
-"""Output formats.
-
-`--help` imports this module, so its records are named tuples: attrs would take longer to import than all the rest.
-"""
+"""Output formats. `--help` imports this module, so it needs neither attrs nor any of them."""
 
 from __future__ import annotations
 
@@ -9,32 +6,14 @@ from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar, cast
 
+from shapecheck.report.view import View
+
 if TYPE_CHECKING:
-    from shapecheck.report.formats.outcome import Outcome
+    from shapecheck.report.outcome import Outcome
 
 FORMATS = ("text", "json", "github", "sarif", "html")
-PASSED, FAILED, UNCHECKED = 0, 1, 2  # the exit statuses
-INTERNAL = "internal-error"  # the code of a fault of our own
 
 Body = TypeVar("Body")
-
-
-class View(NamedTuple):
-    """What to show, and how. Without a `width`, no line is wrapped."""
-
-    width: int | None = None
-    colour: bool = False
-    all_tensors: bool = False
-    filters: tuple[str, ...] = ()
-    several: bool = False  # models, so that each must be named
-    brief: bool = False  # diagnostics and verdict alone
-
-
-class Flags(NamedTuple):
-    """The words of the command line that a suggested command has to repeat."""
-
-    setup: tuple[str, ...] = ()
-    sizes: tuple[str, ...] = ()
 
 
 class Part(NamedTuple, Generic[Body]):
@@ -54,11 +33,6 @@ class Format(Protocol[Body]):
 
     def document(self, parts: Iterable[Part[Body]], view: View) -> Iterator[str]:
         """The text of all parts."""
-
-
-def flag_words(flag: str, value: str) -> list[str]:
-    """A value that starts with a dash would be taken for another flag."""
-    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
 
 
 def load(name: str) -> Format[object]:

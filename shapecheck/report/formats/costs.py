@@ -7,10 +7,10 @@ from collections.abc import Callable
 from shapecheck.analysis.cost import Cost
 from shapecheck.analysis.cost.tally import Remarks
 from shapecheck.contract.refusals import sizes_text
-from shapecheck.report.formats import View
-from shapecheck.report.formats.amounts import bytes_text, count_text
 from shapecheck.report.formats.json import SCHEMA_VERSION, Object
-from shapecheck.report.formats.pages import Page, counted
+from shapecheck.report.view import View
+from shapecheck.report.wording.amounts import bytes_text, count_text
+from shapecheck.report.wording.pages import Page, counted
 from shapecheck.symbolic import Dim, to_text
 from shapecheck.symbolic.factoring import readable
 from shapecheck.typed.diagnostics import Place

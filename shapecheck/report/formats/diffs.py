@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.report.formats import PASSED, Part, View, json, load, text
-from shapecheck.report.formats.outcome import Outcome
-from shapecheck.report.formats.pages import Page, counted
+from shapecheck.report.formats import Part, json, load, text
+from shapecheck.report.outcome import Outcome
+from shapecheck.report.view import PASSED, View
+from shapecheck.report.wording.pages import Page, counted
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from shapecheck.contract.diff.changes import Change
-    from shapecheck.report.difference import Diff
+    from shapecheck.report.diff import Diff
 
 _NOTE = "note"  # the level of a change that never fails the comparison
 

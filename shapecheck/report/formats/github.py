@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from shapecheck.report.formats import Part, View, text
-from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.outcome import Outcome
-from shapecheck.report.formats.pages import Page
+from shapecheck.report.formats import Part, text
+from shapecheck.report.outcome import Outcome
+from shapecheck.report.view import View
+from shapecheck.report.wording.escaping import printable
+from shapecheck.report.wording.pages import Page
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})

@@ -12,8 +12,9 @@ import attrs
 from shapecheck.contract.size_profiles import size_limits
 from shapecheck.graph import dtypes
 from shapecheck.graph.operations import text
-from shapecheck.report.formats import PASSED, Part, View, contracts
-from shapecheck.report.formats.outcome import Outcome, matching
+from shapecheck.report.formats import Part, stored_contract
+from shapecheck.report.outcome import Outcome, matching
+from shapecheck.report.view import PASSED, View
 from shapecheck.symbolic import Dim
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, MapFact, SequenceFact
@@ -60,13 +61,13 @@ def to_json(outcome: Outcome, view: View) -> Object:
             for r in (typed.conditions.requirements if typed else ())
         ],
         "provisos": [
-            {"condition": p.condition, "node": p.node, "reason": p.reason, "safe": p.safe} | contracts.limits(p)
+            {"condition": p.condition, "node": p.node, "reason": p.reason, "safe": p.safe} | stored_contract.limits(p)
             for p in (typed.conditions.provisos if typed else ())
         ],
         "unchecked": [{"node": u.node, "reason": u.reason} for u in (typed.conditions.unchecked if typed else ())],
         "assumptions": [{"condition": a.condition} for a in (typed.conditions.assumptions if typed else ())],
         "supported": {name: list(limits) for name, limits in typed.supported.items()} if typed else {},
-        "contract": typed and contracts.contract_of(typed, lambda fact: _type(Type(fact), typed)),
+        "contract": typed and stored_contract.contract_of(typed, lambda fact: _type(Type(fact), typed)),
         "diagnostics": [_diagnostic(d, outcome.level(d) == "repaired") for d in outcome.diagnostics],
     }
 

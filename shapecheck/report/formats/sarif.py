@@ -12,11 +12,12 @@ from urllib.parse import quote
 import attrs
 
 from shapecheck import __version__
-from shapecheck.report.formats import PASSED, UNCHECKED, Part, View
-from shapecheck.report.formats.escaping import printable
+from shapecheck.report.formats import Part
 from shapecheck.report.formats.json import Object, dumps
-from shapecheck.report.formats.outcome import Outcome
 from shapecheck.report.formats.text import whole_message
+from shapecheck.report.outcome import Outcome
+from shapecheck.report.view import PASSED, UNCHECKED, View
+from shapecheck.report.wording.escaping import printable
 from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
 

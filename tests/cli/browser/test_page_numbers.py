@@ -8,9 +8,9 @@ import pytest
 
 import shapecheck
 from shapecheck.analysis.cost import Cost
-from shapecheck.report.formats.amounts import bytes_text, count_text
 from shapecheck.report.formats.html.formulas import Formulas
-from shapecheck.report.formats.spelling import Spelling
+from shapecheck.report.wording.amounts import bytes_text, count_text
+from shapecheck.report.wording.spelling import Spelling
 from shapecheck.symbolic import Evaluator, Kind, Symbol, Term, all_of, any_of, eq, floats, maximum, minimum, ne, select
 from shapecheck.typed.facts import describe
 

@@ -12,11 +12,13 @@ from xml.etree.ElementTree import Element
 import attrs
 
 from shapecheck import __version__
-from shapecheck.report.formats import FAILED, PASSED, UNCHECKED, Part, View, text
+from shapecheck.report.formats import Part, text
 from shapecheck.report.formats.html import article
 from shapecheck.report.formats.html.markup import serialise, tag
-from shapecheck.report.formats.outcome import Outcome
-from shapecheck.report.formats.pages import counted
+from shapecheck.report.outcome import Outcome
+from shapecheck.report.view import FAILED, PASSED, UNCHECKED, View
+from shapecheck.report.wording.pages import counted
+from shapecheck.report.wording.sections import sections_of
 from shapecheck.typed.model import TypedModel
 
 _SCRIPTS = ("formulas.js", "markup.js", "sizes.js", "cost.js", "tensors.js", "page.js")
@@ -98,7 +100,7 @@ def fragment(typed: TypedModel) -> str:
     outcome, cell = Outcome(typed.name, typed), {"style": "text-align: left; vertical-align: top"}
     rows = [
         tag("tr", tag("th", label * (not index), **cell), *[tag("td", tag("code", x), **cell) for x in row])
-        for label, section in text.sections_of(typed, View()).items()
+        for label, section in sections_of(typed, View()).items()
         for index, row in enumerate(section)
     ]
     verdict = tag("pre")

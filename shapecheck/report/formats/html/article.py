@@ -10,17 +10,17 @@ import attrs
 from shapecheck.analysis.cost import Cost
 from shapecheck.analysis.meanings import meaning
 from shapecheck.errors import LimitExceeded
-from shapecheck.report.formats import View
-from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.html import cost, interface, tensors
 from shapecheck.report.formats.html.clashes import Clashes
 from shapecheck.report.formats.html.drawing import Drawings
 from shapecheck.report.formats.html.fields import Fields
 from shapecheck.report.formats.html.formulas import Formulas
 from shapecheck.report.formats.html.markup import data_block, prose, tag
-from shapecheck.report.formats.outcome import Outcome
-from shapecheck.report.formats.spelling import Spelling
 from shapecheck.report.formats.text import telling_operands
+from shapecheck.report.outcome import Outcome
+from shapecheck.report.view import View
+from shapecheck.report.wording.escaping import printable
+from shapecheck.report.wording.spelling import Spelling
 from shapecheck.typed.codes import CODES
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.model import TypedModel

@@ -6,8 +6,8 @@ from fractions import Fraction
 from string import Formatter
 from typing import TypeAlias
 
-from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.spelling import Spelling
+from shapecheck.report.wording.escaping import printable
+from shapecheck.report.wording.spelling import Spelling
 from shapecheck.symbolic import Dim, Expr, Symbol, Term, Truth
 from shapecheck.symbolic.expr import Monomial
 from shapecheck.symbolic.floats import Real

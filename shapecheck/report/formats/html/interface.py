@@ -7,16 +7,16 @@ from typing import TypeVar
 from xml.etree.ElementTree import Element
 
 from shapecheck.contract.binding import Bindings
-from shapecheck.report.formats import conditions
-from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.hints import Commands
 from shapecheck.report.formats.html.clashes import Clashes
 from shapecheck.report.formats.html.formulas import Formulas
 from shapecheck.report.formats.html.markup import Child, foldable, link, prose, tag
 from shapecheck.report.formats.html.tensors import Catalogue
-from shapecheck.report.formats.implied import huge_bounds_text
-from shapecheck.report.formats.spelling import Spelling
-from shapecheck.report.formats.text import is_refused
+from shapecheck.report.wording import conditions
+from shapecheck.report.wording.escaping import printable
+from shapecheck.report.wording.hints import Commands
+from shapecheck.report.wording.implied import huge_bounds_text
+from shapecheck.report.wording.sections import is_refused
+from shapecheck.report.wording.spelling import Spelling
 from shapecheck.symbolic import Condition, Truth, to_text
 from shapecheck.symbolic.boxes import at
 from shapecheck.typed.conditions import Assumption, Demand, Proviso, Requirement

@@ -6,7 +6,7 @@ import json
 import re
 from xml.etree.ElementTree import Element, tostring
 
-from shapecheck.report.formats.escaping import printable
+from shapecheck.report.wording.escaping import printable
 
 Child = Element | str | None
 

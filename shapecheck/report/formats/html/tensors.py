@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from xml.etree.ElementTree import Element
 
 from shapecheck.graph import Node
-from shapecheck.report.formats.escaping import printable
 from shapecheck.report.formats.html.formulas import Formulas, Template
 from shapecheck.report.formats.html.markup import headings, tag
-from shapecheck.report.formats.outcome import matching
-from shapecheck.report.formats.text import TypeTexts
+from shapecheck.report.outcome import matching
+from shapecheck.report.wording.escaping import printable
+from shapecheck.report.wording.sections import TypeTexts
 from shapecheck.symbolic import Dim, to_text
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import AnyFact, Fact, describe

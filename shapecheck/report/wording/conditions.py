@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 
 import attrs
 
-from shapecheck.report.formats import reasons
-from shapecheck.report.formats.implied import huge_bound, huge_bounds_text, implied
-from shapecheck.report.formats.pages import Rows, counted, first_few
-from shapecheck.report.formats.spelling import Spelling
+from shapecheck.report.wording import reasons
+from shapecheck.report.wording.implied import huge_bound, huge_bounds_text, implied
+from shapecheck.report.wording.pages import Rows, counted, first_few
+from shapecheck.report.wording.spelling import Spelling
 from shapecheck.symbolic import Condition, to_text
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.conditions import Or

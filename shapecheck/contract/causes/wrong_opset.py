@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import attrs
 import onnx
 
-from shapecheck.contract.echoes import as_one
+from shapecheck.contract.causes.echoes import as_one
 from shapecheck.graph import Model, Node
 from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.signatures import LATEST_OPSETS, find_signature

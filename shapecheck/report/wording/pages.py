@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from shapecheck.report.formats import View
-from shapecheck.report.formats.escaping import printable
+from shapecheck.report.view import View
+from shapecheck.report.wording.escaping import printable
 
 _STYLES = {"bold": "1", "error": "1;31", "ok": "1;32", "warning": "1;33", "label": "36", "note": "1;36"}
 _UNBROKEN = re.compile(r"`(?:shapecheck |--)[^`]*`|\[[^][]{,40}\]|\w+ = \d+")  # a command, a short shape, a size
@@ -21,6 +21,11 @@ Rows = list[tuple[str, str]]  # each a name and its description
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def at_sizes(sizes: Mapping[str, int]) -> str:
+    """The words after "ran" or "failed"."""
+    return " at " + (", ".join(f"{name} = {size}" for name, size in sizes.items()) or "the model's fixed sizes")
 
 
 def first_few(rows: Rows, count: int) -> Rows:

@@ -8,7 +8,7 @@ import attrs
 
 from shapecheck.contract.diff.changes import Change
 from shapecheck.contract.diff.comparing import compare
-from shapecheck.contract.diff.sources import OldSource, open_model, open_old
+from shapecheck.contract.diff.opening import OldSource, open_model, open_old
 from shapecheck.graph import ModelSource
 from shapecheck.report.check import collector_paused, read_given
 from shapecheck.typed.model import TypedModel
@@ -33,7 +33,8 @@ class Diff:
         return not self.breaking
 
     def __repr__(self) -> str:
-        from shapecheck.report.formats import View, diffs
+        from shapecheck.report.formats import diffs
+        from shapecheck.report.view import View
 
         return diffs.as_text(diffs.judged(self), View()).rstrip("\n")
 

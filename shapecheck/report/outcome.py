@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.report.formats import FAILED, INTERNAL, PASSED, UNCHECKED, Flags
-from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.hints import Commands, with_hints
-from shapecheck.report.formats.pages import counted
+from shapecheck.report.view import FAILED, INTERNAL, PASSED, UNCHECKED, Flags
+from shapecheck.report.wording.escaping import printable
+from shapecheck.report.wording.hints import Commands, with_hints
+from shapecheck.report.wording.pages import counted
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 import attrs
 
 from shapecheck.analysis.meanings import meaning
-from shapecheck.report.formats.pages import Rows
+from shapecheck.report.wording.pages import Rows
 from shapecheck.solver.tensors import Shape
 from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, substitute, to_text
 from shapecheck.symbolic.conditions import Zero

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from shapecheck.report.formats.escaping import printable
-from shapecheck.report.formats.pages import Rows, first_few
+from shapecheck.report.wording.escaping import printable
+from shapecheck.report.wording.pages import Rows, first_few
 
 _UNFOLDED = 4  # rows
 _MOST_ROWS = 10
