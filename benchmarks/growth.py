@@ -52,6 +52,15 @@ def nesting(levels: int) -> onnx.ModelProto:
     return _model("(float[n] x) => (r0)", ["count = Size (x)", inner])
 
 
+def loops(levels: int) -> onnx.ModelProto:
+    """Loops, one inside the other, each of which appends to its state."""
+    inner = f"r{levels} = Identity (s{levels})"
+    for i in reversed(range(levels)):
+        inner = f"""r{i} = Loop (count, , s{i}) <body = b{i} (i{i}, go{i}, s{i + 1}) => (go{i}, longer{i}) {{
+            {inner}  longer{i} = Concat <axis = 0> (r{i + 1}, s0) }}>"""
+    return _model("(float[n] s0) => (r0)", ["count = Size (s0)", inner])
+
+
 def declarations(count: int) -> onnx.ModelProto:
     """Every tensor is declared with a formula, of which every tenth is wrong."""
     declared = ", ".join(f'float["n + {i + (i % 10 == 0)}"] t{i}' for i in range(1, count))
@@ -91,6 +100,7 @@ GROWING: dict[Callable[[int], onnx.ModelProto], int] = {
     symbols: 100,
     strides: 30,
     nesting: 3,
+    loops: 3,
     declarations: 400,
     pyramid: 6,
     caches: 8,

@@ -38,9 +38,7 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
     limit, allowed = _limit(s, count), truth_of(s, go) if go else True
     entered = s.simplify(all_of([allowed, limit is None or limit >= 1]))
     state = LoopState(s, body, entered, limit, initial)
-    trial = state.widen()
-    if not trial.fails and state.after(state.counter):
-        trial = state.solve_body_in_closed_form()
+    trial = state.solve_in_general()
     if (dtype := trial.output(0).dtype) not in (0, dtypes.BOOL):
         s.fail("its body's condition to be bool, not {}", dtypes.name(dtype), code=codes.DTYPE_MISMATCH)
     going_on = (trial.output(0).value or [None])[0]
@@ -48,9 +46,9 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         s.warn("a Loop without a condition ignores that of its body by the spec, but ONNX Runtime stops at it")
         going_on = None  # so that the types hold either way
     limits, is_exact = _limits(state, trial, going_on)
-    if limits and trial.scope.doubts and not trial.fails:
+    if limits and trial.scope.doubts and not trial.fails and state.may_solve_again():
         state.limit(minimum(*limits) if limit is None else minimum(*limits, limit))
-        trial = state.solve_body_in_closed_form()
+        trial = state.solve_in_closed_form()
     limits += [] if limit is None else [limit]
     counted = Trips(0) if trial.fails else _trips(s, trial, allowed, entered, limits, is_exact)
     trips = counted.count
@@ -62,7 +60,7 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         or not isinstance(trips, int)
         or trial.hides_integers(state.unfollowed_outputs)
     )
-    if not trial.fails and may_gain and (turns := _turn_by_turn(s, body, limit, allowed, trips, initial)):
+    if not trial.fails and may_gain and (turns := _turn_by_turn(state, limit, allowed, trips)):
         trial.count_trips(Trips(len(turns)))
         trial.accept_types()
         _finish_turns(s, turns, len(initial))
@@ -103,14 +101,13 @@ def _trips(s: Solver, trial: Trial, allowed: Truth, entered: Truth, limits: list
     return Trips(s.symbol("trips", cause, int(entered is True), most), False, most)
 
 
-def _turn_by_turn(
-    s: Solver, body: Graph, limit: Dim | None, allowed: Truth, trips: Dim, initial: tuple[Tensor, ...]
-) -> list[Trial] | None:
+def _turn_by_turn(loop: LoopState, limit: Dim | None, allowed: Truth, trips: Dim) -> list[Trial] | None:
     """None unless it can be told of each turn whether another follows."""
+    s, body, initial = loop.s, loop.body, loop.initial
     is_symbolic = bool(symbols_in(tuple([x.snapshot(None) for x in (*initial, *s.captures) if x])))
     most = MAX_SYMBOLIC_TURNS if is_symbolic else UNLIMITED
     if isinstance(trips, int):
-        if trips > most or not s.afford_turns(body, trips):
+        if trips > most or not loop.affords(trips, has_formulas=is_symbolic):
             return None
     elif (
         not isinstance(trips, Symbol)
@@ -120,7 +117,7 @@ def _turn_by_turn(
         return None
     state, going_on, turns = list(initial), allowed, list[Trial]()
     while more := s.decide(all_of([going_on, limit is None or len(turns) < limit])):
-        if not isinstance(trips, int) and (len(turns) == most or not s.afford_turns(body, 1)):
+        if not isinstance(trips, int) and (len(turns) == most or not loop.affords(1, has_formulas=is_symbolic)):
             return None
         condition = later_condition(turns[-1]) if turns else first_condition(body)
         inputs = [counter_at(body, len(turns)), condition, *map(_like_first, state, initial)]

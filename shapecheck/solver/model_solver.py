@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from shapecheck.errors import LimitExceeded
-from shapecheck.graph import Model, Operation
+from shapecheck.graph import Graph, Model, Operation
 from shapecheck.graph.weights import Array
 from shapecheck.solver.mode import Mode
 from shapecheck.solver.symbols import SymbolMaker
-from shapecheck.symbolic import Expr, Symbol
+from shapecheck.symbolic import Dim, Expr, Symbol
 from shapecheck.typed.diagnostics import Place
-from shapecheck.typed.facts import NOTHING, AnyFact, is_resolved
+from shapecheck.typed.facts import NOTHING, AnyFact, Fact, is_resolved
 
 if TYPE_CHECKING:
     from shapecheck.solver.plans import Plan
@@ -25,6 +25,9 @@ MAX_SPLITS = 64  # of a graph into two cases
 MAX_OPTIONAL_STEPS = 60_000  # nodes visited in such cases, and in the single turns of loops
 
 UNKNOWN, ABSENT = 0, 1  # the ids of the empty fact, and of an optional input that is left out
+
+# The condition and the state that a Loop's body was found to keep, and each variable in them with its step if fixed.
+Widened: TypeAlias = "tuple[Fact, list[AnyFact], dict[Symbol, Dim | None]]"
 
 
 class ModelSolver:
@@ -39,7 +42,8 @@ class ModelSolver:
         self.valid_constants: set[Hashable] = set()  # the kinds of Constant nodes that their rule has passed
         self.constants: dict[object, tuple[int]] = {}  # the results of the others, which hold in every scope
         self.abbreviations: dict[Expr, Symbol] = {}  # of formulas that grew too long
-        self.splits = 0
+        self.widened: dict[Graph, Widened] = {}  # of loops deep inside others
+        self.splits = self.nested_solves = 0
         self._ids: dict[AnyFact, int] = {NOTHING: UNKNOWN}
         self._nested_steps = self._nested_graphs = self._optional_steps = 0
 

@@ -34,7 +34,7 @@ _RANDOM = frozenset(
 )
 _ELEMENTS_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "SequenceLength": 0, "CastLike": 1}  # of how many inputs
 _COPIES = ("Identity", "Cast", "Expand", "Reshape")  # where they keep the type and shape
-_DATA, _WEIGHTS = 1, 2
+_DATA, _WEIGHTS, _BOTH = 1, 2, 3
 
 
 @attrs.frozen
@@ -48,6 +48,16 @@ class Link:
     is_same: bool = True
     chosen_by: tuple[Spot, ...] = ()
     stacked_on: int | None = None
+
+
+def _pass_to_readers(reaches: dict[Spot, int], readers: dict[Spot, list[Spot]]) -> None:
+    changed = [spot for spot, reached in reaches.items() if reached]
+    while changed:
+        reached = reaches[spot := changed.pop()]
+        for reader in readers[spot]:
+            if reached & ~reaches[reader]:
+                reaches[reader] |= reached
+                changed.append(reader)
 
 
 class Provenance:
@@ -76,17 +86,33 @@ class Provenance:
     def cause(self, name: str) -> Cause:
         """What decides the tensor's elements."""
         if name not in self._reaches:
-            found, seen = 0, {(self._host, name)}
-            pending = [(self._host, name)]
-            while pending and found != _DATA | _WEIGHTS:
-                host, tensor = pending.pop()
-                own, earlier = host.provenance._step_back(tensor)
-                found |= own
-                pending += [spot for spot in earlier if spot not in seen]
-                seen.update(earlier)
-            self._reaches[name] = found
+            self._walk_back(name)
         found = self._reaches[name]
         return Cause.SIZES if not found & _DATA else Cause.RUN if found & _WEIGHTS else Cause.INPUTS
+
+    def _walk_back(self, name: str) -> None:
+        """Notes what the tensor reaches, and what each one on the way does if that is final, for later walks."""
+        pending: list[Spot] = [(self._host, name)]
+        readers: dict[Spot, list[Spot]] = {pending[0]: []}
+        reaches: dict[Spot, int] = {}
+        found, is_solved = 0, True
+        while pending and found != _BOTH:
+            host, tensor = spot = pending.pop()
+            reaches[spot], earlier = host.provenance._step_back(tensor)
+            found |= reaches[spot]
+            # A loop's state leads to nodes that are yet to be visited, and may then turn out to need less.
+            is_solved = is_solved and (tensor in host.ids or len(reaches) == 1)
+            for source in earlier:
+                if source not in readers:
+                    readers[source] = []
+                    pending.append(source)
+                readers[source].append(spot)
+        if is_solved:
+            _pass_to_readers(reaches, readers)
+            for (host, tensor), reached in reaches.items():
+                if reached == _BOTH or not pending:
+                    host.provenance._reaches[tensor] = reached
+        self._reaches[name] = found
 
     def _step_back(self, name: str) -> tuple[int, list[Spot]]:
         """What the tensor is by itself, and the tensors that it is made from."""
@@ -97,7 +123,7 @@ class Provenance:
         if isinstance(fact, Fact) and fact.value is not None and (fact.value is UNREAD or None not in fact.value):
             origins = host.shared.symbols.origins
             causes = [origins[symbol].cause for symbol in symbols_in(fact.value)]
-            return (0, _DATA, _DATA | _WEIGHTS)[max(causes, default=0)], []
+            return (0, _DATA, _BOTH)[max(causes, default=0)], []
         if link := self.link(name):
             return 0, [*link.sources, *link.chosen_by]
         if (weight := host.weight(name)) is not None:
@@ -107,7 +133,7 @@ class Provenance:
             return _DATA * (host.caller is None), []
         operation, inputs, _ = host.graph.steps[index]
         if operation.qualified_name in _RANDOM or (operation.qualified_name == "Dropout" and len(inputs) > 2):
-            return _DATA | _WEIGHTS, []
+            return _BOTH, []
         return 0, [(host, x) for x in inputs[: _ELEMENTS_READ.get(operation.qualified_name)]]
 
     def cause_of_shapes(self, name: str) -> Cause:

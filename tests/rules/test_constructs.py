@@ -103,6 +103,39 @@ def test_a_loop_without_a_condition_warns_if_its_body_gives_one():
     )
 
 
+@pytest.mark.parametrize(("parts", "expected"), [("state, state", "loop_size"), ("x, x", "2 * m")])
+def test_a_state_is_not_taken_to_grow_as_it_did_in_the_first_turn(parts, expected):
+    report = solved(looping("n", f"Concat <axis = 0> ({parts})"))
+    assert str(report.types["last"]) == f"float32[{expected}, 2]"
+
+
+@pytest.mark.parametrize(("step", "expected"), [("one", "t"), ("four", "4 * t")])
+def test_a_counter_in_the_state_has_its_own_step(step, expected):
+    report = solved(f"""(float[t] steps) => (y) {NUMBERS} {{
+      n = Size (steps)
+      last = Loop (n, yes, zero) <body = b (int64 i, bool go, count) => (go, next) {{ next = Add (count, {step}) }}>
+      y = Range (zero, last, one)
+    }}""")
+    assert outputs(report) == f"int64[{expected}]"
+
+
+def nest(levels, step):
+    inner = f"r{levels} = Identity (s{levels})"
+    for i in reversed(range(levels)):
+        inner = f"""r{i} = Loop (four, yes, s{i}) <body = b{i} (i{i}, go{i}, s{i + 1}) => (go{i}, next{i}) {{
+          {inner} next{i} = {step.format(f"r{i + 1}")} }}>"""
+    return f"(float[m,2] s0) => (r0) {NUMBERS} {{ {inner} }}"
+
+
+def test_a_deep_nest_of_loops_is_solved():
+    assert outputs(solved(nest(14, "Concat <axis = 0> ({}, s0)"))) == f"float32[{(4**15 - 1) // 3} * m, 2]"
+
+
+def test_a_deep_nest_without_formulas_keeps_what_does_not_change():
+    report = solved(nest(14, "Concat <axis = 0> ({0}, {0})"))
+    assert report.ok and report.types["r0"].shape[1] == 2
+
+
 def test_that_a_loop_runs_is_not_assumed_of_the_data():
     report = solved(f"""(float[m] x) => (found, all) {NUMBERS} {{
       found = NonZero (x) count = Size (found) start = Equal (count, four)
