@@ -298,7 +298,8 @@ def test_largest_fit_where_memory_does_not_grow_with_the_size():
 
 
 def test_largest_fit_takes_data_dependent_sizes_at_their_bound():
-    assert fitting.largest_fit(cost_of("g (float[n] x) => (y) { y = NonZero(x) }"), "n", 1200) == fitting.Fit(100, 1200)
+    fit = fitting.largest_fit(cost_of("g (float[n] x) => (y) { y = NonZero(x) }"), "n", 1200)
+    assert (fit.size, fit.needed, fit.is_largest_accepted) == (100, 1200, False)
     unbounded = cost_of("g (float[n] x, int64[1] s) => (y) { y = ConstantOfShape(s) }")
     with pytest.raises(shapecheck.UsageError, match="nothing bounds"):
         fitting.largest_fit(unbounded, "n", 1200)

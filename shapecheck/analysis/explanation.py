@@ -10,8 +10,8 @@ import attrs
 from shapecheck.analysis.meanings import meaning
 from shapecheck.solver.solving import solve
 from shapecheck.solver.tracing import size_history
-from shapecheck.symbolic import Symbol, to_text
-from shapecheck.typed.facts import MAX_RANK, Fact, is_resolved, symbols_in
+from shapecheck.symbolic import Symbol, in_order, to_text
+from shapecheck.typed.facts import MAX_RANK, Fact, innermost, is_resolved, symbols_in
 from shapecheck.typed.graphs import TypedGraph, Verdict
 from shapecheck.typed.model import Located, TypedModel, path_text
 
@@ -46,13 +46,12 @@ def _explain(typed: TypedModel, name: str, tensor: Located, hint: ShapeHint) -> 
         lines.append(f"  only where {', and '.join(entered)}")
     if tensor.name in graph.declared:
         lines.append("  its type rests on the model's own declaration, since an operator before it has no rule")
-    for axis, dim in enumerate(
-        fact.shape or () if isinstance(fact, Fact) and (place or _outside(typed, tensor)) else ()
-    ):
+    has_history = isinstance(fact, Fact) and (place or _outside(typed, tensor))
+    for axis, dim in enumerate(innermost(fact).shape or () if has_history else ()):
         steps = size_history(typed, tensor, axis) if dim is not None else ["unknown"]
         lines += [f"  axis {axis}: {steps[0]}", *[f"      from {step}" for step in steps[1:]]]
     symbols = symbols_in(fact.shape if isinstance(fact, Fact) else fact)
-    lines += [f"  {_symbol(typed, symbol)}" for symbol in sorted(symbols, key=lambda symbol: symbol.serial)]
+    lines += [f"  {_symbol(typed, symbol)}" for symbol in in_order(symbols)]
     return lines if is_resolved(fact) else lines + _loss(typed, tensor, hint)
 
 

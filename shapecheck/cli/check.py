@@ -10,6 +10,8 @@ from contextlib import closing
 
 from shapecheck import __version__
 from shapecheck.cli import options, terminal
+from shapecheck.cli.configuration import Configurations
+from shapecheck.cli.discovery import models_under
 from shapecheck.cli.options import Assign
 from shapecheck.cli.settings import load_rules
 from shapecheck.errors import UsageError
@@ -55,7 +57,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _check_all(arguments: argparse.Namespace) -> int:
     from shapecheck.cli import jobs
-    from shapecheck.cli.configuration import Configurations
 
     flags = options.flag_settings(arguments)
     configurations = Configurations(arguments.config, arguments.no_config)
@@ -86,8 +87,6 @@ def _check_all(arguments: argparse.Namespace) -> int:
 
 def _models(paths: list[str], is_excluded: Callable[[str], bool]) -> list[str]:
     """Each once, in the order given. A file that is named is checked whatever its suffix."""
-    from shapecheck.cli.discovery import models_under
-
     models: dict[str, str] = {}
     for path in paths:
         found = [model for model in models_under(path) if not is_excluded(model)] if os.path.isdir(path) else [path]

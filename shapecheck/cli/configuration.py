@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from shapecheck.cli.discovery import files_under
 from shapecheck.cli.settings import Settings, ignorable, suggestion
 from shapecheck.errors import UsageError
 
@@ -126,8 +127,6 @@ class Configuration:
 
     def _require_matches(self, patterns: list[str]) -> None:
         """A misspelt pattern would turn its checks off."""
-        from shapecheck.cli.discovery import files_under
-
         unmatched = {pattern: _glob(pattern) for pattern in patterns if not (self.path.parent / pattern).is_file()}
         seen: list[str] = []
         for file in files_under(str(self.path.parent)) if unmatched else ():

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
 from shapecheck.cli import one_model, options, terminal
 from shapecheck.errors import UsageError
 from shapecheck.report.view import FAILED, PASSED
-from shapecheck.report.wording.amounts import bytes_text, read_bytes
-
-if TYPE_CHECKING:
-    from shapecheck.analysis.cost.fitting import Fit
+from shapecheck.report.wording.amounts import read_bytes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,36 +35,9 @@ def execute(arguments: argparse.Namespace) -> int:
     if budget is not None and arguments.solve is not None:
         fit = fitting.largest_fit(cost, arguments.solve, budget)
     elif budget is not None:
-        fit = fitting.Fit(None, fitting.needed_bytes(cost))
-    fits = fit is None or (fit.needed <= (budget or 0) and (arguments.solve is None or fit.size is not None))
+        fit = fitting.Fit(budget, fitting.needed_bytes(cost))
     if arguments.format == "json":
-        answer = fit and {
-            "memory": budget,
-            "fits": fits,
-            "solve": arguments.solve,
-            "size": fit.size,
-            "needed": fit.needed,
-        }
-        terminal.write(json.dumps(costs.as_json(cost, arguments.top) | {"fit": answer}))
+        terminal.write(json.dumps(costs.as_json(cost, arguments.top, fit)))
     else:
-        page = costs.as_page(cost, arguments.top, terminal.view())
-        if fit and budget is not None:
-            page.gap()
-            caveat = ", and more for what was not counted" * bool(cost.uncounted)
-            answer_text = f" {_answer(fit, arguments.solve, budget)}{caveat}"
-            page.paragraph("fits:" if fits else "does not fit:", answer_text, "ok" if fits else "error")
-        terminal.write(str(page))
-    return PASSED if fits else FAILED
-
-
-def _answer(fit: Fit, symbol: str | None, budget: int) -> str:
-    needs = f"weights and activations take {bytes_text(fit.needed)} of {bytes_text(budget)}"
-    if symbol is None:
-        return needs
-    if fit.size is None and fit.needed <= budget:
-        return f"the model accepts no {symbol} at which weights and activations take at most {bytes_text(budget)}"
-    if fit.size is None:
-        return f"at the smallest {symbol}, {needs}"
-    if fit.is_unbounded:
-        return f"any {symbol}; {needs}"
-    return f"{symbol} = {fit.size}{', the most that the model accepts' * fit.is_largest_accepted}; {needs}"
+        terminal.write(costs.as_text(cost, arguments.top, fit, terminal.view()))
+    return PASSED if fit is None or fit.fits else FAILED

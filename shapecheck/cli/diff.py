@@ -6,6 +6,7 @@ import argparse
 
 from shapecheck.cli import one_model, options, terminal
 from shapecheck.cli.settings import load_rules
+from shapecheck.errors import ShapecheckError
 
 _FORMATS = ("text", "json", "github", "sarif")
 
@@ -23,7 +24,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from shapecheck.errors import ShapecheckError
     from shapecheck.report.diff import diff
     from shapecheck.report.formats import diffs
 

@@ -40,7 +40,7 @@ class Job:
     def _outcome(self) -> Outcome:
         report = self.settings.check(self.model)
         typed = report.typed
-        for pattern in self.view.filters * (not self.view.several):
+        for pattern in () if self.view.several else self.view.filters:
             if pattern and not matching(typed, [pattern]):
                 raise unknown_name("tensor like", pattern, typed.facts)
         if self.output and typed.runs:

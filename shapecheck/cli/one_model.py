@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from shapecheck.cli import terminal
+from shapecheck.cli.configuration import Configurations
 from shapecheck.cli.options import flag_settings
 from shapecheck.cli.settings import Settings
 from shapecheck.errors import ShapecheckError
@@ -22,8 +23,6 @@ class ModelHasErrors(Exception):
 
 def model_settings(arguments: argparse.Namespace) -> Settings:
     """For `arguments.model`. Its configured `supports`, `expect` and `runtime` are left to the check itself."""
-    from shapecheck.cli.configuration import Configurations
-
     configured = Configurations(arguments.config, arguments.no_config).settings(arguments.model)
     return configured._replace(supports={}, expect={}, runtime=None).under_flags(flag_settings(arguments))
 

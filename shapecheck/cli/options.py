@@ -85,13 +85,8 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
     shapes = "give tensors a shape: x=1,3,H,W or 'past.*=1x2x0x64'"
     add("--shape", action=AssignShapes, dest="shapes", metavar="NAME=DIMS", help=shapes)
     add("--dim", action=Assign, dest="dims", metavar="SYMBOL=SIZE", help="pin a symbol: batch=4")
-    add(
-        "--value",
-        action=Assign,
-        dest="values",
-        metavar="NAME=ELEMENTS",
-        help="give a small input its elements: sr=16000",
-    )
+    values = "give a small input its elements: sr=16000"
+    add("--value", action=Assign, dest="values", metavar="NAME=ELEMENTS", help=values)
     add("--assume", action="append", metavar="CONDITION", help="state a fact: 'seq <= 512'")
 
 
@@ -119,8 +114,8 @@ def flag_settings(arguments: argparse.Namespace) -> Settings:
 
 def _flags(arguments: argparse.Namespace, settings: Settings) -> Flags:
     setup = [f"--rules={file}" for file in settings.rules or ()]
-    setup += [f"--config={file}" for file in [getattr(arguments, "config", None)] if file]
-    setup += ["--no-config"] * getattr(arguments, "no_config", False)
+    setup += [f"--config={arguments.config}"] if arguments.config else []
+    setup += ["--no-config"] if arguments.no_config else []
     tables = {"--shape": settings.shapes, "--dim": settings.dims, "--value": settings.values}
     sizes = [
         (flag, f"{name}={value}" if name else f"{value}") for flag in tables for name, value in tables[flag].items()

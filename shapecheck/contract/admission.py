@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from shapecheck.contract.binding import Bindings
-from shapecheck.symbolic import Condition, Dim, Symbol, Term, Truth, all_of, any_of, floats, symbols_of
+from shapecheck.symbolic import Condition, Dim, Symbol, Term, Truth, all_of, any_of, floats, in_order, symbols_of
 from shapecheck.symbolic.conditions import conjuncts
 from shapecheck.typed.facts import symbols_in
 from shapecheck.typed.graphs import TypedGraph
@@ -47,7 +47,7 @@ class Admission:
         reads = {x: (name, f"reshape(-1)[{position}]") for x, (name, position) in self.bindings.elements.items()}
         for name, (least, greatest) in self.typed.symbols.extremes.items():
             reads |= {least: (name, "min()"), greatest: (name, "max()")}
-        used = sorted(symbols_in(tuple(formulas)) & reads.keys(), key=lambda symbol: symbol.serial)
+        used = in_order(symbols_in(tuple(formulas)) & reads.keys())
         return {x: (reads[x][0], f"int({feeds[reads[x][0]]}.{reads[x][1]})") for x in used}
 
     def when_read(self) -> dict[str, Truth]:
@@ -56,7 +56,7 @@ class Admission:
         if not any([node.op == "If" for node, _, _ in graph.bodies]):
             return dict.fromkeys(tensors, True)
         guards: dict[str, dict[Truth, None]] = {name: {} for name in tensors}
-        for name, guard in _reads(graph, True):
+        for name, guard in guarded_reads(graph):
             guards.get(name, {})[guard] = None
         # A guard has to be told from inputs that are no dummies.
         always = [tensors[name].shape or () for name in tensors if True in guards[name]]
@@ -64,13 +64,12 @@ class Admission:
         return {name: any_of([not symbols_of(x) <= sure or x for x in found]) for name, found in guards.items()}
 
 
-def _reads(graph: TypedGraph, guard: Truth) -> Iterator[tuple[str, Truth]]:
-    for name in (
-        *graph.outputs,
-        *[name for node in graph.nodes for name in (node.inputs if node.bodies else node.reads)],
-    ):
-        yield name, guard
+def guarded_reads(graph: TypedGraph, guard: Truth = True) -> Iterator[tuple[str, Truth]]:
+    """Each use of a tensor, with the condition under which the branch that uses it is taken."""
+    yield from [(name, guard) for name in graph.outputs]
+    for node in graph.nodes:
+        yield from [(name, guard) for name in (node.inputs if node.bodies else node.reads)]
     for node, _, body in graph.bodies:
         if not node.is_call:
             inner = all_of([guard, body.guard]) if node.op == "If" and isinstance(body.guard, Condition) else guard
-            yield from _reads(body, inner)
+            yield from guarded_reads(body, inner)

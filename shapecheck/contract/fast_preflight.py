@@ -95,12 +95,10 @@ class _Writer:
         return key
 
     def _source(self, x: Dim | Truth | None) -> str:
-        is_bound = x is not None and symbols_of(x) <= self.variables.keys()
-        return (
-            to_text(x, self.variables.__getitem__)
-            if is_bound and not isinstance(x, bool)
-            else str(x if is_bound else None)
-        )
+        """What the request does not decide becomes None."""
+        if x is None or not symbols_of(x) <= self.variables.keys():
+            return "None"
+        return str(x) if isinstance(x, bool) else to_text(x, self.variables.__getitem__)
 
     def _tests(self, listed: Iterable[Truth]) -> list[str]:
         return [f"({self._source(condition)})" for condition in listed if condition is not True]

@@ -58,8 +58,7 @@ def is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:
     facts = {fact for _, graph in typed.graph.walk() for fact in graph.facts.values() if isinstance(fact, Fact)}
     types = {(fact.dtype, fact.shape) for fact in facts if fact.shape}
     symbols = {x for _, shape in types for dim in shape for x in getattr(dim, "symbols", ())} | limit.symbols
-    held: list[Truth] = [r.formula for r in typed.conditions.requirements if r.on_inputs]
-    held += [symbol >= 1 for symbol in typed.nonzero]
+    held: list[Truth] = [*typed.conditions.on_sizes, *[symbol >= 1 for symbol in typed.nonzero]]
     sizes = find_sizes([*held, negate(limit)], dict.fromkeys(symbols, 1), default=1, budget=_TRIES)
     if sizes is None:
         return False

@@ -9,7 +9,7 @@ import attrs
 
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.symbolic import Evaluator, Expr, Symbol, Term, eq, substitute, symbols_of, to_text
+from shapecheck.symbolic import Evaluator, Expr, Symbol, Term, eq, in_order, substitute, symbols_of, to_text
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import AnyFact, Fact, MapFact, OptionalFact, SequenceFact, describe, is_resolved
 from shapecheck.typed.model import TypedModel
@@ -102,7 +102,7 @@ class Witness:
         return None
 
     def where(self, formula: object) -> str:
-        symbols = sorted(symbols_of(formula) & self.sizes.keys(), key=lambda symbol: symbol.serial)
+        symbols = in_order(symbols_of(formula) & self.sizes.keys())
         return " at " * bool(symbols) + ", ".join(f"{symbol.label} = {self.sizes[symbol]}" for symbol in symbols)
 
 

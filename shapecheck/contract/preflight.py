@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
 
+from shapecheck.contract.admission import guarded_reads
 from shapecheck.contract.binding import Bindings, NameClash, Sizes
 from shapecheck.contract.refusals import refusal
 from shapecheck.contract.requests import Arrays, Feeds, shapes_of
 from shapecheck.contract.some_data import DataSearch
-from shapecheck.contract.verdicts import check_model
+from shapecheck.contract.verdicts import check_model, first_failure
 from shapecheck.errors import ShapeError
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
@@ -24,7 +25,6 @@ from shapecheck.typed.conditions import Proviso
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, innermost, is_resolved, symbols_in
 from shapecheck.typed.given import Given
-from shapecheck.typed.graphs import TypedGraph
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause
 
@@ -149,7 +149,7 @@ class Preflight:
         lenient = self._at_shapes(tuple(shapes.items()), flags)
         if not lenient.typed.runs:
             return None
-        read = set(_reads(lenient.typed.graph))
+        read = {name for name, _ in guarded_reads(lenient.typed.graph)}
         self.bindings.sizes({name: shape for name, shape in shapes.items() if name in read})
         return lenient
 
@@ -159,14 +159,6 @@ def _is_worth_computing(proviso: Proviso) -> bool:
     return proviso.cause is Cause.INPUTS or isinstance(proviso.safe_formula, Condition)
 
 
-def _reads(graph: TypedGraph) -> Iterator[str]:
-    yield from graph.outputs
-    for node in graph.nodes:
-        yield from node.inputs if node.bodies else node.reads
-    for node, _, body in graph.bodies:
-        yield from () if node.is_call else _reads(body)
-
-
 def _failure(typed: TypedModel, preface: str) -> ShapeError:
-    error = next(error for error in typed.errors if error.code.stage is not Stage.DECLARATION)
+    error = first_failure(typed)
     return ShapeError("; ".join([f"{preface}{error.place or 'the model'}: {error.message}", *error.notes]))

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import inf, prod
 from random import Random
+from typing import TypeAlias
 
 import attrs
 
+from shapecheck.contract.budgets import affordable_solves
 from shapecheck.contract.refusals import all_text, refusal, sizes_text
-from shapecheck.contract.some_data import DataSearch, affordable_solves
-from shapecheck.contract.verdicts import check_model
+from shapecheck.contract.some_data import DataSearch
+from shapecheck.contract.verdicts import check_model, first_failure
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
@@ -26,16 +28,25 @@ from shapecheck.typed.model import TypedModel
 
 _SAMPLES = 24  # sizes at which a range that is too large to go through is tried
 _MAX_SEARCHED = 128  # sizes at each of which some data that runs is looked for
+_NEEDS_SHOWN = 6
 _USUAL_SIZES = (1, 32, 224)  # tried for a size without a range, where no formula says what it has to be
 
+_Need: TypeAlias = tuple[Condition, Requirement | Proviso]  # with what it is the formula, or the `safe`, of
 
-def read_ranges(typed: TypedModel, supports: Mapping[str, object]) -> dict[Symbol, tuple[int, int]]:
-    symbols, box = typed.symbols, {}
+
+def input_size(typed: TypedModel, name: str) -> Symbol:
+    """Raises UsageError if the model has none of this name."""
+    symbol = typed.symbols.find(name)
+    if symbol is None or not symbol.is_input:
+        error = unknown_name("dynamic size", name, [x.label for x in typed.symbols.origins if x.is_input])
+        raise UsageError(f"{error} (an axis exported with a fixed size has no name)")
+    return symbol
+
+
+def read_ranges(typed: TypedModel, supports: Mapping[str, object]) -> Box:
+    box = {}
     for name, given in supports.items():
-        symbol = symbols.find(str(name))
-        if symbol is None or not symbol.is_input:
-            error = unknown_name("dynamic size", name, [s.label for s in symbols.origins if s.is_input])
-            raise UsageError(f"{error} (an axis exported with a fixed size has no name)")
+        symbol = input_size(typed, str(name))
         if isinstance(given, range) and given.step == 1:
             given = given.start, given.stop - 1
         text = "..".join(map(str, given)) if isinstance(given, (tuple, list)) else str(given)
@@ -98,9 +109,9 @@ class _Proof:
 
     def faults(self, typed: TypedModel, box: Box, pins: Point, *, is_general: bool = False) -> list[Diagnostic]:
         """`typed` was solved at the `pins`, and the `box` has the other sizes that have a range."""
-        where = f"at {sizes_text(pins)}, " if pins else ""
+        where = _where(pins)
         if not typed.runs:
-            error = next(error for error in typed.errors if error.code.stage is not codes.Stage.DECLARATION)
+            error = first_failure(typed)
             reason = error.message if error.code == codes.UNMET_REQUIREMENT else where + error.message
             return [attrs.evolve(self._unsupported(reason, error.place, error.notes), operands=error.operands)]
         for proviso in typed.conditions.provisos:
@@ -111,8 +122,8 @@ class _Proof:
                 self.provisos.setdefault(str(proviso.place), Proviso(proviso.demand, text, cause=proviso.cause))
         if found := list(self._broken_conditions(typed, box, pins)):
             return found
+        stated = [c for c in typed.conditions.stated if c.symbols <= box.keys()]
         for enough, reason, place in _gaps(typed, box):
-            stated = [c for c in typed.conditions.stated if c.symbols <= box.keys()]
             if enough is False or counterexample(enough, box, stated) is not True:
                 region = narrowed(box, [*stated, negate(enough)])
                 faults = [] if region is None else self._solve_region(typed, region, pins, enough, is_general)
@@ -135,8 +146,7 @@ class _Proof:
                 break
             is_asked = all([at(condition, point) is not False for condition in typed.conditions.stated])
             if is_asked and (found := search.refusal(point)):
-                where = f"at {sizes_text(pins)}, " if pins else ""
-                return [self._unsupported(where + found.message, found.place, found.notes)]
+                return [self._unsupported(_where(pins) + found.message, found.place, found.notes)]
         self._trials_left -= search.solves
         return []
 
@@ -146,9 +156,7 @@ class _Proof:
         conditions, origins = typed.conditions, typed.symbols.origins
         held = [c for c in (*conditions.stated, *conditions.assumed) if all([x.is_input for x in c.symbols])]
         given: list[Truth] = [c for c in held if c.symbols <= box.keys()]
-        needs: list[tuple[Condition, Requirement | Proviso]] = [
-            (r.formula, r) for r in conditions.requirements if r.on_inputs
-        ]
+        needs: list[_Need] = [(r.formula, r) for r in conditions.requirements if r.on_inputs]
         needs += [(p.safe_formula, p) for p in conditions.provisos if isinstance(p.safe_formula, Condition)]
         found = set()  # one failure of these sizes at this node is enough
         for condition, source in [need for need in needs if need[0].symbols <= box.keys()]:
@@ -166,15 +174,14 @@ class _Proof:
         loose = [need for need in needs if not need[0].symbols <= box.keys()]
         background = [*held, *conditions.definitions, *[x >= 1 for x in typed.nonzero - box.keys()]]
         for group, context in _linked(loose, [c for c in background if isinstance(c, Condition)], box):
-            point = unmeetable_point([*[condition for condition, _ in group], *context], box, given)
+            together = [*[condition for condition, _ in group], *context]
+            point = unmeetable_point(together, box, given)
             is_left_to_the_run = any([origins[x].place for condition, _ in group for x in condition.symbols])
             if point is False and is_left_to_the_run:  # what the sizes have to meet still needs its proof
-                plain = [
-                    c for c in (*[c for c, _ in group], *context) if not any([origins[x].place for x in c.symbols])
-                ]
+                plain = [c for c in together if not any([origins[x].place for x in c.symbols])]
                 point = unmeetable_point(plain, box, given)
             if point is not True:
-                listed = all_text([condition for condition, _ in group[:6]])
+                listed = all_text([condition for condition, _ in group[:_NEEDS_SHOWN]])
                 source = group[0][1]
                 if point is False:
                     yield self._unproven(f"it requires {listed}", source.place)
@@ -249,8 +256,7 @@ class _Proof:
     def _solve_unranged(self, typed: TypedModel, pins: Point) -> list[Diagnostic] | None:
         """Any sizes that work will do for those without a range."""
         free = [symbol for symbol in typed.symbols.origins if symbol.is_input and symbol not in typed.pins]
-        needs = [r.formula for r in typed.conditions.requirements if r.on_inputs]
-        needs += [*typed.conditions.stated, *[c for x in typed.nonzero if isinstance(c := x >= 1, Condition)]]
+        needs = [*typed.conditions.on_sizes, *typed.conditions.stated, *[x >= 1 for x in typed.nonzero]]
         for size in _USUAL_SIZES if free else ():
             point = find_sizes(needs, dict.fromkeys(free, size))
             if point and self._solves_left > 0 and not self._faults_at(typed, {}, pins, {x: point[x] for x in free}):
@@ -258,7 +264,11 @@ class _Proof:
         return None
 
 
-def _gaps(typed: TypedModel, box: Box) -> Iterator[tuple[Truth, str, Place | None]]:
+def _where(pins: Point) -> str:
+    return f"at {sizes_text(pins)}, " if pins else ""
+
+
+def _gaps(typed: TypedModel, box: Box) -> list[tuple[Truth, str, Place | None]]:
     """Conditions outside which the typed model does not have all that the sizes decide, each with the reason."""
     conditions, origins = typed.conditions, typed.symbols.origins
     gaps: list[tuple[Truth, str, Place | None]] = []
@@ -269,12 +279,12 @@ def _gaps(typed: TypedModel, box: Box) -> Iterator[tuple[Truth, str, Place | Non
         is_lost = any([origins[symbol].is_lost for symbol in assumption.symbols])
         if is_lost or assumption.symbols <= box.keys():
             gaps.append((not is_lost and assumption, f"the types hold only where {assumption}", None))
-    return iter(sorted(gaps, key=lambda gap: gap[0] is not False))
+    return sorted(gaps, key=lambda gap: gap[0] is not False)
 
 
 def _linked(
-    needs: Sequence[tuple[Condition, Requirement | Proviso]], background: Sequence[Condition], box: Box
-) -> Iterator[tuple[list[tuple[Condition, Requirement | Proviso]], list[Condition]]]:
+    needs: Sequence[_Need], background: Sequence[Condition], box: Box
+) -> Iterator[tuple[list[_Need], list[Condition]]]:
     """The needs in groups that share no symbol outside the box, each with what else is known of its symbols."""
     if not needs:
         return

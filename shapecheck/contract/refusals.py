@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import TypeAlias
 
-from shapecheck.symbolic import Condition, Constraints, Dim, Evaluator, Symbol, Truth, all_of, to_text
+from shapecheck.symbolic import Condition, Constraints, Dim, Evaluator, Symbol, Truth, all_of, in_order, to_text
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.conditions import Or
 from shapecheck.symbolic.search import find_sizes
@@ -18,7 +18,7 @@ Pins: TypeAlias = Mapping[Symbol, Dim]  # a size may be given as a formula
 
 
 def sizes_text(sizes: Pins) -> str:
-    return ", ".join(f"{s.name} = {to_text(sizes[s])}" for s in sorted(sizes, key=lambda symbol: symbol.serial))
+    return ", ".join(f"{s.name} = {to_text(sizes[s])}" for s in in_order(sizes))
 
 
 def all_text(conditions: Sequence[Condition]) -> str:
@@ -48,7 +48,7 @@ def _nearest_sizes(broken: Requirement, requirements: Sequence[Requirement], siz
     """Changes of one size that leave no requirement broken; failing that, a change of several."""
     concrete = {symbol: size for symbol, size in sizes.items() if isinstance(size, int)}
     found: list[Pins] = []
-    for symbol in sorted(broken.formula.symbols & concrete.keys(), key=lambda symbol: symbol.serial):
+    for symbol in in_order(broken.formula.symbols & concrete.keys()):
         others = {other: size for other, size in concrete.items() if other is not symbol}
         conditions = [at(r.formula, others) for r in requirements if symbol in r.formula.symbols]
         known = Constraints()

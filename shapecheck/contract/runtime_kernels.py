@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from onnx import NodeProto, ValueInfoProto, helper
 
@@ -17,10 +16,8 @@ from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Place
 from shapecheck.typed.facts import AnyFact, Fact, innermost, schema_type
 from shapecheck.typed.graphs import TypedGraph, TypedNode, Verdict
+from shapecheck.typed.model import TypedModel
 from shapecheck.typed.type_protos import without_shapes, write_type
-
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
 
 _IR_VERSION = 10
 _Types = Sequence[AnyFact | None]  # None for an input or output that is left out
@@ -58,9 +55,8 @@ class _Runtime:
             return False
         if not all([innermost(fact).dtype for fact in inputs if fact is not None]):
             return True
-        fed, made = (
-            [_declared(f"{stem}{i}", x) for i, x in enumerate(side)] for stem, side in [("x", inputs), ("y", outputs)]
-        )
+        fed = [_declared(f"x{position}", fact) for position, fact in enumerate(inputs)]
+        made = [_declared(f"y{position}", fact) for position, fact in enumerate(outputs)]
         node = helper.make_node(
             operation.op_type, [x.name for x in fed], [y.name for y in made], domain=operation.domain
         )

@@ -14,7 +14,7 @@ from shapecheck.contract.binding import Sizes
 from shapecheck.errors import LimitExceeded, ShapecheckError, UsageError
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.symbolic import Condition, Dim, Evaluator, Kind, Symbol, Truth, all_of, eq, negate, symbols_of
+from shapecheck.symbolic import Condition, Dim, Evaluator, Kind, Symbol, Truth, all_of, eq, in_order, negate, symbols_of
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.conditions import conjuncts
 from shapecheck.symbolic.search import find_sizes
@@ -35,7 +35,7 @@ _MAX_MORE_RUNS = 8  # for cases that no other run meets
 
 def input_symbols(typed: TypedModel) -> list[Symbol]:
     """The sizes of the inputs, and the values of their small integer tensors."""
-    return sorted(symbols_in(tuple([typed.graph.facts[name] for name in typed.inputs])), key=lambda s: s.serial)
+    return in_order(symbols_in(tuple([typed.graph.facts[name] for name in typed.inputs])))
 
 
 def input_conditions(typed: TypedModel) -> list[Truth]:

@@ -9,7 +9,7 @@ from math import inf
 
 import attrs
 
-from shapecheck.symbolic import Condition, Constraints, Symbol
+from shapecheck.symbolic import Condition, Constraints, Symbol, in_order
 from shapecheck.symbolic.conditions import NonNegative, Zero
 from shapecheck.symbolic.integer_sets import IntegerSet
 from shapecheck.symbolic.one_symbol import solutions
@@ -33,8 +33,8 @@ class Limits:
 def size_limits(typed: TypedModel) -> dict[Symbol, Limits]:
     """For the sizes in the inputs' shapes, in a request that is not empty. None has any if the model cannot run."""
     symbols = symbols_in(tuple([type_only(typed.graph.facts[name]) for name in typed.inputs]))
-    sizes = sorted([symbol for symbol in symbols if symbol.is_input], key=lambda symbol: symbol.serial)
-    needs = [*[r.formula for r in typed.conditions.requirements if r.on_inputs], *typed.conditions.stated]
+    sizes = in_order([symbol for symbol in symbols if symbol.is_input])
+    needs = [*typed.conditions.on_sizes, *typed.conditions.stated]
     needs += [nonzero for size in sizes if size in typed.nonzero and isinstance(nonzero := size >= 1, Condition)]
     known = Constraints()
     if not typed.runs or not all(map(known.learn, needs)):

@@ -11,6 +11,7 @@ from operator import mul
 import attrs
 import numpy as np
 
+from shapecheck.contract.budgets import affordable_solves
 from shapecheck.contract.generality import for_all_data
 from shapecheck.contract.refusals import all_text, sizes_text
 from shapecheck.graph import dtypes
@@ -18,7 +19,7 @@ from shapecheck.graph.weights import Array
 from shapecheck.solver.limits import is_within_reach
 from shapecheck.solver.mode import FOR_ALL_DATA, Mode
 from shapecheck.solver.solving import solve
-from shapecheck.symbolic import Condition, Constraints, Evaluator, Truth, all_of, any_of, symbols_of
+from shapecheck.symbolic import Condition, Constraints, Evaluator, Truth, all_of, any_of, in_order, symbols_of
 from shapecheck.symbolic.boxes import Point, at
 from shapecheck.symbolic.conditions import Or
 from shapecheck.symbolic.search import find_sizes
@@ -29,18 +30,11 @@ from shapecheck.typed.facts import Fact, symbols_in
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause
 
-# Solving again is counted in nodes, so that a verdict does not depend on the machine.
-MAX_WORK = 500_000
-_WORK_PER_SOLVE = 200
 MAX_BITS = 9  # elements of bool inputs whose every combination is tried
 MAX_POINTS = 4096  # combinations of the numbers that the data decides
 _EXAMPLE_SIZE, _EXAMPLE_TRIES = 64, 200
 _MAX_CASE = 100  # symbols and operations; an example for a longer one takes longer than a trial
 _SHOWN = 4  # conditions in a refusal
-
-
-def affordable_solves(typed: TypedModel) -> int:
-    return MAX_WORK // (_WORK_PER_SOLVE + sum([len(graph.nodes) for _, graph in typed.graph.walk()]))
 
 
 def with_data_refusal(typed: TypedModel) -> TypedModel:
@@ -198,7 +192,7 @@ def _no_data(sizes: Point) -> str:
 def _fails_everywhere(conditions: list[Truth]) -> bool:
     """Of those conditions whose numbers have few values, at each combination."""
     known = Constraints(conditions)
-    ends = {x: known.bounds(x) for x in sorted(symbols_in(tuple(conditions)), key=lambda symbol: symbol.serial)}
+    ends = {x: known.bounds(x) for x in in_order(symbols_in(tuple(conditions)))}
     values = {x: range(int(low), int(high) + 1) for x, (low, high) in ends.items() if high - low < MAX_POINTS}
     symbols = sorted(values, key=lambda symbol: len(values[symbol]))
     few = [x for x, count in zip(symbols, accumulate([len(values[x]) for x in symbols], mul)) if count <= MAX_POINTS]

@@ -8,16 +8,24 @@ from shapecheck.graph import Model
 from shapecheck.solver.mode import Mode
 from shapecheck.solver.solving import solve
 from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.given import Given
 from shapecheck.typed.model import TypedModel
 
+_USUAL = Mode()
 
-def check_model(model: Model, given: Given, name: str = "<model>", mode: Mode | None = None) -> TypedModel:
-    typed = solve(model, given, mode or Mode(), name)
+
+def check_model(model: Model, given: Given, name: str = "<model>", mode: Mode = _USUAL) -> TypedModel:
+    typed = solve(model, given, mode, name)
     errors = typed.errors
     if not errors or any([error.code == codes.INTERNAL_ERROR for error in errors]):
         return typed
-    return _in_users_terms(typed, mode or Mode())
+    return _in_users_terms(typed, mode)
+
+
+def first_failure(typed: TypedModel) -> Diagnostic:
+    """Of a model that does not run. A false declaration may come before it."""
+    return next(error for error in typed.errors if error.code.stage is not codes.Stage.DECLARATION)
 
 
 def _in_users_terms(typed: TypedModel, mode: Mode) -> TypedModel:

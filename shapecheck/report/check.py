@@ -13,7 +13,7 @@ from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import UsageError
 from shapecheck.graph import Model, ModelSource
 from shapecheck.report.report import Report
-from shapecheck.solver.mode import FOR_ALL_DATA
+from shapecheck.solver.mode import FOR_ALL_DATA, Mode
 from shapecheck.solver.registry import load_built_in
 from shapecheck.typed.given import Given
 
@@ -66,7 +66,7 @@ def check(
     given = read_given(shapes, dims, assume, values, runtime)
     name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "<model>"
     with collector_paused():
-        typed = check_model(Model(model), given, name, FOR_ALL_DATA if supports else None)
+        typed = check_model(Model(model), given, name, FOR_ALL_DATA if supports else Mode())
     if given.has_sizes and typed.runs and (typed.conditions.provisos or typed.conditions.unchecked):
         from shapecheck.contract.some_data import with_data_refusal
 

@@ -59,5 +59,4 @@ def diff(
         after = open_model(new, "<new>", runtime)
         before = open_old(old, after.name, runtime)
     changes = compare(before, after, given)
-    assert after.plain.typed is not None  # it is a model
-    return Diff(before.name, after.name, changes, after.plain.typed)
+    return Diff(before.name, after.name, changes, after.typed)

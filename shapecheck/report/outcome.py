@@ -6,7 +6,6 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import attrs
 
@@ -16,9 +15,9 @@ from shapecheck.report.wording.hints import Commands, with_hints
 from shapecheck.report.wording.pages import counted
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.model import TypedModel
 
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
+REPAIRED = "repaired"  # the level of a false declaration that the written model no longer has
 
 
 @attrs.frozen(slots=False)
@@ -56,13 +55,13 @@ class Outcome:
         return [with_hints(diagnostic, self.typed, self.commands) for diagnostic in kept]
 
     def level(self, diagnostic: Diagnostic) -> str:
-        """Its severity, or "repaired"."""
-        return "repaired" if self.written and diagnostic.code.stage is codes.Stage.DECLARATION else diagnostic.severity
+        """Its severity, unless it is repaired."""
+        return REPAIRED if self.written and diagnostic.code.stage is codes.Stage.DECLARATION else diagnostic.severity
 
     def ci_level(self, diagnostic: Diagnostic) -> str | None:
         """An "error" if it fails the check, else a "warning"; None if it is repaired."""
         level = self.level(diagnostic)
-        return None if level == "repaired" else "error" if self.strict else level
+        return None if level == REPAIRED else "error" if self.strict else level
 
     @property
     def failure(self) -> str | None:
@@ -89,8 +88,8 @@ class Outcome:
         parts = [counted(levels.count("error"), "error")] * ("error" in levels)
         if "warning" in levels:
             parts.append(counted(levels.count("warning"), "warning") + " (strict)" * self.strict)
-        if "repaired" in levels:
-            parts.append(f"{levels.count('repaired'):,} repaired")
+        if REPAIRED in levels:
+            parts.append(f"{levels.count(REPAIRED):,} repaired")
         if ignored := len(self.typed.diagnostics) - len(levels):
             parts.append(f"{ignored:,} ignored")
         if self.status == PASSED:

@@ -225,5 +225,5 @@ def frozen_axes(requirements: Iterable[Requirement], symbols: Symbols, graph: Gr
                         f"the input {tensor!r} is fixed at {size} on axis {axis}, which was given as {symbol.label!r}"
                     )
                     notes = ()
-                found.append(Diagnostic(codes.FROZEN_AXIS, message, requirement.place, (), notes, tensor))
+                found.append(Diagnostic(codes.FROZEN_AXIS, message, requirement.place, (), notes, tensor, axis=axis))
     return found

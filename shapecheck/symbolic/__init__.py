@@ -1,7 +1,7 @@
 """Integer formulas: arithmetic, conditions, bounds, solving, parsing and printing. Knows no ONNX."""
 
 # `expr` loads first: it and the modules that define its operators refer to each other.
-from shapecheck.symbolic.expr import Dim, Expr, FormulaTooLarge, Kind, Symbol, Term, substitute, symbols_of
+from shapecheck.symbolic.expr import Dim, Expr, FormulaTooLarge, Kind, Symbol, Term, in_order, substitute, symbols_of
 
 # isort: split
 from shapecheck.symbolic.arithmetic import ceil_divide, exact_quotient, maximum, minimum, select
@@ -33,6 +33,7 @@ __all__ = [
     "exact_quotient",
     "identifier",
     "implies",
+    "in_order",
     "maximum",
     "minimum",
     "ne",

@@ -336,6 +336,11 @@ def symbols_of(x: object) -> frozenset[Symbol]:
     return x.symbols if isinstance(x, Term) else _NO_SYMBOLS
 
 
+def in_order(symbols: Iterable[Symbol]) -> list[Symbol]:
+    """As they were made, which is as they appear in the model."""
+    return sorted(symbols, key=lambda symbol: symbol.serial)
+
+
 def walk(x: object) -> Iterator[Term]:
     """Every term inside `x`, innermost first."""
     if isinstance(x, Term):

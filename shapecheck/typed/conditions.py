@@ -128,3 +128,13 @@ class Conditions:
     assumed: tuple[Condition, ...] = ()  # by the solver
     stated: tuple[Condition, ...] = ()  # by the caller
     definitions: tuple[Condition, ...] = ()  # the bounds of symbols that stand for computed numbers
+
+    @property
+    def on_sizes(self) -> list[Condition]:
+        """The requirements that the input sizes alone decide."""
+        return [requirement.formula for requirement in self.requirements if requirement.on_inputs]
+
+    @property
+    def safe(self) -> list[Condition]:
+        """The sizes at which all data meets each proviso that has such a limit."""
+        return [proviso.safe_formula for proviso in self.provisos if isinstance(proviso.safe_formula, Condition)]

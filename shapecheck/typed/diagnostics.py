@@ -83,6 +83,7 @@ class Diagnostic:
     notes: tuple[str, ...] = ()
     tensor: str | None = None  # the one it is about, if any
     also_at: tuple[Place, ...] = ()  # the other nodes that fail for the same cause
+    axis: int | None = None  # of the `tensor`, if it is about just one
 
     @property
     def severity(self) -> Severity:

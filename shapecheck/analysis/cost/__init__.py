@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from shapecheck.analysis.cost.maxima import estimator, greatest
 from shapecheck.analysis.cost.parameters import count_weights
@@ -12,13 +11,11 @@ from shapecheck.analysis.cost.ranking import ranked
 from shapecheck.analysis.cost.tally import Counting, Tally
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Node, dtypes
-from shapecheck.symbolic import Dim, FormulaTooLarge, Symbol, maximum, symbols_of
+from shapecheck.symbolic import Dim, FormulaTooLarge, Symbol, in_order, maximum, symbols_of
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import symbols_in
-
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
+from shapecheck.typed.model import TypedModel
 
 _EXAMPLE_SIZE = 128
 
@@ -67,7 +64,7 @@ class Cost:
         wishes = {symbol: 1 if self._is_one(symbol) else _EXAMPLE_SIZE for symbol in used}
         conditions = [*self.typed.conditions.definitions, *[r.formula for r in self.typed.conditions.requirements]]
         found = wishes and (find_sizes([c for c in conditions if symbols_of(c) <= used], wishes) or wishes)
-        return {symbol: found[symbol] for symbol in sorted(used, key=lambda symbol: symbol.serial)}
+        return {symbol: found[symbol] for symbol in in_order(used)}
 
     def _is_one(self, symbol: Symbol) -> bool:
         """In an example: a batch size or a flag."""

@@ -7,10 +7,10 @@ from math import inf
 import attrs
 
 from shapecheck.analysis.cost import Cost
-from shapecheck.contract.ranges import prove
-from shapecheck.contract.some_data import MAX_WORK
-from shapecheck.errors import LimitExceeded, ShapecheckError, UsageError, unknown_name
-from shapecheck.symbolic import Condition, Constraints, Dim, Symbol, Truth, eq, negate
+from shapecheck.contract.budgets import affordable_solves
+from shapecheck.contract.ranges import input_size, prove
+from shapecheck.errors import LimitExceeded, ShapecheckError, UsageError
+from shapecheck.symbolic import Constraints, Dim, Symbol, Truth, eq, in_order, negate
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck.symbolic.expr import walk
 from shapecheck.typed import codes
@@ -20,16 +20,22 @@ from shapecheck.typed.model import TypedModel
 _MAX_SIZE = 2**62
 _MAX_RANGES = 5000
 _MAX_FLAGS = 6  # conditions in a formula that are taken case by case
-_MIN_PROOFS, _WORK_PER_GRAPH = 50, 200
+_MIN_PROOFS = 50
 
 
 @attrs.frozen
 class Fit:
-    """`size` is None if none fits. `is_largest_accepted` says that the model, not the memory, sets the limit."""
+    """Whether a model fits in a `budget` of bytes. With the `name` of a size, the largest `size` that does."""
 
-    size: int | None
-    needed: int  # bytes at that size, or else at the smallest
-    is_largest_accepted: bool = False
+    budget: int
+    needed: int  # bytes at that size, or at the smallest if none fits
+    name: str | None = None
+    size: int | None = None
+    is_largest_accepted: bool = False  # the model sets the limit, not the memory
+
+    @property
+    def fits(self) -> bool:
+        return self.needed <= self.budget and (self.name is None or self.size is not None)
 
     @property
     def is_unbounded(self) -> bool:
@@ -53,7 +59,7 @@ def needed_bytes(cost: Cost, known: Constraints | None = None) -> int:
 
 
 def _symbols(formulas: list[Dim]) -> list[Symbol]:
-    return sorted(symbols_in(tuple(formulas)), key=lambda symbol: symbol.serial)
+    return in_order(symbols_in(tuple(formulas)))
 
 
 def _most(peaks: list[Dim], known: Constraints, flags_left: int) -> int:
@@ -78,18 +84,11 @@ def _least_bytes(cost: Cost, known: Constraints) -> float:
     return cost.weight_bytes + least
 
 
-def _symbol(cost: Cost, name: str) -> Symbol:
-    inputs = cost.typed
-    symbol = inputs.symbols.find(name)
-    if symbol is None or not symbol.is_input:
-        raise unknown_name("input size", name, [label for label, s in inputs.symbols.by_label.items() if s.is_input])
-    if symbol in inputs.pins:
+def _free_size(typed: TypedModel, name: str) -> Symbol:
+    symbol = input_size(typed, name)
+    if symbol in typed.pins:
         raise UsageError(f"cannot solve for {name!r}: it is given a size")
     return symbol
-
-
-def _safe_sizes(cost: Cost) -> list[Truth]:
-    return [p.safe_formula for p in cost.typed.conditions.provisos if isinstance(p.safe_formula, Condition)]
 
 
 class _Acceptance:
@@ -97,7 +96,7 @@ class _Acceptance:
 
     def __init__(self, typed: TypedModel, symbol: Symbol) -> None:
         self._typed, self._symbol = typed, symbol
-        self._proofs_left = max(MAX_WORK // typed.count(lambda graph: len(graph.nodes) + _WORK_PER_GRAPH), _MIN_PROOFS)
+        self._proofs_left = max(affordable_solves(typed), _MIN_PROOFS)
 
     def holds(self, size: int) -> bool:
         name = self._symbol.label
@@ -114,7 +113,7 @@ class _Acceptance:
 
 def largest_fit(cost: Cost, name: str, budget: int) -> Fit:
     """Among the sizes that `--supports` would prove, by halving ranges from the top."""
-    symbol, safe = _symbol(cost, name), _safe_sizes(cost)
+    symbol, safe = _free_size(cost.typed, name), cost.typed.conditions.safe
     if (accepted := _given(cost, *safe)) is None:
         raise ShapecheckError(f"at no {name} does all data meet the model's provisos")
     smallest, largest = accepted.bounds(symbol)
@@ -126,7 +125,7 @@ def largest_fit(cost: Cost, name: str, budget: int) -> Fit:
     ranges = [(smallest, min(within.bounds(symbol)[1], _MAX_SIZE))] if within else []
     for _ in range(_MAX_RANGES):
         if not ranges:
-            return Fit(None, at_smallest)
+            return Fit(budget, at_smallest, name)
         low, high = ranges.pop()
         known = _given(cost, *safe, symbol >= low, symbol <= high)
         if known is None or _least_bytes(cost, known) > budget:
@@ -136,7 +135,7 @@ def largest_fit(cost: Cost, name: str, budget: int) -> Fit:
             if at_low and (needed := needed_bytes(cost, at_low)) > budget:
                 continue
             if at_low and low == high and acceptance.holds(low):
-                return Fit(low, needed, low == min(largest, _MAX_SIZE))
+                return Fit(budget, needed, name, low, low == min(largest, _MAX_SIZE))
         if low < high:
             ranges += [(low, (low + high) // 2), ((low + high) // 2 + 1, high)]
     raise LimitExceeded(f"found no largest {name} in {_MAX_RANGES:,} steps: bound it with --assume")

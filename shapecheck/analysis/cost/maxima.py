@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import ge
 
-from shapecheck.symbolic import Constraints, Dim, Evaluator, Symbol
+from shapecheck.symbolic import Constraints, Dim, Evaluator, Symbol, in_order
 from shapecheck.symbolic.expr import terms_of
 from shapecheck.typed.facts import symbols_in
 
@@ -39,7 +39,7 @@ def greatest(formulas: Iterable[Dim], known: Constraints) -> list[Dim]:
 def _samples(symbols: Collection[Symbol], known: Constraints) -> list[Callable[[Dim], int]]:
     """All sizes large, all small, and each large alone: a formula that loses at one of these needs no proof."""
     small, large = ({symbol: _near(symbol, size, known) for symbol in symbols} for size in (1, 2**20))
-    alone = [small | {symbol: large[symbol]} for symbol in sorted(symbols, key=lambda symbol: symbol.serial)[:8]]
+    alone = [small | {symbol: large[symbol]} for symbol in in_order(symbols)[:8]]
     return [estimator(sizes) for sizes in (large, small, *alone)]
 
 

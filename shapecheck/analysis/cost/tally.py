@@ -12,7 +12,7 @@ from shapecheck.analysis.cost import products
 from shapecheck.analysis.cost.maxima import greatest
 from shapecheck.analysis.cost.turns import Runs, is_foreseen, truth_of, turns_of
 from shapecheck.graph import Node, Operation, dtypes
-from shapecheck.symbolic import Dim, Kind, Symbol, Truth, maximum, negate, select, to_text
+from shapecheck.symbolic import Dim, Kind, Symbol, Truth, in_order, maximum, negate, select, to_text
 from shapecheck.symbolic.expr import product_of, total_of
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, is_resolved, map_terms, type_only
@@ -208,17 +208,16 @@ class Tally:
         elif truth is not None and not is_foreseen(typed, truth):
             truth = None
         found: list[tuple[Dim, Dim]] = []
-        for key, body in [(key, running.get(key)) for key in ("then_branch", "else_branch")]:
-            if body is None:
+        for key in "then_branch", "else_branch":
+            if (body := running.get(key)) is None:
                 found.append((0, 0))
                 continue
             runs = Runs(typed, node, body, 1, None)
             found.append(self._enter(index, node, body, [], runs.most, runs.most))
             self._note(runs, node)
             if truth is not None:
-                self.inner[index][-1] = _only_where(
-                    truth if key == "then_branch" else negate(truth), self.inner[index][-1]
-                )
+                taken = truth if key == "then_branch" else negate(truth)
+                self.inner[index][-1] = _only_where(taken, self.inner[index][-1])
         if truth is None and found[0] != found[1]:
             self._bound("the dearer branch, where the data decides", node)
         count, peak = (self._greatest([a, b]) if truth is None else select(truth, a, b) for a, b in zip(*found))
@@ -240,7 +239,7 @@ class Tally:
     def _note(self, runs: Runs, node: TypedNode) -> None:
         if not runs.is_exact:
             self._bound("sizes inside at their greatest", node)
-        for symbol in sorted(runs.unbounded, key=lambda symbol: symbol.serial):
+        for symbol in in_order(runs.unbounded):
             self._bound(f"{symbol.name} at its greatest in any turn", node)
 
     def _enter(

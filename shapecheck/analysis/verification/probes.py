@@ -61,9 +61,8 @@ class Probes:
         return f"shapecheck::{next(self._numbers)}"
 
     def _add(self, draft: _Draft, op_type: str, *inputs: str, **attributes: object) -> str:
-        draft.nodes.append(
-            helper.make_node(op_type, inputs, [name := self._name()], None, None, None, None, **attributes)
-        )
+        name = self._name()
+        draft.nodes.append(helper.make_node(op_type, inputs, [name], None, None, None, None, **attributes))
         return name
 
     def _constant(self, draft: _Draft, numbers: list[int]) -> str:
@@ -117,9 +116,8 @@ class Probes:
             case Fact(dtype, _, value) as fact if dtype:
                 self._log(draft, self._add(draft, "Shape", name), _rank(fact))
                 if has_elements := bool(value) and is_discrete(dtype):
-                    self._log(
-                        draft, self._flat(draft, self._add(draft, "Cast", name, to=dtypes.INT64)), len(value or ())
-                    )
+                    elements = self._flat(draft, self._add(draft, "Cast", name, to=dtypes.INT64))
+                    self._log(draft, elements, len(value or ()))
                 draft.plan.append(TensorEntry(listed, dtype, has_elements))
             case SequenceFact(Fact(dtype) as item) if dtype:
                 width = 1 + _rank(item) + _SPARE
@@ -227,10 +225,8 @@ def _rename(proto: GraphProto, rename: Rename) -> None:
 def _import_for_calls(proto: ModelProto, typed: TypedModel) -> int:
     """Inlined nodes need their function's domains, and probes the standard one. Gives the version of that."""
     versions = dict(typed.source.opsets)
-    for entry in [
-        *[entry for function in proto.functions for entry in function.opset_import],
-        helper.make_opsetid("", 18),
-    ]:
+    imports = [entry for function in proto.functions for entry in function.opset_import]
+    for entry in (*imports, helper.make_opsetid("", 18)):
         if (domain := canonical_domain(entry.domain)) not in versions:
             versions[domain] = entry.version
             proto.opset_import.append(entry)

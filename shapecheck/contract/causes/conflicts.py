@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import attrs
 
 from shapecheck.solver.mode import Mode
@@ -13,9 +11,7 @@ from shapecheck.symbolic.reduction import reduce_conditions
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic
-
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
+from shapecheck.typed.model import TypedModel
 
 
 def name_conflicts(typed: TypedModel, mode: Mode) -> list[Diagnostic]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 
 import attrs
@@ -11,10 +10,10 @@ from shapecheck.solver.given_shapes import split_dims
 from shapecheck.solver.inputs import read_size
 from shapecheck.solver.mode import Mode
 from shapecheck.solver.solving import solve
-from shapecheck.symbolic import Dim, eq, to_text
+from shapecheck.symbolic import Dim, eq, in_order, to_text
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
-from shapecheck.typed.facts import Fact
+from shapecheck.typed.facts import Fact, symbols_in
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.type_protos import read_type
 
@@ -40,10 +39,9 @@ def blame_names(typed: TypedModel, mode: Mode) -> list[Diagnostic]:
     def ends_apart(error: Diagnostic, label: str) -> bool:
         """Whether the node is sound once each axis of that name has a name of its own."""
         if label not in failing_apart and len(failing_apart) < _MAX_TRIED:
+            stem = typed.symbols.by_label[label].name
             apart = {
-                name: [
-                    f"{typed.symbols.by_label[label].name}_{i}_{j}" if x == label else x for j, x in enumerate(shape)
-                ]
+                name: [f"{stem}_{i}_{j}" if x == label else x for j, x in enumerate(shape)]
                 for i, (name, shape) in enumerate(shapes.items())
                 if label in shape
             }
@@ -60,13 +58,19 @@ def blame_names(typed: TypedModel, mode: Mode) -> list[Diagnostic]:
         if found.code == codes.FALSE_DECLARATION:
             shared = _declared_clashes(typed, found.tensor or "", axes)
         elif found.severity == "error" and found.code.stage is codes.Stage.RUN and not typed.given.has_sizes:
-            words = set(re.findall(r"\w+", found.message))
-            labels = [x for x in axes if axes[x][1:] and typed.symbols.by_label[x].name in words]
+            labels = [x for x in _names_at(typed, found) if len(axes.get(x, ())) > 1]
             shared = (_sharing(label, *axes[label][:2]) for label in labels if ends_apart(found, label))
         reason = next(shared, None)
         return attrs.evolve(found, notes=(*found.notes, reason, _ADVICE)) if reason else found
 
     return list(map(blamed, typed.diagnostics))
+
+
+def _names_at(typed: TypedModel, error: Diagnostic) -> list[str]:
+    """The dim names in what the failing node is given."""
+    if error.place is None or (graph := typed.graph_at(error.place)) is None:
+        return []
+    return [x.label for x in in_order(symbols_in(tuple(map(graph.facts.get, error.place.node.inputs))))]
 
 
 def _sharing(label: str, one: Axis, other: Axis) -> str:

@@ -20,8 +20,7 @@ from shapecheck.symbolic import Constraints, Evaluator, Kind, Symbol, Truth, all
 from shapecheck.symbolic.boxes import Point, at, inside
 from shapecheck.typed import codes
 
-# Counted in nodes solved, so that a verdict does not depend on the machine.
-MAX_WORK = 1_000_000
+MAX_WORK = 1_000_000  # as `solving_cost` counts it
 MAX_EMPTY_SIZES = 4  # up to which each combination of empty sizes is solved for itself
 _SAMPLED_SIZES = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 61, 224)
 _WEAKER = Assuming.NONZERO, Assuming.EXACT_FLOATS, Assuming.ALL & ~Assuming.DEFAULTS  # given up in turn
@@ -150,7 +149,7 @@ class Cases:
             within.append(symbol >= 1)
             gaps.remove(symbol >= 1)
         is_vast = all(map(_holds_below_vast, gaps))
-        steps = [flags | Assuming.NONZERO for flags in _WEAKER[is_vast:] if case.assuming & flags]
+        steps = [flags | Assuming.NONZERO for flags in (_WEAKER[1:] if is_vast else _WEAKER) if case.assuming & flags]
         weaker = case.assuming & ~steps[0] if steps else None
         if gaps and weaker is not None:
             beyond = negate(all_of(gaps))

@@ -73,7 +73,7 @@ def clipped(formula: object) -> str:
     return whole if len(whole) <= _LONGEST_FORMULA else f"{whole[:_LONGEST_FORMULA]}..."
 
 
-def folded(changes: Iterable[Change]) -> list[Change]:
+def without_repeats(changes: Iterable[Change]) -> list[Change]:
     """Errors first. Of those that say the same, the first stands for all their tensors."""
     first: dict[tuple[str, str, str], Change] = {}
     tensors: dict[tuple[str, str, str], dict[str, None]] = {}

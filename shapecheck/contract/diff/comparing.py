@@ -11,7 +11,7 @@ import attrs
 
 from shapecheck.contract.diff import plain_changes
 from shapecheck.contract.diff.all_requests import Cases
-from shapecheck.contract.diff.changes import Change, folded, listed
+from shapecheck.contract.diff.changes import Change, listed, without_repeats
 from shapecheck.contract.diff.gains import gains
 from shapecheck.contract.diff.interfaces import Translation, tensor_in
 from shapecheck.contract.diff.pairs import Case, Pair, open_shape
@@ -51,20 +51,14 @@ def compare(before: Version, after: ModelVersion, given: Given) -> list[Change]:
         found += plain_changes.runtime_changes(before.header, after.header)
     elif cases.resembled or any([change.code.severity == "error" for change in found]):
         summary = "the report lacks provisos and some requirements; nodes whose tensors look the same were passed"
-        found.append(
-            Change(
-                codes.NOT_COMPARED,
-                summary,
-                notes=("it is from release 0.1.0: store it again, or compare with its model",),
-            )
-        )
-    return folded([*found, *gains(before, after)])
+        advice = "it is from release 0.1.0: store it again, or compare with its model"
+        found.append(Change(codes.NOT_COMPARED, summary, notes=(advice,)))
+    return without_repeats([*found, *gains(before, after)])
 
 
 def _errors(version: ModelVersion) -> list[Diagnostic]:
     """As a check words them."""
-    typed = version.plain.typed
-    assert typed is not None  # it is a model
+    typed = version.typed
     errors = check_model(version.model, typed.given).errors if typed.errors else []
     if version.runtime:
         from shapecheck.contract.runtime_kernels import missing_kernels
@@ -83,10 +77,8 @@ def _in_old_names(given: Given, before: Version, after: ModelVersion) -> Given:
 
     def translated(condition: object) -> object:
         with suppress(FormulaError, ZeroDivisionError):
-            if (
-                isinstance(condition, str)
-                and (changed := substitute(x := parse_condition(condition), renamed)) is not x
-            ):
+            parsed = parse_condition(condition) if isinstance(condition, str) else True
+            if (changed := substitute(parsed, renamed)) is not parsed:
                 return changed if isinstance(changed, bool) else to_text(changed)
         return condition
 

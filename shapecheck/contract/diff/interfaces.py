@@ -10,7 +10,7 @@ import attrs
 
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.symbolic import Condition, Dim, Evaluator, Symbol, Term, Truth, maximum, minimum, substitute
+from shapecheck.symbolic import Condition, Dim, Evaluator, Symbol, Term, Truth, in_order, maximum, minimum, substitute
 from shapecheck.symbolic.boxes import at
 from shapecheck.typed.conditions import Conditions
 from shapecheck.typed.facts import AnyFact, Element, Fact, OptionalFact, map_terms, symbols_in
@@ -64,7 +64,7 @@ class Interface:
     @cached_property
     def arguments(self) -> list[Symbol]:
         """The symbols for the inputs' sizes, and for the elements of the small ones."""
-        return sorted(symbols_in(tuple(self.inputs.values())), key=lambda symbol: symbol.serial)
+        return in_order(symbols_in(tuple(self.inputs.values())))
 
     @cached_property
     def flags(self) -> list[Symbol]:

@@ -10,13 +10,14 @@ import attrs
 from shapecheck.contract.diff.changes import Change, Example, clipped
 from shapecheck.contract.diff.interfaces import Translation, paired_sizes
 from shapecheck.contract.diff.pairs import Pair
-from shapecheck.contract.verdicts import check_model
+from shapecheck.contract.verdicts import check_model, first_failure
 from shapecheck.graph.operations import text
 from shapecheck.symbolic import Condition, Kind, Truth, eq, negate, symbols_of
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Proviso
 from shapecheck.typed.diagnostics import Place
+from shapecheck.typed.facts import dim_text
 from shapecheck.typed.symbols import is_obscure
 
 
@@ -28,9 +29,7 @@ def declared_needs(pair: Pair) -> dict[Truth, str]:
         if name in pair.shared_inputs:
             translated = paired_sizes(translation.fact(fact), pair.old.inputs[name])
             for (axis, now, was), (_, own, _) in zip(translated, paired_sizes(fact, fact)):
-                why = (
-                    f"fixed at {own}" if isinstance(own, int) else f"named {getattr(own, 'label', own)!r} like another"
-                )
+                why = f"fixed at {own}" if isinstance(own, int) else f"named {dim_text(own)!r} like another"
                 found.setdefault(eq(was, now), f"axis {axis} of {text(name)!r} is {why}")
     found.pop(True, None)
     return found
@@ -71,18 +70,20 @@ def refused_outright(pair: Pair) -> Change:
     for point in pair.points([]):
         single, example = pair.at(point)
         if single.only_old_runs(example):
-            place, cause = failure(single)
-            return Change(codes.LOST_REQUESTS, f"no longer accepts {example}", "", (), place, (cause,), example)
-    place, cause = failure(pair)
+            place, cause = _failure(single)
+            return Change(
+                codes.LOST_REQUESTS, f"no longer accepts {example}", place=place, notes=(cause,), example=example
+            )
+    place, cause = _failure(pair)
     summary = "cannot tell whether the old model ran any of the requests that fail here"
     return Change(codes.UNDECIDED_CHANGE, summary, place=place, notes=(cause,))
 
 
-def failure(pair: Pair) -> tuple[Place | None, str]:
+def _failure(pair: Pair) -> tuple[Place | None, str]:
     typed = pair.new.typed
     assert typed is not None  # the new side is a model
-    errors = check_model(typed.source, typed.given).errors or typed.errors
-    error = next((error for error in errors if error.code.stage is not codes.Stage.DECLARATION), errors[0])
+    worded = check_model(typed.source, typed.given)
+    error = first_failure(typed if worded.runs else worded)
     return error.place, error.message
 
 
@@ -97,7 +98,8 @@ def _lost(pair: Pair, claim: Truth, reason: str, place: Place | None = None, wor
         single, example = pair.at(point, symbols_of(claim))
         if single.only_old_runs(example):
             summary = f"no longer accepts {breach(pair, claim, example, wording)}"
-            return Change(codes.LOST_REQUESTS, summary, "", (), place, (reason, *_axes_of(pair, claim)), example)
+            notes = reason, *_axes_of(pair, claim)
+            return Change(codes.LOST_REQUESTS, summary, place=place, notes=notes, example=example)
     return None
 
 
@@ -132,7 +134,7 @@ def _proviso_change(pair: Pair, proviso: Proviso, vague: list[Proviso]) -> Chang
     translate, place, reason = pair.translation.condition, proviso.place, proviso.reason
     enough = translate(proviso.enough)
     names_extremes = any([symbols_of(enough) & {*ends} for ends in pair.extremes.values()])
-    if lost := _lost(pair, enough, reason, place, proviso.condition * names_extremes):
+    if lost := _lost(pair, enough, reason, place, proviso.condition if names_extremes else ""):
         return lost
     for other in () if proviso.is_exact else vague:
         if _is_as_sure(pair, proviso, other):
@@ -157,11 +159,11 @@ def _no_longer_safe(pair: Pair, proviso: Proviso) -> Change | None:
     if not isinstance(proviso.safe_formula, Condition):
         return None
     safe = pair.translation.condition(proviso.safe_formula)
-    were_safe = [p.safe_formula for p in pair.old.conditions.provisos if isinstance(p.safe_formula, Condition)]
+    were_safe = pair.old.conditions.safe
     for point in pair.points([negate(safe), *were_safe]) if symbols_of(safe) <= pair.request_symbols else ():
         single, example = pair.at(point)
         is_open = any([str(p.place) == str(proviso.place) for p in single.new.conditions.provisos])
         if single.old.runs and (is_open or not single.new.runs):
             summary = f"all data meets {clipped(proviso)} only where {clipped(safe)}, which was not so before"
-            return Change(codes.LOST_REQUESTS, summary, "", (), proviso.place, (proviso.reason,), example)
+            return Change(codes.LOST_REQUESTS, summary, place=proviso.place, notes=(proviso.reason,), example=example)
     return None

@@ -10,15 +10,13 @@ import attrs
 from shapecheck.contract.diff.changes import Change, clipped
 from shapecheck.contract.diff.pairs import Pair, consistent
 from shapecheck.contract.diff.plain_changes import clash
-from shapecheck.symbolic import Dim, Symbol, eq, ne, substitute, symbols_of
+from shapecheck.symbolic import Dim, Symbol, eq, in_order, ne, substitute, symbols_of
 from shapecheck.symbolic.boxes import at
 from shapecheck.typed import codes
 from shapecheck.typed.facts import AnyFact, Fact, OptionalFact, SequenceFact, describe, dim_text, innermost, is_resolved
 
-Sizes = Iterator[tuple[str, "Dim | None", "Dim | None"]]
 
-
-def _sizes(old: AnyFact, new: AnyFact, suffix: str = "") -> Sizes:
+def _sizes(old: AnyFact, new: AnyFact, suffix: str = "") -> Iterator[tuple[str, Dim | None, Dim | None]]:
     """Of two types that do not clash, each size with what it is."""
     if isinstance(old, Fact) and isinstance(new, Fact):
         if old.shape is None or new.shape is None:
@@ -60,7 +58,7 @@ class Outputs:
 
     def _computed(self, size: Dim | None) -> list[Symbol]:
         """Its symbols that no request gives."""
-        return sorted(symbols_of(size) - self.pair.request_symbols, key=lambda symbol: symbol.serial)
+        return in_order(symbols_of(size) - self.pair.request_symbols)
 
     def _change(self, name: str, old: AnyFact, new: AnyFact) -> Change | None:
         if summary := clash(old, new):

@@ -12,7 +12,7 @@ import numpy as np
 from shapecheck.contract.diff.changes import Example
 from shapecheck.contract.diff.interfaces import Interface, Translation, paired_sizes, tensor_in
 from shapecheck.contract.diff.output_names import counterparts
-from shapecheck.contract.diff.plain_changes import declared_types, refusal
+from shapecheck.contract.diff.plain_changes import declared_types, narrowing
 from shapecheck.contract.diff.versions import USUAL, Landmarks, ModelVersion, Version
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
@@ -60,7 +60,7 @@ class Pair:
         defaults = self.after.defaults if self.after.plain.typed else {}  # a report has no types for feeding them
         declared = {**defaults, **self.after.plain.inputs}
         fed = declared_types(self.before, self.old)
-        return {x: declared[x] for x, fact in fed.items() if x in declared and not refusal(fact, declared[x])}
+        return {x: declared[x] for x, fact in fed.items() if x in declared and not narrowing(fact, declared[x])}
 
     @cached_property
     def new(self) -> Interface:

@@ -33,14 +33,14 @@ def clash(old: AnyFact, new: AnyFact) -> str | None:
     return f"{describe(old)} is now {describe(new)}"
 
 
-def refusal(old: AnyFact, new: AnyFact, *, is_element: bool = False) -> str | None:
+def narrowing(old: AnyFact, new: AnyFact, *, is_element: bool = False) -> str | None:
     """Why an input of the new type cannot take all that the old one did, whatever its dynamic sizes are."""
     if isinstance(new, OptionalFact) and not isinstance(old, OptionalFact):
-        return refusal(old, new.element)
+        return narrowing(old, new.element)
     if found := clash(old, new):
         return found
     if not isinstance(old, Fact) and not isinstance(new, Fact):
-        return refusal(old.element, new.element, is_element=True)
+        return narrowing(old.element, new.element, is_element=True)
     if not isinstance(old, Fact) or not isinstance(new, Fact) or new.shape is None:
         return None
     if old.shape is None:
@@ -69,7 +69,7 @@ def input_changes(fed: Mapping[str, AnyFact], old: Version, new: Version) -> Ite
             yield change(name, "removed", codes.CHANGED_INPUT, *_renamed(added))
         elif name in had_default and name not in has_default:
             yield change(name, "no longer has a default")
-        elif reason := refusal(fact, after[name]):
+        elif reason := narrowing(fact, after[name]):
             yield change(name, reason)
         elif name in has_default and name not in had_default:
             yield change(name, "now has a default", codes.COMPATIBLE_CHANGE)

@@ -14,7 +14,7 @@ import onnx
 
 from shapecheck.contract.diff.interfaces import Interface, Translation
 from shapecheck.contract.diff.plain_changes import clash
-from shapecheck.contract.diff.versions import USUAL, Header, Landmarks, Version
+from shapecheck.contract.diff.versions import Header, Landmarks, Version
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, dtypes
 from shapecheck.graph.operations import text
@@ -88,10 +88,9 @@ class StoredVersion(Version):
             raise ValueError(f"its schema_version is {report['schema_version']!r}, which needs a later shapecheck")
         if report["failure"]:
             raise ValueError(f"its model was not checked ({report['failure']})")
-        self.header, self._landmarks = None, Landmarks(**contract.get("fingerprints") or {})
-        self._landmarks = attrs.evolve(
-            self._landmarks, nodes={*self._landmarks.nodes}, outputs={**self._landmarks.outputs}
-        )
+        digests = contract.get("fingerprints") or {}
+        self._landmarks = Landmarks(digests.get("whole"), {*digests.get("nodes", ())}, {**digests.get("outputs", {})})
+        self.header = None
         if contract:
             defaults = {name: _fact(entry, lambda _: None) for name, entry in contract["defaults"].items()}
             opsets = {domain: int(version) for domain, version in contract["opsets"].items()}
@@ -115,7 +114,7 @@ class StoredVersion(Version):
             runs=all([code and code.stage in (codes.Stage.DECLARATION, codes.Stage.WISH) for code in errors]),
         )
 
-    def solved(self, given: Given, assuming: Assuming = USUAL) -> Interface:
+    def _solve(self, given: Given, assuming: Assuming) -> Interface:
         given = attrs.evolve(given, values={**given.values, **self._values})
         bare, whole = Interface.of(solve(self._model, given)), self._whole
         translation = Translation(whole, bare)

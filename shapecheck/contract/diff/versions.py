@@ -8,6 +8,7 @@ from functools import cached_property
 
 import attrs
 
+from shapecheck.contract.budgets import solving_cost
 from shapecheck.contract.diff.fingerprints import Fingerprints
 from shapecheck.contract.diff.interfaces import Interface
 from shapecheck.contract.diff.output_names import made_up_outputs, numbered
@@ -25,7 +26,6 @@ from shapecheck.typed.type_protos import read_type
 
 # A mask that is named `past + seq` may be sent longer, and such requests count.
 USUAL = FOR_ALL_DATA.assuming & ~Assuming.NAMED_FORMULAS
-_WORK_PER_SOLVE = 200
 
 
 @attrs.frozen
@@ -64,8 +64,11 @@ class Version(abc.ABC):
     header: Header | None  # the first release's reports have none
     work = 0  # what solving it has cost so far, in nodes
 
+    def solved(self, given: Given, assuming: Assuming = USUAL) -> Interface:
+        return self.plain if given == Given() and assuming == USUAL else self._solve(given, assuming)
+
     @abc.abstractmethod
-    def solved(self, given: Given, assuming: Assuming = USUAL) -> Interface: ...
+    def _solve(self, given: Given, assuming: Assuming) -> Interface: ...
 
     @abc.abstractmethod
     def landmarks(self, fed: Collection[str]) -> Landmarks: ...
@@ -85,24 +88,27 @@ class Version(abc.ABC):
     @cached_property
     def plain(self) -> Interface:
         """For any request."""
-        return self.solved(Given())
+        return self._solve(Given(), USUAL)
 
 
 class ModelVersion(Version):
     header: Header
-    cost = _WORK_PER_SOLVE  # of the latest solve
+    cost = 0  # of the latest solve
 
     def __init__(self, model: Model, name: str, runtime: str | None) -> None:
         self.model, self.name, self.header, self.runtime = model, name, Header.of(model), runtime
         self._fingerprints: dict[frozenset[str], Fingerprints] = {}
 
-    def solved(self, given: Given, assuming: Assuming = USUAL) -> Interface:
-        if given == Given() and assuming == USUAL and "plain" in vars(self):
-            return self.plain
-        typed = solve(
-            self.model, attrs.evolve(given, runtime=self.runtime), Mode(assuming, explains_errors=False), self.name
-        )
-        self.cost = _WORK_PER_SOLVE + sum([len(graph.nodes) for _, graph in typed.graph.walk()])
+    @property
+    def typed(self) -> TypedModel:
+        """For any request."""
+        assert self.plain.typed is not None  # only a stored report has none
+        return self.plain.typed
+
+    def _solve(self, given: Given, assuming: Assuming) -> Interface:
+        mode = Mode(assuming, explains_errors=False)
+        typed = solve(self.model, attrs.evolve(given, runtime=self.runtime), mode, self.name)
+        self.cost = solving_cost(typed)
         self.work += self.cost
         for error in typed.errors:
             if error.code == codes.INTERNAL_ERROR:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from shapecheck.analysis.cost import Cost
 from shapecheck.analysis.cost.tally import Remarks
@@ -15,22 +16,25 @@ from shapecheck.symbolic import Dim, to_text
 from shapecheck.symbolic.factoring import readable
 from shapecheck.typed.diagnostics import Place
 
+if TYPE_CHECKING:
+    from shapecheck.analysis.cost.fitting import Fit
+
 PEAK = "peak memory"
 _PEAKS_SHOWN = 3
 _LABELS = 16  # columns
 
 
-def _amount(formula: Dim, rounded: Callable[[int], str]) -> str:
+def _amount(formula: Dim, rounded: Callable[[int], str], unit: str = "") -> str:
     if not isinstance(formula, int):
-        return readable(formula) + " bytes" * (rounded is bytes_text)
-    exact = f"{formula:,}" + " bytes" * (rounded is bytes_text)
-    return f"{rounded(formula)} ({exact})" if formula >= 1024 else exact
+        return readable(formula) + unit
+    return f"{rounded(formula)} ({formula:,}{unit})" if formula >= 1024 else f"{formula:,}{unit}"
 
 
 def totals(cost: Cost, *, with_example: bool = True) -> list[tuple[str, str]]:
     """Rows of a label, empty where the one before goes on, and its text."""
     peaks = [
-        _amount(size, bytes_text) + (f" at {node.name}" if node else "") for size, node in cost.peaks[:_PEAKS_SHOWN]
+        _amount(size, bytes_text, " bytes") + (f" at {node.name}" if node else "")
+        for size, node in cost.peaks[:_PEAKS_SHOWN]
     ]
     if hidden := len(cost.peaks[_PEAKS_SHOWN:]):
         peaks.append(f"and {hidden} more, which the cost command lists with --format json")
@@ -42,10 +46,8 @@ def totals(cost: Cost, *, with_example: bool = True) -> list[tuple[str, str]]:
         *[("" if index else PEAK, text) for index, text in enumerate(peaks)],
     ]
     if with_example and cost.example:
-        work, memory = (
-            cost.at_example(cost.multiply_adds),
-            max(cost.profile(), default=cost.at_example(cost.peak_bytes)),
-        )
+        work = cost.at_example(cost.multiply_adds)
+        memory = max(cost.profile() or [cost.at_example(cost.peak_bytes)])
         numbers = f"{count_text(work)} multiply-adds and {bytes_text(memory)}"
         rows.append(("for example", f"{numbers} at {sizes_text(cost.example)}"))
     counts = [f"{symbol.name} is how often {node.name} runs its body" for symbol, node in cost.turns.items()]
@@ -65,14 +67,10 @@ def _remarks(remarks: Remarks) -> list[str]:
     ]
 
 
-def add_row(page: Page, label: str, text: str) -> None:
-    page.paragraph(label.ljust(_LABELS), text, "label", _LABELS + 2)
-
-
-def as_page(cost: Cost, top: int, view: View) -> Page:
+def as_text(cost: Cost, top: int, fit: Fit | None, view: View) -> str:
     page = Page(view)
     for label, text in totals(cost):
-        add_row(page, label, text)
+        page.paragraph(label.ljust(_LABELS), text, "label", _LABELS + 2)
     work = cost.at_example(cost.multiply_adds)
     in_example = " in the example" * bool(cost.example)
     if heaviest := cost.heaviest(top):
@@ -84,7 +82,25 @@ def as_page(cost: Cost, top: int, view: View) -> Page:
         page.gap()
         page.paragraph(f"largest outputs{in_example}", "", "bold")
         page.table([_row(bytes_text(cost.at_example(size)), size, place, None) for size, place in largest], right=[0])
-    return page
+    if fit:
+        page.gap()
+        answer = f" {_answer(fit)}" + ", and more for what was not counted" * bool(cost.uncounted)
+        page.paragraph("fits:" if fit.fits else "does not fit:", answer, "ok" if fit.fits else "error")
+    return str(page)
+
+
+def _answer(fit: Fit) -> str:
+    name, budget = fit.name, bytes_text(fit.budget)
+    needs = f"weights and activations take {bytes_text(fit.needed)} of {budget}"
+    if name is None:
+        return needs
+    if fit.size is None and fit.needed <= fit.budget:
+        return f"the model accepts no {name} at which weights and activations take at most {budget}"
+    if fit.size is None:
+        return f"at the smallest {name}, {needs}"
+    if fit.is_unbounded:
+        return f"any {name}; {needs}"
+    return f"{name} = {fit.size}{', the most that the model accepts' * fit.is_largest_accepted}; {needs}"
 
 
 def _row(lead: str, amount: Dim, place: Place, rounded: Callable[[int], str] | None) -> tuple[str, ...]:
@@ -92,7 +108,7 @@ def _row(lead: str, amount: Dim, place: Place, rounded: Callable[[int], str] | N
     return lead, place.node.operation.op_type, str(place), last
 
 
-def as_json(cost: Cost, top: int) -> Object:
+def as_json(cost: Cost, top: int, fit: Fit | None) -> Object:
     def amount(formula: Dim) -> int | str:
         return formula if isinstance(formula, int) else to_text(formula)
 
@@ -117,4 +133,6 @@ def as_json(cost: Cost, top: int) -> Object:
         "turns": {symbol.name: node.name for symbol, node in cost.turns.items()},
         "upper_bounds": remarks(cost.bounded),
         "uncounted": remarks(cost.uncounted),
+        "fit": fit
+        and {"memory": fit.budget, "fits": fit.fits, "solve": fit.name, "size": fit.size, "needed": fit.needed},
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
@@ -13,16 +13,14 @@ from shapecheck.contract.size_profiles import size_limits
 from shapecheck.graph import dtypes
 from shapecheck.graph.operations import text
 from shapecheck.report.formats import Part, stored_contract
-from shapecheck.report.outcome import Outcome, matching
+from shapecheck.report.outcome import REPAIRED, Outcome, matching
 from shapecheck.report.view import PASSED, View
 from shapecheck.symbolic import Dim
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, MapFact, SequenceFact
 from shapecheck.typed.graphs import Path
+from shapecheck.typed.model import TypedModel
 from shapecheck.typed.types import Type
-
-if TYPE_CHECKING:
-    from shapecheck.typed.model import TypedModel
 
 SCHEMA_VERSION = 1
 
@@ -68,7 +66,7 @@ def to_json(outcome: Outcome, view: View) -> Object:
         "assumptions": [{"condition": a.condition} for a in (typed.conditions.assumptions if typed else ())],
         "supported": {name: list(limits) for name, limits in typed.supported.items()} if typed else {},
         "contract": typed and stored_contract.contract_of(typed, lambda fact: _type(Type(fact), typed)),
-        "diagnostics": [_diagnostic(d, outcome.level(d) == "repaired") for d in outcome.diagnostics],
+        "diagnostics": [_diagnostic(d, outcome.level(d) == REPAIRED) for d in outcome.diagnostics],
     }
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from shapecheck.report.formats import Part
-from shapecheck.report.outcome import Outcome
+from shapecheck.report.outcome import REPAIRED, Outcome
 from shapecheck.report.view import FAILED, PASSED, UNCHECKED, View
 from shapecheck.report.wording import conditions
 from shapecheck.report.wording.abbreviations import LONG, Abbreviations
@@ -102,9 +102,9 @@ def tally(statuses: Counter[int]) -> str:
 
 
 def add_diagnostic(page: Page, diagnostic: Diagnostic, level: str) -> None:
-    style = "ok" if level == "repaired" else level
+    style = "ok" if level == REPAIRED else level
     page.paragraph(f"{level}[{diagnostic.code}]", f" {headline(diagnostic)}", style)
-    add_details(page, diagnostic, with_notes=level != "repaired")
+    add_details(page, diagnostic, with_notes=level != REPAIRED)
 
 
 def headline(diagnostic: Diagnostic) -> str:

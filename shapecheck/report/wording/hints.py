@@ -82,12 +82,6 @@ def with_hints(found: Diagnostic, typed: TypedModel, commands: Commands) -> Diag
         notes.append(f"{commands.repair()} writes the model with the inferred types")
     elif found.code == codes.UNEXPECTED_TYPE and found.tensor:
         notes.append(f"{commands.explain(found.tensor)} traces its sizes")
-    elif found.code == codes.FROZEN_AXIS and typed.runs and _may_be_the_batch(found, typed):
+    elif found.code == codes.FROZEN_AXIS and typed.runs and found.axis == 0:
         notes.append(f"if it is the batch, {commands.unfreeze()} writes a model that takes any size")
     return attrs.evolve(found, notes=(*found.notes, *notes)) if notes else found
-
-
-def _may_be_the_batch(frozen: Diagnostic, typed: TypedModel) -> bool:
-    origins = typed.symbols.origins.items()
-    firsts = [x for x, origin in origins if x.is_input and origin.tensor == frozen.tensor and origin.axis == 0]
-    return any([repr(symbol.label) in frozen.message for symbol in firsts])

@@ -11,7 +11,7 @@ import attrs
 from shapecheck.analysis.meanings import meaning
 from shapecheck.report.wording.pages import Rows
 from shapecheck.solver.tensors import Shape
-from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, substitute, to_text
+from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, in_order, substitute, to_text
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.typed.diagnostics import Operand, Phrase
 from shapecheck.typed.model import TypedModel
@@ -80,7 +80,7 @@ class Spelling:
     def meanings(self, symbols: Iterable[Symbol]) -> Rows:
         """Symbols that mean the same share a row."""
         alike: dict[str, list[str]] = {}
-        for symbol in sorted(set(symbols) - self.replacements.keys(), key=lambda symbol: symbol.serial):
+        for symbol in in_order(set(symbols) - self.replacements.keys()):
             if words := self._meaning(symbol):
                 alike.setdefault(words, []).append(symbol.name)
         return [(_listed(names), "each " * bool(names[1:]) + words) for words, names in alike.items()]

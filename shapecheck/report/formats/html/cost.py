@@ -9,7 +9,7 @@ from shapecheck.report.formats import costs
 from shapecheck.report.formats.html.fields import Fields
 from shapecheck.report.formats.html.formulas import Formulas
 from shapecheck.report.formats.html.markup import foldable, tag
-from shapecheck.symbolic import all_of
+from shapecheck.symbolic import all_of, in_order
 
 
 def contents(cost: Cost, fields: Fields) -> list[Element]:
@@ -37,7 +37,7 @@ def _lines(label: str, texts: list[str]) -> list[Element]:
 
 
 def data(cost: Cost, fields: Fields, formulas: Formulas) -> dict[str, object]:
-    nonempty = all_of([symbol >= 1 for symbol in sorted(cost.typed.nonzero, key=lambda symbol: symbol.serial)])
+    nonempty = all_of([symbol >= 1 for symbol in in_order(cost.typed.nonzero)])
     return {
         "live": list(map(formulas.add, cost.live)),
         "peak": formulas.add(cost.peak_bytes),

@@ -52,7 +52,7 @@ class Fields:
         """If it can be, where no input is empty and the provisos hold for all data."""
         for symbol, formula in self.followers.items():
             wishes[symbol] = Evaluator(wishes)(formula) or 0
-        safe = [p.safe_formula for p in self._typed.conditions.provisos if isinstance(p.safe_formula, Condition)]
+        safe = self._typed.conditions.safe
         nonempty = [symbol >= 1 for symbol in self.inputs if symbol in self._typed.nonzero]
         for conditions in dict.fromkeys([(*needed, *nonempty, *safe), (*needed, *nonempty), (*needed,)]):
             if all(map(Evaluator(wishes), conditions)):

@@ -130,9 +130,8 @@ class _Rows:
 
     def _tensors(self, names: list[str]) -> Element:
         graph, numbers = self._typed.graph, self._catalogue.visible(())
-        text = describe(graph.facts.get(names[0], NOTHING), self._formulas.spell) + " (declared)" * (
-            names[0] in graph.declared
-        )
+        text = describe(graph.facts.get(names[0], NOTHING), self._formulas.spell)
+        text += " (declared)" * (names[0] in graph.declared)
         now = tag("code.now", data_type_of=numbers[names[0]]) if names[0] in numbers else None
         links = [link(name, numbers.get(name)) for name in names]
         if len(links) > _NAMES_UNFOLDED:
