@@ -325,14 +325,19 @@ def _keeps_positions(s: Solver, condition: Tensor) -> bool:
     graph, test = s.host.graph, s.producer(condition)
     compared = {x.name for x in test.inputs if x and x.size != 1} if test else set()  # one number has no position
     first = min([graph.producers.get(name, -1) for name in compared], default=s.index)
-    reached = set(compared)
-    moved: set[str] = set()
-    for operation, inputs, outputs in graph.steps[first + 1 : s.index]:
-        if operation.qualified_name not in ("Shape", "Size") and not reached.isdisjoint(inputs):
-            reached.update(outputs)
-            if operation.qualified_name not in _ELEMENTWISE or not moved.isdisjoint(inputs):
-                moved.update(outputs)
-    return moved.isdisjoint([tensor.name for tensor in s.inputs if tensor])
+    pending = [(tensor.name, True) for tensor in s.inputs if tensor]  # each with whether the way from it is in place
+    seen = set(pending)
+    while pending:
+        name, is_in_place = pending.pop()
+        if name in compared and not is_in_place:
+            return False
+        if (index := graph.producers.get(name, -1)) > first:
+            operation, inputs, _ = graph.steps[index]
+            if operation.qualified_name not in ("Shape", "Size"):
+                earlier = {(x, is_in_place and operation.qualified_name in _ELEMENTWISE) for x in inputs} - seen
+                pending += earlier
+                seen |= earlier
+    return True
 
 
 # Sums

@@ -161,7 +161,9 @@ def _between(least: Dim, name: str, size: Dim) -> str:
 
 def _shifted_input(s: Solver, extent: Extent) -> tuple[str, int] | None:
     """The input whose elements these are, and what is added to each."""
-    for name, (low, high) in s.scope.symbols.extremes.items():
+    symbols = s.scope.symbols
+    for name in {symbols.origins[symbol].tensor for symbol in extent.symbols if symbols.is_extreme(symbol)}:
+        low, high = symbols.extremes[name]
         if isinstance(shift := extent.high - high, int) and extent.low - low == shift:
             return name, shift
     return None

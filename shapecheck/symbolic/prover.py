@@ -32,6 +32,7 @@ from shapecheck.symbolic.staircases import staircase_bounds
 
 PROOF_STEPS = 60
 PROOF_DEPTH = 8
+_SIZE_PER_STEP = 16  # symbols and operations: a step on a longer formula counts as several
 MAX_SIFTED = 256
 
 T = TypeVar("T")
@@ -205,8 +206,9 @@ class Prover:
             return self._proved[x]
         if self.is_free(x) or self.is_ever_less(x, 0):
             return False
-        self._steps -= 1
-        self.meter.steps += 4
+        cost = 1 + x.size // _SIZE_PER_STEP
+        self._steps -= cost
+        self.meter.steps += 4 * cost
         if depth <= 0 or self._steps < 0:
             return False
         self._proved[x] = False  # a proof may not rest on itself

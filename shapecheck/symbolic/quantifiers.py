@@ -13,7 +13,7 @@ from shapecheck.symbolic.expr import Atom, Dim, Expr, Kind, Symbol, symbols_of
 
 Ends: TypeAlias = "tuple[Dim | None, Dim | None]"  # the least and greatest value; None where there is no bound
 LEAST, GREATEST = -1, 1
-_MAX_SIZE = 400  # of a bound; replacing one symbol after another may make it grow
+_MAX_WORK = 1500  # the sizes of a bound, added up as one symbol after another is replaced in it
 
 
 class Eliminator:
@@ -49,8 +49,9 @@ class Eliminator:
     def bound(self, x: Dim, side: int) -> Dim | None:
         """A formula without hidden symbols that x never passes on this side."""
         found: Dim | None = x
+        work = 0
         while isinstance(found, Expr) and (left := [symbol for symbol in found.symbols if self._hidden(symbol)]):
-            if found.size > _MAX_SIZE:
+            if (work := work + found.size) > _MAX_WORK:
                 return None
             found = self._without(found, max(left, key=lambda symbol: symbol.serial), side)
         return found

@@ -25,6 +25,8 @@ def absorbed(x: Expr) -> Dim:
     """x with its other terms moved inside its min or max, if that is shorter: n - max(n - 5, 0) is min(n, 5)."""
     for monomial, sign in x.terms.items():
         if abs(sign) == 1 and len(monomial) == 1 and isinstance(atom := monomial[0], Extremum):
+            if not any([term in x.terms for arg in atom.args for term in terms_of(arg)]):
+                continue  # nothing would cancel
             rest = x - sign * atom
             inside = (maximum if sign * atom.sign > 0 else minimum)(*[sign * arg + rest for arg in atom.args])
             if not isinstance(inside, Expr) or inside.size < x.size - 1:
