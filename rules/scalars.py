@@ -12,8 +12,8 @@ from shapecheck.solver import Element, Solver, dtypes
 from shapecheck.solver.limits import is_within_reach
 from shapecheck.symbolic import Condition, Dim, Expr, Symbol, Term, floats, ne, select
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
-from shapecheck.symbolic.cases import merged_cases
 from shapecheck.symbolic.expr import CACHE_SIZE, Operand, polynomial
+from shapecheck.symbolic.shortening import merged_cases
 
 _EXACT_UP_TO: dict[int, int] = {dtypes.FLOAT16: 2**11, dtypes.BFLOAT16: 2**8}  # each holds every integer up to there
 

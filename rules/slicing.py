@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
-from shapecheck.symbolic import Condition, Expr, ceil_divide, maximum, minimum, ne, select
+from shapecheck.symbolic import Condition, Expr, ceil_divide, is_on_inputs, maximum, minimum, ne, select
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck_rules import spans
 
@@ -96,7 +96,7 @@ def _position(s: Solver, index: Size, size: Size, low: int, high: Size) -> Size:
     if is_sentinel and s.assume_fits(size + TO_THE_END - index, dtypes.INT32):  # that is, size <= index
         return high
     from_end = s.simplify(index < 0)
-    if isinstance(from_end, Condition) and not all([symbol.is_input for symbol in from_end.symbols]):
+    if isinstance(from_end, Condition) and not is_on_inputs(from_end):
         return Unknown()  # one bounded symbol reads better than a formula with four cases
     counted = s.simplify(maximum(select(from_end, index + size, index), low))
     return s.simplify(minimum(counted, high))

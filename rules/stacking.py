@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from shapecheck.solver import AnyFact, Cause, Fact, Size, Solver, Tensor, Trial, Unknown
-from shapecheck.symbolic import Dim, Symbol, eq, symbols_of
+from shapecheck.symbolic import Dim, Symbol, eq, is_on_inputs, symbols_of
 from shapecheck.symbolic.conditions import NonNegative
 from shapecheck.typed.facts import at_sizes, is_resolved
 
@@ -65,5 +65,5 @@ def stack(s: Solver, output: Tensor, item: AnyFact, count: Size, axis: int, decl
 def _assume_runs(s: Solver, count: Dim) -> bool:
     """Only where that is a bound or concerns the inputs: it may not pin a size that depends on the data."""
     runs = s.simplify(count >= 1)
-    is_mild = isinstance(runs, NonNegative) or all(symbol.is_input for symbol in symbols_of(runs))
+    is_mild = isinstance(runs, NonNegative) or is_on_inputs(runs)
     return is_mild and s.assume_nonzero(count)

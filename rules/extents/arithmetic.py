@@ -10,7 +10,7 @@ from math import inf, prod
 
 from shapecheck.solver import Extent, Solver, Tensor, dtypes, extent_rule
 from shapecheck.solver.extents import BOTH, HIGH, LOW, NEITHER, End, is_open, numeric, pick, union
-from shapecheck.symbolic import Expr, floats, symbols_of
+from shapecheck.symbolic import Expr, floats, is_on_inputs, symbols_of
 from shapecheck.typed.symbols import Cause
 from shapecheck_rules import scalars
 
@@ -258,7 +258,7 @@ def cast(s: Solver, x: Tensor, like: Tensor | None = None) -> Extent | None:
         return _result(s, found.low, found.high, found.attained)
     ends, attained = list(found.ends), list(found.attained)
     for side, end in enumerate(ends):
-        is_sized = not is_open(end) and all(symbol.is_input for symbol in getattr(end, "symbols", ()))
+        is_sized = not is_open(end) and is_on_inputs(end)
         if target in dtypes.FLOATS and is_sized and (converted := scalars.convert(s, end, x.dtype, target)) is not None:
             ends[side] = converted
         elif target in dtypes.FLOATS:

@@ -17,7 +17,7 @@ from shapecheck.graph.graphs import Graph, StepReader
 from shapecheck.graph.held import HeldWeights
 from shapecheck.graph.operations import Operation, canonical_domain, text
 from shapecheck.graph.structure import MALFORMED, Fault
-from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.traversal import all_nodes, all_tensors
 
 MAX_CALL_DEPTH = 48
 MAX_EXPANDED_NODES = 2_000_000
@@ -33,15 +33,6 @@ def function_key(proto: NodeProto | FunctionProto) -> FunctionKey:
     """Of a function, or of the one that a node calls."""
     name = proto.op_type if isinstance(proto, NodeProto) else proto.name
     return canonical_domain(proto.domain), text(name), text(proto.overload)
-
-
-def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    """These nodes and those of their subgraphs."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from all_nodes(attribute.g.node)
 
 
 class Model:

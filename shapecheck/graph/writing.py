@@ -19,7 +19,7 @@ from shapecheck.graph import splicing, text_forms, wire
 from shapecheck.graph.external import location_of
 from shapecheck.graph.files import ModelFile
 from shapecheck.graph.output import Output, failing_as
-from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.traversal import all_tensors
 from shapecheck.originals import Original, version
 
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf reads no larger message

@@ -13,7 +13,7 @@ from functools import cached_property
 import onnx
 from onnx import ModelProto
 
-from shapecheck.graph.model import all_nodes
+from shapecheck.graph.traversal import all_nodes
 from shapecheck.typed.facts import AnyFact, Fact
 from shapecheck.typed.graphs import Path, TypedGraph, TypedNode, Verdict
 from shapecheck.typed.model import TypedModel

@@ -11,8 +11,8 @@ from onnx import ModelProto
 from shapecheck.contract.generality import without_assumptions
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, writing
-from shapecheck.graph.model import all_nodes
 from shapecheck.graph.operations import canonical_domain, text
+from shapecheck.graph.traversal import all_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import with_given_values
 from shapecheck.passes.for_onnx.enforcement import (

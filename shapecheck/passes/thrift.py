@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from onnx import SparseTensorProto, TensorProto
 
 from shapecheck.graph import Model, dtypes
-from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.traversal import all_tensors
 from shapecheck.graph.weights import Array
 from shapecheck.passes.dispatch import kernel_of
 from shapecheck.passes.editor import Editor

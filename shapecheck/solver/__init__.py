@@ -2,12 +2,12 @@
 
 from shapecheck.graph import Graph, dtypes
 from shapecheck.solver.api import Solver
+from shapecheck.solver.attribute_choices import RUNS_ANYWAY, Choice, choices
 from shapecheck.solver.extents import Extent, extent_rule
 from shapecheck.solver.handover import Turns
 from shapecheck.solver.moving import moves
 from shapecheck.solver.registry import rule
-from shapecheck.solver.schemas import RUNS_ANYWAY, Choice, choices
-from shapecheck.solver.signals import Pending
+from shapecheck.solver.rule_exits import Pending
 from shapecheck.solver.subgraphs import Trial
 from shapecheck.solver.tensors import Shape, Size, SizeTruth, Tensor, Unknown
 from shapecheck.typed import codes

@@ -25,7 +25,7 @@ from shapecheck.solver.extents import Extent, Walk
 from shapecheck.solver.mode import Assuming
 from shapecheck.solver.model_solver import ABSENT
 from shapecheck.solver.provenance import Link
-from shapecheck.solver.signals import Mismatch, Pending, Undecided
+from shapecheck.solver.rule_exits import Mismatch, Pending, Undecided
 from shapecheck.solver.tensors import OpenShape, Shape, Size, Sizes, SizeTruth, Tensor, Unknown, resolve, view_of
 from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Term, Truth, as_term, eq, to_text
 from shapecheck.symbolic.arithmetic import Select
@@ -292,8 +292,11 @@ class Solver:
 
     def unknown_dims(self, count: int) -> list[Size]:
         if count > MAX_RANK:
-            raise LimitExceeded(f"{self.place} makes a tensor of rank {count}; the limit is {MAX_RANK}")
+            raise self.rank_too_high(count)
         return [Unknown() for _ in range(count)]
+
+    def rank_too_high(self, rank: int) -> LimitExceeded:
+        return LimitExceeded(f"{self.place} makes a tensor of rank {rank}; the limit is {MAX_RANK}")
 
     def axis(self, axis: int, rank: int) -> int:
         """An axis counted from 0."""

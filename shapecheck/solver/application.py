@@ -11,7 +11,7 @@ from shapecheck.solver.api import Solver
 from shapecheck.solver.conclusions import conclude
 from shapecheck.solver.model_solver import UNKNOWN
 from shapecheck.solver.plans import plan_for
-from shapecheck.solver.signals import Mismatch, Pending, Undecided
+from shapecheck.solver.rule_exits import Mismatch, Pending, Undecided
 from shapecheck.solver.signatures import LATEST_OPSETS, check_against_rule
 from shapecheck.solver.tensors import Tensor, view_of
 from shapecheck.symbolic import FormulaTooLarge

@@ -14,7 +14,7 @@ from shapecheck.solver.first_turns import first_turns
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.model_solver import ABSENT
 from shapecheck.typed import codes
-from shapecheck.typed.diagnostics import Diagnostic, Place
+from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.facts import AnyFact, Fact, describe, innermost, type_only
 from shapecheck.typed.given import Given
 from shapecheck.typed.type_protos import read_type
@@ -155,8 +155,7 @@ class Audit:
     def _check_element_type(self, host: GraphSolver, what: str, dtype: int) -> None:
         self._checked_dtypes.add(dtype)
         if fault := element_type_fault(dtype, self._ir_version):
-            place = Place(host.path) if host.path else None
-            self.faults.append(Diagnostic(codes.MALFORMED_MODEL, f"{what} has {fault}", place))
+            self.faults.append(Diagnostic(codes.MALFORMED_MODEL, f"{what} has {fault}", host.place_or_own()))
 
     def _shape_in_dead_body(self, host: GraphSolver, value: ValueInfoProto) -> Clash | None:
         """A runtime refuses one that contradicts an outer tensor. Others may be meant for other sizes than ours."""

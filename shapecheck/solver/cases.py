@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from shapecheck.solver import handover
-from shapecheck.solver.model_solver import MAX_SPLITS
+from shapecheck.solver.model_solver import MAX_SPLITS, UNKNOWN
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.solver.tensors import Unknown
 from shapecheck.symbolic import Condition, Dim, Kind, Truth, maximum, minimum, negate, select, symbols_of
@@ -141,7 +141,7 @@ def _continue_as(host: GraphSolver, case: GraphSolver) -> None:
     vars(host).update(vars(case), scope=host.scope, is_case=host.is_case, provenance=host.provenance)
     host.diagnostics = diagnostics
     if case.first_error:  # it stopped there
-        host.ids |= dict.fromkeys(host.graph.producers.keys() - host.ids.keys(), 0)
+        host.ids |= dict.fromkeys(host.graph.producers.keys() - host.ids.keys(), UNKNOWN)
 
 
 def _merge(host: GraphSolver, index: int, condition: Condition, then: GraphSolver, otherwise: GraphSolver) -> None:

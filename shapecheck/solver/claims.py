@@ -10,9 +10,21 @@ from functools import cached_property
 import attrs
 
 from shapecheck.solver.scopes import ConditionScope
-from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.solver.symbol_maker import SymbolMaker
 from shapecheck.solver.witnesses import Witnesses
-from shapecheck.symbolic import Constraints, Dim, FormulaError, Kind, Symbol, Truth, eq, parse_formula, substitute
+from shapecheck.symbolic import (
+    Constraints,
+    Dim,
+    FormulaError,
+    Kind,
+    Symbol,
+    Truth,
+    eq,
+    in_order,
+    is_on_inputs,
+    parse_formula,
+    substitute,
+)
 from shapecheck.symbolic.arithmetic import Select
 from shapecheck.typed.facts import (
     AnyFact,
@@ -134,7 +146,7 @@ class Judge:
 
     @cached_property
     def _witnesses(self) -> Witnesses:
-        involved = sorted(symbols_in(tuple(self._holding)), key=lambda symbol: symbol.serial)
+        involved = in_order(symbols_in(tuple(self._holding)))
         positive = [symbol >= 1 for symbol in involved if self._nonempty.bounds(symbol)[0] >= 1]
         return Witnesses([*positive, *self._holding], self._nonempty)
 
@@ -178,7 +190,7 @@ class Judge:
         if isinstance(size, Symbol) and not size.is_input and not _MACHINE_MADE.search(label):
             self._labels.names.setdefault(size, label)
         first = self._made_up.setdefault(label, size)
-        if first == size or not all([symbol.is_input for symbol in symbols_in((first, size))]):
+        if first == size or not (is_on_inputs(first) and is_on_inputs(size)):
             return None
         if self.scope.constraints.are_equal(first, size):
             return None
@@ -200,14 +212,14 @@ class Judge:
             return self._never(size, claim, Gravity.FALSE)
         if self._nonempty.entails(same):
             return None
-        if not self._outer or all([symbol.is_input for symbol in symbols_in(size)]):
+        if not self._outer or is_on_inputs(size):
             return self._sometimes(size, claim, if_narrow)
         return self._in_last_turn(size, claim) or _OPEN
 
     def _in_last_turn(self, size: Dim, claim: Dim) -> Clash | None:
         """Of a size that follows the counters of loops, such as that of a last, shorter chunk."""
         symbols, known = self.scope.symbols, self._nonempty.fork()
-        for counter in sorted(symbols.counters & symbols_in(size), key=lambda symbol: symbol.serial):
+        for counter in in_order(symbols.counters & symbols_in(size)):
             last = symbols.ends.get(counter, (None, None))[1]
             if not isinstance(last, int) or not known.learn(eq(counter, last)):
                 return None
@@ -220,7 +232,7 @@ class Judge:
         """Formulas that agree at the witnesses pass: a proof may be long, and nothing rests on it."""
         if any([self.scope.symbols.origins[symbol].is_lost for symbol in symbols_in(size)]):
             return None
-        if self._outer and not all([symbol.is_input for symbol in symbols_in(size)]):
+        if self._outer and not is_on_inputs(size):
             return None
         if isinstance(size, int) and isinstance(claim, int):
             values = [(size, claim)]

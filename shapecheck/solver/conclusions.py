@@ -31,7 +31,7 @@ def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
         return map_terms(tensor.snapshot(None), s.simplify)
     sizes = tensor.shape.current()
     if len(sizes) > MAX_RANK:
-        s.unknown_dims(len(sizes))
+        raise s.rank_too_high(len(sizes))
     dims = tuple(map(s.scope.output_sizes.get, sizes))
     if None in dims:
         dims = tuple([_size(s, sizes[axis], axis, final) if x is None else x for axis, x in enumerate(dims)])

@@ -14,7 +14,7 @@ from shapecheck import kernels
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import Model, Operation, dtypes, weights
 from shapecheck.graph.format_rules import attribute_fault
-from shapecheck.solver.signals import Mismatch
+from shapecheck.solver.rule_exits import Mismatch
 from shapecheck.solver.tensors import UNREAD
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Phrase

@@ -90,8 +90,7 @@ class Declarations:
         is_alike = all([finding.clash == first.clash for finding in group])
         how = f"later {are} declared likewise" if is_alike else f"more {are} declared wrongly, and as harmlessly"
         notes = [f"{others} {how}"] * bool(others)
-        index = host.graph.producers.get(name)
-        place = host.place(index) if index is not None else Place(host.path) if host.path else None
+        place = host.place_or_own(host.graph.producers.get(name))
         message = f"{name!r} is not what the model declares: {first.clash.reason}"
         return Diagnostic(_CODES[first.clash.gravity], message, place, operands, tuple(notes), name)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from shapecheck.symbolic import Truth, all_of, any_of, implies, negate, symbols_of
+from shapecheck.symbolic import Truth, all_of, any_of, implies, is_on_inputs, negate
 from shapecheck.symbolic.quantifiers import Eliminator
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.symbols import Cause
@@ -34,6 +34,6 @@ class Doubt:
         if safe is not None and (safe is not False or self.cause is Cause.SIZES):
             avoided = eliminator.for_all(negate(guard))
             safe = safe if avoided is None else any_of([avoided, safe])
-        elif self.cause is Cause.SIZES and all([symbol.is_input for symbol in symbols_of(guard)]):
+        elif self.cause is Cause.SIZES and is_on_inputs(guard):
             safe = implies(guard, False)
         return attrs.evolve(self, safe=safe, guard=all_of([guard, self.guard]))

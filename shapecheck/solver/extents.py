@@ -10,7 +10,7 @@ import attrs
 
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.solver.signals import Mismatch, Pending
+from shapecheck.solver.rule_exits import Mismatch, Pending
 from shapecheck.solver.tensors import Tensor, Unknown
 from shapecheck.symbolic import Condition, Expr, FormulaTooLarge, Symbol, Term, maximum, minimum, symbols_of
 from shapecheck.symbolic.division import is_defined

@@ -16,9 +16,9 @@ from shapecheck.solver import application, cases, constants
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.model_solver import ABSENT, UNKNOWN, ModelSolver
 from shapecheck.solver.provenance import Link, Provenance
+from shapecheck.solver.rule_exits import Mismatch, Undecided
 from shapecheck.solver.scopes import ConditionScope
-from shapecheck.solver.signals import Mismatch, Undecided
-from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.solver.symbol_maker import SymbolMaker
 from shapecheck.solver.tensors import UNREAD
 from shapecheck.symbolic import Condition, Symbol, Truth
 from shapecheck.typed import codes
@@ -88,6 +88,10 @@ class GraphSolver:
     def place(self, index: int) -> Place:
         return Place((*self.path, Node(self.graph, index)))
 
+    def place_or_own(self, index: int | None = None) -> Place | None:
+        """Without a step, that of the node which holds this graph. The main graph has none."""
+        return self.place(index) if index is not None else Place(self.path) if self.path else None
+
     def report(self, diagnostic: Diagnostic) -> None:
         if diagnostic not in self.diagnostics[-_RECENT:]:
             self.diagnostics.append(diagnostic)
@@ -154,15 +158,14 @@ class GraphSolver:
                     if key:
                         seen[key] = number
                 except Mismatch as fault:
-                    number, place = UNKNOWN, Place(self.path) if self.path else None
+                    number = UNKNOWN
                     message = f"the initializer {name!r} is faulty: {fault.phrase.args[0]}"
-                    self.report(Diagnostic(fault.code, message, place, tensor=name))
+                    self.report(Diagnostic(fault.code, message, self.place_or_own(), tensor=name))
             ids[name] = number
 
     def _report_faults(self) -> None:
         for fault in self.graph.faults:
-            place = self.place(fault.step) if fault.step is not None else Place(self.path) if self.path else None
-            self.report(Diagnostic(codes.CODES[fault.code], fault.message, place))
+            self.report(Diagnostic(codes.CODES[fault.code], fault.message, self.place_or_own(fault.step)))
         for name in self.graph.producers:  # a cycle reads them before they are made
             self.ids.setdefault(name, UNKNOWN)
 

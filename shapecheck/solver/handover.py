@@ -8,8 +8,19 @@ from typing import TYPE_CHECKING
 import attrs
 
 from shapecheck.solver.doubts import Doubt
-from shapecheck.solver.scopes import ConditionScope, is_on_inputs
-from shapecheck.symbolic import Condition, Constraints, Symbol, Truth, all_of, any_of, implies, negate, symbols_of
+from shapecheck.solver.scopes import ConditionScope
+from shapecheck.symbolic import (
+    Condition,
+    Constraints,
+    Symbol,
+    Truth,
+    all_of,
+    any_of,
+    implies,
+    is_on_inputs,
+    negate,
+    symbols_of,
+)
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic, Phrase

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.extents import BOTH, HIGH, LOW, Extent, Walk, is_open
-from shapecheck.solver.scopes import is_on_inputs
 from shapecheck.solver.tensors import Size, Tensor, Unknown
 from shapecheck.symbolic import (
     Dim,
@@ -18,6 +17,7 @@ from shapecheck.symbolic import (
     any_of,
     eq,
     identifier,
+    is_on_inputs,
     negate,
     symbols_of,
 )

@@ -13,7 +13,7 @@ from shapecheck.graph import Graph
 from shapecheck.solver.given_shapes import split_dims
 from shapecheck.solver.input_values import read_values
 from shapecheck.solver.mode import Assuming, Mode
-from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.solver.symbol_maker import SymbolMaker
 from shapecheck.symbolic import (
     Dim,
     Expr,
@@ -93,8 +93,8 @@ class Inputs:
         stated = given.shapes.keys() | given.values.keys()
         feeds_all = has_defaults and Assuming.DEFAULTS not in mode.assuming
         fed = [v for v in graph.proto.input if feeds_all or v.name not in graph.initializers or v.name in stated]
-        labels: list[str] = []
-        types = {value.name: read_type(value.type, lambda label: labels.append(label) or label) for value in fed}  # type: ignore[func-returns-value]
+        labels: dict[str, str] = {}
+        types = {value.name: read_type(value.type, lambda label: labels.setdefault(label, label)) for value in fed}
         self.symbols = SymbolMaker(labels)
         self.facts: dict[str, AnyFact] = {name: self.with_symbols(name, fact) for name, fact in types.items()}
         self.wishes: dict[str, Fact] = {}

@@ -9,7 +9,7 @@ from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Graph, Model, Operation
 from shapecheck.graph.weights import Array
 from shapecheck.solver.mode import Mode
-from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.solver.symbol_maker import SymbolMaker
 from shapecheck.symbolic import Dim, Expr, Symbol
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import NOTHING, AnyFact, Fact, is_resolved

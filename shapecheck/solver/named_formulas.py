@@ -4,8 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from shapecheck.solver.scopes import ConditionScope, is_on_inputs
-from shapecheck.symbolic import Constraints, Dim, FormulaError, Kind, Symbol, eq, parse_formula, substitute, symbols_of
+from shapecheck.solver.scopes import ConditionScope
+from shapecheck.symbolic import (
+    Constraints,
+    Dim,
+    FormulaError,
+    Kind,
+    Symbol,
+    eq,
+    is_on_inputs,
+    parse_formula,
+    substitute,
+    symbols_of,
+)
 from shapecheck.symbolic.boxes import at
 
 

@@ -10,8 +10,8 @@ import attrs
 
 from shapecheck.graph import Node
 from shapecheck.solver.api import Solver
+from shapecheck.solver.rule_exits import Mismatch
 from shapecheck.solver.scopes import ConditionScope
-from shapecheck.solver.signals import Mismatch
 from shapecheck.solver.signatures import find_added_signature, find_signature
 from shapecheck.solver.tensors import Shape, Tensor, Unknown, resolve
 from shapecheck.symbolic import Constraints, Expr

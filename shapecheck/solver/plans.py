@@ -13,7 +13,7 @@ from shapecheck.graph.format_rules import RUNS_ANYWAY, attribute_fault
 from shapecheck.graph.model import function_key
 from shapecheck.solver import constants
 from shapecheck.solver.registry import Rule, all_rules, find_rule
-from shapecheck.solver.signals import Mismatch
+from shapecheck.solver.rule_exits import Mismatch
 from shapecheck.solver.signatures import LATEST_OPSETS, Signature, find_added_signature, find_signature
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Phrase

@@ -8,9 +8,20 @@ from typing import TYPE_CHECKING, TypeVar, overload
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.limits import is_within_reach
 from shapecheck.solver.mode import Assuming, Mode
-from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.solver.symbol_maker import SymbolMaker
 from shapecheck.solver.tensors import Size, View
-from shapecheck.symbolic import Condition, Constraints, Dim, Expr, Symbol, Term, Truth, conditions
+from shapecheck.symbolic import (
+    Condition,
+    Constraints,
+    Dim,
+    Expr,
+    Symbol,
+    Term,
+    Truth,
+    conditions,
+    in_order,
+    is_on_inputs,
+)
 from shapecheck.symbolic.quantifiers import Eliminator
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.facts import AnyFact, Element, map_terms
@@ -19,10 +30,6 @@ if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
 
 T = TypeVar("T")
-
-
-def is_on_inputs(x: Term) -> bool:
-    return all([symbol.is_input for symbol in x.symbols])
 
 
 class ConditionScope:
@@ -82,7 +89,7 @@ class ConditionScope:
     def nonempty(self) -> Constraints:
         """A fork of what is known, for inputs that are not empty."""
         known = self.constraints.fork()
-        return known.with_positive(sorted(self.presumable, key=lambda symbol: symbol.serial)) or known
+        return known.with_positive(in_order(self.presumable)) or known
 
     @property
     def eliminator(self) -> Eliminator:
@@ -118,7 +125,7 @@ class ConditionScope:
             return x
         if isinstance(x, Expr) and not x.has_cases:
             return x
-        needed = sorted(self.presumable & x.symbols, key=lambda symbol: symbol.serial)
+        needed = in_order(self.presumable & x.symbols)
         trial = self.constraints.with_positive(needed)
         best = trial.simplify(x) if trial else x
         if not trial or best is x:

@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 from onnx import AttributeProto, defs
 
 from shapecheck.graph import Operation, dtypes
+from shapecheck.solver.attribute_choices import check_choices
 from shapecheck.solver.registry import Rule
-from shapecheck.solver.schemas import added_schema, check_choices
-from shapecheck.solver.signals import Mismatch
+from shapecheck.solver.rule_exits import Mismatch
+from shapecheck.solver.schemas import added_schema
 from shapecheck.solver.tensors import Tensor
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Phrase

@@ -130,8 +130,8 @@ class _Attempt:
             raise UsageError(f"{name!r} is not a tensor, so it cannot be given a shape")
         if fact.shape is None or wish.shape is None:
             return True
-        host, index = self.host, self.host.graph.producers.get(name)
-        place = None if index is None else host.place(index)
+        host = self.host
+        place = host.place_or_own(host.graph.producers.get(name))
         demand = Demand(place, Phrase("must give {} the shape {}", (repr(name), wish.shape)))
         conditions = [eq(a, b) for a, b in zip(fact.shape, wish.shape) if a is not None and b is not None]
         if len(fact.shape) == len(wish.shape) and all(host.scope.require(c, demand) for c in conditions):
@@ -149,8 +149,7 @@ class _Attempt:
         from shapecheck.symbolic.equations import solve_equations
 
         host, name = self.host, next(iter(self.inputs.wishes), None)
-        index = host.graph.producers.get(name or "")
-        place = None if index is None else host.place(index)
+        place = host.place_or_own(host.graph.producers.get(name or ""))
         demand = Demand(place, Phrase("can have the given shapes only at these sizes"))
         for consequence in solve_equations([], host.scope.constraints):
             if not (host.scope.require(consequence, demand) if name else host.scope.learn(consequence)):

@@ -11,7 +11,7 @@ import attrs
 from shapecheck.graph import Graph
 from shapecheck.solver.doubts import Doubt
 from shapecheck.solver.limits import is_within_reach
-from shapecheck.solver.scopes import ConditionScope, is_on_inputs
+from shapecheck.solver.scopes import ConditionScope
 from shapecheck.symbolic import (
     Condition,
     Constraints,
@@ -22,9 +22,11 @@ from shapecheck.symbolic import (
     conditions,
     identifier,
     implies,
+    in_order,
+    is_on_inputs,
     to_text,
 )
-from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.redundancy import reduce_conditions
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Assumption, Conditions, Demand, Proviso, Requirement, Unchecked
 from shapecheck.typed.diagnostics import Diagnostic, Phrase
@@ -169,7 +171,7 @@ def _unless_closed(scope: ConditionScope, doubt: Doubt) -> Doubt | None:
 
 
 def _needs_empty_inputs(scope: ConditionScope, known: Constraints, safe: Condition) -> bool:
-    nonempty = known.with_positive(sorted(scope.presumable & safe.symbols, key=lambda symbol: symbol.serial))
+    nonempty = known.with_positive(in_order(scope.presumable & safe.symbols))
     return nonempty is not None and nonempty.decide(safe) is False
 
 

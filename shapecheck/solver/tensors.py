@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias, final, overload
 import numpy as np
 
 from shapecheck.graph.elements import Array
-from shapecheck.solver.signals import Pending
+from shapecheck.solver.rule_exits import Pending
 from shapecheck.symbolic import Condition, Expr
 from shapecheck.symbolic.expr import Operand
 from shapecheck.typed.facts import MAX_VALUES, AnyFact, Container, Element, Fact, Span
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from shapecheck.solver.graph_solver import GraphSolver
 
 
-Operation: TypeAlias = Callable[[Operand, Operand], Operand]
+Arithmetic: TypeAlias = Callable[[Operand, Operand], Operand]
 
 
 class _Unread(tuple[Element, ...]):
@@ -35,7 +35,7 @@ class _Unread(tuple[Element, ...]):
 UNREAD = _Unread()
 
 
-def _absorbing(operation: Operation) -> tuple[Operation, Operation]:
+def _absorbing(operation: Arithmetic) -> tuple[Arithmetic, Arithmetic]:
     """An operator of Unknown, and its reflection. One that has been filled meanwhile counts as what it holds."""
 
     def apply(a: Operand, b: Operand) -> Operand:

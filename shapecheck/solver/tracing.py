@@ -9,7 +9,7 @@ from shapecheck.solver.mode import Mode
 from shapecheck.solver.model_solver import ABSENT, ModelSolver
 from shapecheck.solver.origins import Spot, Trace
 from shapecheck.solver.scopes import ConditionScope
-from shapecheck.solver.symbols import SymbolMaker
+from shapecheck.solver.symbol_maker import SymbolMaker
 from shapecheck.typed.facts import Fact, symbols_in
 from shapecheck.typed.graphs import TypedGraph
 from shapecheck.typed.model import Located, TypedModel

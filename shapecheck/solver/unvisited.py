@@ -8,7 +8,7 @@ from shapecheck.graph import Graph, Model, Node
 from shapecheck.solver.calls import RETURNS_INPUT
 from shapecheck.solver.model_solver import ModelSolver
 from shapecheck.solver.plans import checked_signature
-from shapecheck.solver.signals import Mismatch
+from shapecheck.solver.rule_exits import Mismatch
 from shapecheck.solver.tensors import Tensor
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic, Place

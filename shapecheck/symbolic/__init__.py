@@ -1,7 +1,18 @@
 """Integer formulas: arithmetic, conditions, bounds, solving, parsing and printing. Knows no ONNX."""
 
 # `expr` loads first: it and the modules that define its operators refer to each other.
-from shapecheck.symbolic.expr import Dim, Expr, FormulaTooLarge, Kind, Symbol, Term, in_order, substitute, symbols_of
+from shapecheck.symbolic.expr import (
+    Dim,
+    Expr,
+    FormulaTooLarge,
+    Kind,
+    Symbol,
+    Term,
+    in_order,
+    is_on_inputs,
+    substitute,
+    symbols_of,
+)
 
 # isort: split
 from shapecheck.symbolic.arithmetic import ceil_divide, exact_quotient, maximum, minimum, select
@@ -34,6 +45,7 @@ __all__ = [
     "identifier",
     "implies",
     "in_order",
+    "is_on_inputs",
     "maximum",
     "minimum",
     "ne",

@@ -30,6 +30,7 @@ from shapecheck.symbolic.expr import (
     Operand,
     Symbol,
     Term,
+    is_on_inputs,
     substitute,
     symbols_of,
     terms_of,
@@ -258,7 +259,7 @@ class Constraints:
 
     def _make_room(self) -> None:
         """Forget one fact, though not the limits that others put on the same formula."""
-        oldest = next((f for f in self.facts if not all([s.is_input for s in f.symbols])), next(iter(self.facts)))
+        oldest = next((f for f in self.facts if not is_on_inputs(f)), next(iter(self.facts)))
         self._forget(oldest)
         if isinstance(oldest, Comparison):
             part = primitive(oldest.args[0])[0]

@@ -18,7 +18,7 @@ from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.expr import Atom, Dim, Expr, FormulaTooLarge, Symbol, by_order, symbols_of
 from shapecheck.symbolic.integer_sets import IntegerSet
 from shapecheck.symbolic.parsing import FormulaError
-from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.redundancy import reduce_conditions
 from shapecheck.symbolic.remainders import Unsolvable
 
 if TYPE_CHECKING:

@@ -336,9 +336,14 @@ def symbols_of(x: object) -> frozenset[Symbol]:
     return x.symbols if isinstance(x, Term) else _NO_SYMBOLS
 
 
+def is_on_inputs(x: object) -> bool:
+    """Whether the input sizes alone decide a formula or condition."""
+    return all([symbol.is_input for symbol in symbols_of(x)])
+
+
 def in_order(symbols: Iterable[Symbol]) -> list[Symbol]:
-    """As they were made, which is as they appear in the model."""
-    return sorted(symbols, key=lambda symbol: symbol.serial)
+    """As they were declared. The order of a set would differ from run to run."""
+    return sorted(symbols, key=attrgetter("serial"))
 
 
 def walk(x: object) -> Iterator[Term]:

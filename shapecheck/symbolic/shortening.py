@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, maximum, minimum
+from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select, maximum, minimum, select
+from shapecheck.symbolic.conditions import negate
 from shapecheck.symbolic.expr import CACHE_SIZE, Dim, Expr, terms_of
 
 MAX_PAIRED = 12  # atoms of one sum that are held against each other
@@ -53,3 +54,23 @@ def _has_partner(x: Expr, half: FloorDiv, divisor: int) -> bool:
         return divisor == 2 and bool(others)
     others = [atom for atom in others if isinstance(atom, FloorDiv) and atom.args[1] in (divisor, divisor // 2)]
     return any(x.split(atom)[0] in (times := x.split(half)[0], -times) for atom in others)
+
+
+def merged_cases(x: Expr) -> Dim:
+    """`a * (1 if c else 0) + b * (0 if c else 1)` as `a if c else b`: exporters without a Where choose this way."""
+    if type(x) is not Expr or x.size < 4:
+        return x
+    choices = [atom for atom in x.atoms if isinstance(atom, Select)]
+    switch = next((atom for atom in choices if all([isinstance(case, int) for case in atom.args[1:]])), None)
+    if switch is None:
+        return x
+    condition = switch.args[0]
+    sides = {condition: (1, 2), negate(condition): (2, 1)}
+    cases = [
+        {atom: atom.args[sides[atom.args[0]][side]] for atom in choices if atom.args[0] in sides} for side in (0, 1)
+    ]
+    if len(cases[0]) < len(choices):  # each further condition would double it
+        return x
+    then, otherwise = (x.rebuild([case.get(atom, atom) for atom in x.args]) for case in cases)
+    merged = select(condition, then, otherwise)
+    return merged if not isinstance(merged, Expr) or merged.size <= x.size else x

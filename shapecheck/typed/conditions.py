@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shapecheck.symbolic import Condition, Truth, to_text
+from shapecheck.symbolic import Condition, Truth, is_on_inputs, to_text
 from shapecheck.typed.diagnostics import Elements, Phrase, Place
 from shapecheck.typed.symbols import Cause
 
@@ -58,7 +58,7 @@ class Requirement(_Demanded):
     @property
     def on_inputs(self) -> bool:
         """Whether the input sizes alone decide it, not the data."""
-        return all([symbol.is_input for symbol in self.formula.symbols])
+        return is_on_inputs(self.formula)
 
     def __str__(self) -> str:
         return self.condition

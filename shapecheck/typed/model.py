@@ -12,7 +12,7 @@ from shapecheck.errors import UsageError, unknown_name
 from shapecheck.graph import Model
 from shapecheck.graph.operations import text
 from shapecheck.graph.weights import Array
-from shapecheck.symbolic import Constraints, Dim, Symbol
+from shapecheck.symbolic import Constraints, Dim, Symbol, in_order
 from shapecheck.typed.codes import Stage
 from shapecheck.typed.conditions import Conditions
 from shapecheck.typed.diagnostics import Diagnostic, Place
@@ -95,7 +95,7 @@ class TypedModel:
     def nonempty(self) -> Constraints:
         """What holds of the symbols in a run on inputs that are not empty."""
         known = self.graph.known()
-        return known.with_positive(sorted(self.nonzero, key=lambda symbol: symbol.serial)) or known
+        return known.with_positive(in_order(self.nonzero)) or known
 
     # Every tensor, at any depth. An inner one goes by its own name if no other has it, else by its full name.
 

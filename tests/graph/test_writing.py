@@ -13,7 +13,7 @@ from stored_models import PLACES, contents, holding, move_out, vector, write
 
 from shapecheck import LimitExceeded, check
 from shapecheck.graph import Model, writing
-from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.traversal import all_tensors
 
 pytestmark = pytest.mark.usefixtures("folder")
 TEXT = ["onnxtxt", "textproto", "json"]

@@ -10,7 +10,7 @@ from text_models import after_passes
 
 import shapecheck
 from shapecheck.contract.generality import without_assumptions
-from shapecheck.graph.model import all_nodes
+from shapecheck.graph.traversal import all_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import fold
 from shapecheck.passes.pipeline import PIPELINE, State, Target, optimized, passes_for, state_after

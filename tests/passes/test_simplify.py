@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 
 import shapecheck
-from shapecheck.graph.model import all_nodes
+from shapecheck.graph.traversal import all_nodes
 
 LEVEL = onnxruntime.GraphOptimizationLevel
 

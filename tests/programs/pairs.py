@@ -15,7 +15,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from trials import NotLoaded, Trials
 
 import shapecheck
-from shapecheck.graph.model import all_nodes
+from shapecheck.graph.traversal import all_nodes
 from shapecheck.report.formats import json as json_format
 from shapecheck.report.outcome import Outcome
 from shapecheck.report.view import View

@@ -4,7 +4,8 @@ import itertools
 
 from oracles import SYMBOLS, condition
 
-from shapecheck.symbolic import Constraints, Symbol, any_of, boxes, constraints, eq, maximum, reduction
+from shapecheck.symbolic import Constraints, Kind, Symbol, any_of, boxes, constraints, eq, maximum, redundancy
+from shapecheck.symbolic.quantifiers import GREATEST, Eliminator
 
 
 def test_a_range_is_given_up_after_a_few_fruitless_searches(monkeypatch):
@@ -33,5 +34,16 @@ def test_pruning_stops_and_keeps_what_it_has_not_tested():
     pairs = zip(itertools.accumulate(sizes, maximum), sizes[1:])
     needs = [(any_of([eq(a, b), eq(a, 1), eq(b, 1)]), None) for a, b in pairs]
     known = Constraints()
-    assert reduction._prune(needs, known) == needs
-    assert reduction.PRUNING_STEPS <= known.prover.meter.steps < reduction.PRUNING_STEPS + constraints.REFUTATION_STEPS
+    assert redundancy._prune(needs, known) == needs
+    assert (
+        redundancy.PRUNING_STEPS <= known.prover.meter.steps < redundancy.PRUNING_STEPS + constraints.REFUTATION_STEPS
+    )
+
+
+def test_data_is_taken_out_of_a_bound_only_through_so_many_symbols():
+    size = Symbol("n")
+    counts = [Symbol(f"kept{index}", Kind.DATA, serial=index + 1) for index in range(2000)]
+    ends = {count: (0, before + 1) for before, count in zip([size, *counts], counts)}
+    eliminator = Eliminator(ends.__contains__, ends, Constraints())
+    assert eliminator.bound(counts[99], GREATEST) == size + 100
+    assert eliminator.bound(counts[-1], GREATEST) is None

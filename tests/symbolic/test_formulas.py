@@ -16,7 +16,7 @@ from shapecheck.symbolic import Constraints, FormulaError, Symbol, floats, subst
 from shapecheck.symbolic import parse_condition as condition
 from shapecheck.symbolic import parse_formula as formula
 from shapecheck.symbolic.one_symbol import solutions
-from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.redundancy import reduce_conditions
 from shapecheck.symbolic.remainders import Unsolvable
 from shapecheck.symbolic.sympy_bridge import from_sympy, to_sympy
 

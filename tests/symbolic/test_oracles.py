@@ -14,7 +14,7 @@ from shapecheck.symbolic import Constraints, Evaluator, Symbol, constraints, eq,
 from shapecheck.symbolic.arithmetic import exact_quotient
 from shapecheck.symbolic.conditions import nonnegative
 from shapecheck.symbolic.one_symbol import solutions
-from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.redundancy import reduce_conditions
 from shapecheck.symbolic.remainders import Unsolvable
 from shapecheck.symbolic.sample_points import WISHES, SamplePoint
 from shapecheck.symbolic.search import find_sizes

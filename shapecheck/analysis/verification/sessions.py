@@ -15,7 +15,7 @@ from shapecheck.contract.samples import Feed
 from shapecheck.errors import ShapecheckError, UnreadableModel
 from shapecheck.graph import Model, dtypes
 from shapecheck.graph.external import location_of
-from shapecheck.graph.tensors import all_tensors
+from shapecheck.graph.traversal import all_tensors
 from shapecheck.graph.weights import Array
 from shapecheck.graph.writing import with_weights
 

@@ -7,7 +7,7 @@ import attrs
 from shapecheck.solver.mode import Mode
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Condition, Constraints, all_of, to_text
-from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.redundancy import reduce_conditions
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Demand
 from shapecheck.typed.diagnostics import Diagnostic

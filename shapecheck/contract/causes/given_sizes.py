@@ -10,7 +10,7 @@ from shapecheck.contract.refusals import Pins, all_text, headline, unmet, way_ou
 from shapecheck.graph.weights import Array
 from shapecheck.symbolic import Condition, Dim, Kind, Symbol, symbols_of
 from shapecheck.symbolic.boxes import at
-from shapecheck.symbolic.reduction import reduce_conditions
+from shapecheck.symbolic.redundancy import reduce_conditions
 from shapecheck.typed import codes
 from shapecheck.typed.conditions import Requirement
 from shapecheck.typed.diagnostics import Diagnostic

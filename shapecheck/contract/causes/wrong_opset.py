@@ -9,7 +9,7 @@ import onnx
 
 from shapecheck.contract.causes.echoes import as_one
 from shapecheck.graph import Model, Node
-from shapecheck.solver.signals import Mismatch
+from shapecheck.solver.rule_exits import Mismatch
 from shapecheck.solver.signatures import LATEST_OPSETS, find_signature
 from shapecheck.solver.solving import solve
 from shapecheck.solver.tensors import Tensor

@@ -10,7 +10,7 @@ from onnx import ModelProto, TypeProto
 from shapecheck.contract.generality import without_assumptions
 from shapecheck.errors import CannotUnfreeze
 from shapecheck.graph import Model, writing
-from shapecheck.graph.model import all_nodes
+from shapecheck.graph.traversal import all_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import fold, with_given_values
 from shapecheck.passes.inlining import inline_portable_calls

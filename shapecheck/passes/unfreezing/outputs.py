@@ -8,7 +8,7 @@ import attrs
 from onnx import ModelProto
 
 from shapecheck.graph import Operation
-from shapecheck.graph.model import all_nodes
+from shapecheck.graph.traversal import all_nodes
 from shapecheck.passes.unfreezing.following import Follower, Plan
 from shapecheck.passes.unfreezing.placements import Placement
 from shapecheck.passes.unfreezing.sites import Obstacle

@@ -1,11 +1,11 @@
-"""Every tensor of a model, wherever it stands."""
+"""Every node or tensor of a proto, wherever it stands."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from google.protobuf.message import Message
-from onnx import TensorProto
+from onnx import NodeProto, TensorProto
 
 # The fields through which a message can hold a tensor.
 _HOLDERS = {
@@ -17,6 +17,15 @@ _HOLDERS = {
     "AttributeProto": ("t", "g", "sparse_tensor", "tensors", "graphs", "sparse_tensors"),
     "SparseTensorProto": ("values", "indices"),
 }
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from all_nodes(attribute.g.node)
 
 
 def all_tensors(*messages: Message) -> Iterator[TensorProto]:

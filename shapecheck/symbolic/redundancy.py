@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 from shapecheck.symbolic.conditions import Condition, Or, Truth, any_of, conjuncts, negate
 from shapecheck.symbolic.constraints import Constraints
 from shapecheck.symbolic.division import is_defined
-from shapecheck.symbolic.expr import Symbol
+from shapecheck.symbolic.expr import Symbol, is_on_inputs
 from shapecheck.symbolic.integer_sets import IntegerSet
 from shapecheck.symbolic.one_symbol import solutions
 from shapecheck.symbolic.remainders import Unsolvable
@@ -87,7 +87,7 @@ def _is_needless(case: Condition, others: Truth, known: Constraints) -> bool:
 
 def _prune(conditions: list[tuple[Condition, Source]], known: Constraints) -> list[tuple[Condition, Source]]:
     """Drop the alternatives, then the conditions, that the others make needless."""
-    on_inputs = [item for item in conditions if all([symbol.is_input for symbol in item[0].symbols])][:MAX_PRUNED]
+    on_inputs = [item for item in conditions if is_on_inputs(item[0])][:MAX_PRUNED]
     kept, meter = dict(on_inputs), known.prover.meter
     last_step = meter.steps + PRUNING_STEPS
     others = [item for item in conditions if item[0] not in kept]
