@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias, TypeVar, cast
 
 from shapecheck.solver import AnyFact, Fact, Graph, OptionalFact, SequenceFact, dtypes, join, map_terms
-from shapecheck.solver.scopes import is_on_inputs
-from shapecheck.symbolic import Dim
+from shapecheck.symbolic import Dim, is_on_inputs
 
 T = TypeVar("T")
 Sizes: TypeAlias = "tuple[Dim | None, ...] | None"
