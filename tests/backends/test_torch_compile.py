@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from installed import HAS_CUDA
 from programs import model_of, real
 from torch._dynamo.testing import CompileCounterWithBackend
 
@@ -101,3 +102,15 @@ def test_a_model_that_is_no_one_graph_runs_as_it_is(emitted):
     assert compiled(torch.tensor([2.0, 1.0, 2.0])).tolist() == [1, 2]
     with pytest.raises(shapecheck.ShapeError, match="must be"):
         compiled(torch.ones(4))
+
+
+@pytest.mark.skipif(not HAS_CUDA, reason="it needs CUDA")
+@pytest.mark.parametrize("name", MODELS)
+def test_triton_gives_the_same_on_a_gpu(name, emitted, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    text, weights, inputs_for = MODELS[name]
+    model = emitted(text, **weights).cuda()
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    for sizes in (3, 5), (6, 7):
+        inputs = [torch.tensor(x, device="cuda") for x in inputs_for(*sizes)]
+        torch.testing.assert_close(compiled(*inputs), model(*inputs), rtol=1e-4, atol=1e-4)
