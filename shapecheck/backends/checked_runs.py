@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 
 from shapecheck.backends.errors import TypeMismatch
-from shapecheck.backends.runtime import Value, dtype_name
+from shapecheck.backends.runtime import dtype_name
 from shapecheck.contract.observations import Observed, Seen, Witness, claims, is_discrete
 from shapecheck.contract.requests import Arrays
 from shapecheck.graph import dtypes
+from shapecheck.kernels.arrays import Value
 from shapecheck.passes.inlining import inline_calls
 from shapecheck.solver.mode import Mode
 from shapecheck.solver.solving import solve

@@ -8,16 +8,18 @@ import itertools
 import linecache
 import weakref
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import attrs
 
 from shapecheck.backends.checked_runs import Checker
 from shapecheck.backends.errors import CompileError
-from shapecheck.backends.runtime import Device, Runtime, Value
+from shapecheck.backends.loading import model_class
+from shapecheck.backends.runtime import Device, Runtime
 from shapecheck.backends.source import Source, generate
 from shapecheck.backends.uncovered import UncoveredRequests
 from shapecheck.errors import UsageError
+from shapecheck.kernels.arrays import Value
 from shapecheck.passes.inlining import inline_calls
 
 if TYPE_CHECKING:
@@ -102,11 +104,8 @@ class Program:
 
     def _load(self, source: Source) -> Runtime:
         filename = f"<shapecheck {next(_serials)}>"
-        linecache.cache[filename] = (len(source.text), None, source.text.splitlines(True), filename)  # for tracebacks
-        module: dict[str, Any] = {"__name__": filename, "checker": _checker.get}
-        exec(compile(source.text, filename, "exec"), module)
         options = {"device": self._device} if self.backend == "torch" else {}
-        model: Runtime = module["Model"](weights=source.weights, **options)
+        model = model_class(source.text, filename, checker=_checker.get)(weights=source.weights, **options)
         model.general = lambda: _Fallback(self._in_general)  # type: ignore[method-assign]
         self._device = getattr(model, "device", None)  # "cuda" is whichever GPU is current
         weakref.finalize(model, linecache.cache.pop, filename, None)

@@ -17,10 +17,9 @@ import numpy as np
 from shapecheck.backends import storage
 from shapecheck.backends.errors import ExecutionError
 from shapecheck.errors import ShapecheckError, ShapeError
+from shapecheck.kernels.arrays import Value
 
-# torch is optional, so its classes cannot be named here.
-Value: TypeAlias = Any  # an array of either library, a list of values, a dict, or None for an empty optional
-Device: TypeAlias = Any  # a torch.device, its name, or None
+Device: TypeAlias = Any  # a torch.device, its name, or None. torch is optional, so the class cannot be named here
 
 TORCH_DTYPES = frozenset(
     np.dtype(name)

@@ -140,9 +140,8 @@ class _Statements:
         if node.op == "SequenceMap":
             arguments.append(f"outputs={len(targets)}")
         else:
-            function = (
-                control.loop if node.op == "Loop" else control.batched_scan if _is_batched(node) else control.scan
-            )
+            scan = control.batched_scan if _is_batched(node) else control.scan
+            function = control.loop if node.op == "Loop" else scan
             states = len(parameters) - node.attributes.get("num_scan_inputs", 2)
             empties = [self._empty(node, position, states) for position in range(states, len(targets))]
             arguments += [f"empties=lambda: {tuple_of(empties)}", *["tensor=self.tensor"] * (node.op == "Loop")]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
-import linecache
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the narrower types)
 import numpy as np
 
+from shapecheck.backends.loading import model_class
 from shapecheck.errors import UnreadableModel
 from shapecheck.originals import ALIGNMENT, Original
 
@@ -71,11 +71,7 @@ class Package:
             raise UnreadableModel(f"{self._data.path} is too short for the weights in {INDEX}") from None
 
     def general_class(self) -> Callable[..., Runtime]:
-        text, filename = self._general_source, f"<{self._folder / 'general.py'}>"
-        linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)  # for tracebacks
-        module: dict[str, Any] = {"__name__": filename}
-        exec(compile(text, filename, "exec"), module)
-        return cast("Callable[..., Runtime]", module["Model"])
+        return model_class(self._general_source, f"<{self._folder / 'general.py'}>")
 
 
 def _array(entry: Mapping[str, Any], data: np.ndarray) -> np.ndarray:

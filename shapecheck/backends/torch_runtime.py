@@ -16,12 +16,12 @@ from shapecheck.backends.runtime import (
     Device,
     Input,
     Runtime,
-    Value,
     keep_freed_memory,
     map_arrays,
     plain_copy,
 )
 from shapecheck.errors import UsageError
+from shapecheck.kernels.arrays import Value
 from shapecheck.kernels.on_torch.accelerators import sent
 from shapecheck.kernels.on_torch.repacking import is_traced, mark_constant
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 
-from shapecheck.backends.runtime import Value
 from shapecheck.contract.preflight import REMEMBERED_SIZES, Preflight
 from shapecheck.contract.requests import Arrays
+from shapecheck.kernels.arrays import Value
 from shapecheck.typed.model import TypedModel
 
 

@@ -26,13 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     typed = one_model.checked(arguments)
 
-    from shapecheck.backends import ExecutionError, TypeMismatch, compile_program, feeds
+    from shapecheck.backends import ExecutionError, TypeMismatch, compile_program
     from shapecheck.backends.checked_runs import described
+    from shapecheck.cli import array_files
     from shapecheck.contract import samples
     from shapecheck.graph.writing import output_of
 
-    given = feeds.read(typed, arguments.input)
-    typed.source.file.companions.extend(feeds.name_and_path(source)[1] for source in arguments.input)
+    given = array_files.read(typed, arguments.input)
+    typed.source.file.companions.extend(array_files.name_and_path(source)[1] for source in arguments.input)
     if arguments.output:
         output = output_of(typed.source.file)
         output.require_free(arguments.output)
@@ -49,7 +50,7 @@ def execute(arguments: argparse.Namespace) -> int:
         return FAILED
     if arguments.output:
         with output, output.create(arguments.output) as file:
-            feeds.write(file, outputs)
+            array_files.write(file, outputs)
     width = max((len(printable(name)) for name in outputs), default=0)
     terminal.write("".join(f"{printable(name):{width}}  {described(value)}\n" for name, value in outputs.items()))
     return PASSED

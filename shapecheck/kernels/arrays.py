@@ -23,6 +23,7 @@ Ints: TypeAlias = Sequence[int]
 Floats: TypeAlias = Sequence[float]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+EXACT_IN_FLOAT32 = 2**24  # it holds every whole number up to this
 NUMPY_TYPES = (np.ndarray, np.generic)
 _IS_NUMPY_1 = np.__version__.startswith("1.")
 _NUMPY = importlib.import_module("array_api_compat.numpy") if _IS_NUMPY_1 else np

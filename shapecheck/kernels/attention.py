@@ -191,7 +191,7 @@ def attention(
     if past_key is not None:
         offset = past_key.shape[2]
         key, value = xp.concat([past_key, key], axis=2), xp.concat([past_value, value], axis=2)
-    bias = None
+    present, value, bias = value, astype(value, query.dtype), None  # the values may have a type of their own
     if mask is not None:
         bias = masked(None, mask, query) if is_bool(mask) else astype(mask, query.dtype)
         bias = padded(bias, [0], [key.shape[2] - bias.shape[-1]], -math.inf) if bias.ndim else bias
@@ -211,7 +211,7 @@ def attention(
         y, scores = stages[-1] @ shared_heads(value, query.shape[1]), stages[qk_matmul_output_mode]
     else:
         y, scores = attend(query, key, value, bias, scale=scale, groups=query.shape[1] // key.shape[1]), None
-    return first(outputs, merge_heads(y) if merged else y, key, value, scores)
+    return first(outputs, merge_heads(y) if merged else y, key, present, scores)
 
 
 @specialisable

@@ -66,7 +66,7 @@ def max_pool(
 
 
 def _winners(x: Array, maxima: Array, window: Window, column_major: int) -> Array:
-    """The flat position in x of each window's first maximum."""
+    """The flat position in x of each window's first maximum, or its first NaN."""
     positions = arange(x, math.prod(x.shape))
     if column_major:
         positions = transpose(
@@ -75,7 +75,8 @@ def _winners(x: Array, maxima: Array, window: Window, column_major: int) -> Arra
     source, positions = window.pad(x), window.pad(positions.reshape(x.shape), -1)
     winners = full(positions, maxima.shape, -1)
     for tap in window.taps():
-        winners = namespace(x).where((winners < 0) & (source[tap] == maxima), positions[tap], winners)
+        is_top = (source[tap] == maxima) | (source[tap] != source[tap])
+        winners = namespace(x).where((winners < 0) & is_top, positions[tap], winners)
     return winners
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.kernels.arrays import (
+    EXACT_IN_FLOAT32,
     Array,
     DType,
     Setting,
@@ -33,7 +34,6 @@ from shapecheck.kernels.indexing import gather
 from shapecheck.kernels.linear import matmul
 from shapecheck.kernels.registry import MICROSOFT, kernel
 
-EXACT_IN_FLOAT32 = 2**24  # it holds every whole number up to this
 _BAND = 2048  # columns of a matrix that are floats at one time
 
 

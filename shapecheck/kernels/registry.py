@@ -17,14 +17,13 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
 
 import attrs
 import numpy as np
 
-from shapecheck.kernels.arrays import Array, Setting, Value, as_float, as_floats, as_int, as_ints
+from shapecheck.kernels.arrays import Array, Function, Setting, Value, as_float, as_floats, as_int, as_ints
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Table: TypeAlias = Any  # a NumPy array, or None for an attribute that is left out
 
 MICROSOFT = "com.microsoft"
@@ -119,7 +118,7 @@ class Kernel:
             if value is not None and parameter.annotation == "None":
                 return f"it takes no input {parameter.name!r}"
         try:
-            self._signature.bind(*without_absent_tail(inputs), **self.keywords(attributes, output_count))
+            self._signature.bind(*_without_absent_tail(inputs), **self.keywords(attributes, output_count))
         except (LookupError, TypeError, ValueError) as error:
             return str(error).replace("keyword argument", "attribute")
         return ""
@@ -127,7 +126,7 @@ class Kernel:
     def call(self, inputs: Sequence[Value], attributes: Mapping[str, Setting], output_count: int) -> list[Value]:
         arguments = [
             read(value) if value is not None and (read := self.reader(position)) else value
-            for position, value in enumerate(without_absent_tail(inputs))
+            for position, value in enumerate(_without_absent_tail(inputs))
         ]
         results = self.function(*arguments, **self.keywords(attributes, output_count))
         return [results] if output_count == 1 else list(results)
@@ -178,7 +177,7 @@ def has_kernel(domain: str, op_type: str) -> bool:
     return bool(_versions(domain, op_type))
 
 
-def without_absent_tail(inputs: Sequence[Value]) -> list[Value]:
+def _without_absent_tail(inputs: Sequence[Value]) -> list[Value]:
     present = list(inputs)
     while present and present[-1] is None:
         present.pop()

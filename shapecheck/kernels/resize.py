@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from shapecheck.kernels.arrays import (
+    EXACT_IN_FLOAT32,
     Array,
     Floats,
     Ints,
@@ -40,7 +41,6 @@ Coordinates: TypeAlias = Literal[
     "tf_crop_and_resize",
 ]
 
-_EXACT_IN_FLOAT32 = 1 << 24
 _ROUNDING: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
     "round_prefer_ceil": lambda position: np.floor(position + 0.5),
@@ -149,7 +149,7 @@ def upsample(x: Array, scales: Floats, *, mode: Mode = "nearest") -> Array:
 
 def _extent(span: float, scale: float) -> float:
     """Their product in float32. Where that rounds nothing, a size that torch.compile keeps open stays so."""
-    if scale == int(scale) and not isinstance(span, float) and span * int(scale) <= _EXACT_IN_FLOAT32:
+    if scale == int(scale) and not isinstance(span, float) and span * int(scale) <= EXACT_IN_FLOAT32:
         return span * int(scale)
     return float(np.float32(span) * np.float32(scale))
 
@@ -233,4 +233,14 @@ def _taps(stretch: Stretch, method: Method) -> tuple[Array, Array]:
     if method.exclude_outside:
         weights *= (indices >= 0) & (indices < stretch.old)
     totals = weights.sum(axis=0)
-    return indices.clip(0, stretch.old - 1), weights / np.where(totals == 0, 1, totals)
+    return _without_idle_taps(indices.clip(0, stretch.old - 1), weights / np.where(totals == 0, 1, totals))
+
+
+def _without_idle_taps(indices: Array, weights: Array) -> tuple[Array, Array]:
+    """A tap without weight would make NaN of an infinity, so it takes over half of the heaviest one."""
+    for tap in range(len(weights)):
+        idle = np.flatnonzero(weights[tap] == 0)
+        heaviest = weights[:, idle].argmax(axis=0)
+        weights[heaviest, idle] /= 2
+        indices[tap, idle], weights[tap, idle] = indices[heaviest, idle], weights[heaviest, idle]
+    return indices, weights

@@ -33,6 +33,8 @@ from shapecheck.kernels.windows import slide
 
 Tap = tuple[Array, Array]  # pixels along one axis, and their weights
 
+_BEYOND_REACH = 3  # pixels; from so far outside an image, no tap falls in it
+
 
 def _taps(position: Array, mode: str) -> list[Tap]:
     """The whole-numbered positions around each position, with their weights."""
@@ -85,6 +87,8 @@ def grid_sample(
     for axis, size in enumerate(x.shape[2:]):
         low, high = (0.0, size - 1.0) if align_corners else (-0.5, size - 0.5)
         position = low + (grid[..., -1 - axis] + 1) / 2 * (high - low)
+        if padding_mode != "reflection":  # further out nothing changes, until the taps are lost in rounding
+            position = clip(position, -_BEYOND_REACH, size + _BEYOND_REACH)
         if padding_mode == "reflection":
             found = [(_reflect(pixel, low, high), w) for pixel, w in _taps(_reflect(position, low, high), mode)]
         elif padding_mode == "border":
@@ -144,18 +148,20 @@ def roi_align(
 ) -> Array:
     xp, bins = namespace(x), (output_height, output_width)
     centered = coordinate_transformation_mode == "half_pixel"
-    corners = np.array(regions, np.float32).reshape(-1, 2, 2)[..., ::-1] * np.float32(spatial_scale) - np.float32(
-        centered / 2
-    )
+    corners = np.array(regions, np.float32).reshape(-1, 2, 2)[..., ::-1]
+    corners = corners * np.float32(spatial_scale) - np.float32(centered / 2)
     y = full(x, (len(images), x.shape[1], *bins), 0)
     for region, (image, (start, end)) in enumerate(zip(images, corners)):
         extents = end - start if centered else np.maximum(end - start, 1)
-        rows, columns = (_bin_taps(x, *axis, sampling_ratio) for axis in zip(start, extents, bins, x.shape[2:]))
+        axes = (_bin_taps(x, *axis, sampling_ratio) for axis in zip(start, extents, bins, x.shape[2:]))
+        (rows, near_rows), (columns, near_columns) = axes
         # Each is [channel, row of bins, sample, column of bins, sample].
         terms = [
             x[image][:, row[:, :, None, None], column] * (row_weight[:, :, None, None] * column_weight)
             for (row, row_weight), (column, column_weight) in itertools.product(rows, columns)
         ]
+        if not (near := near_rows[:, :, None, None] & near_columns).all():
+            terms = [xp.where(beside(x, near), term, 0.0) for term in terms]
         if 0 not in terms[0].shape:
             y[region] = xp.max(xp.stack(terms), axis=(0, 3, 5)) if mode == "max" else xp.mean(sum(terms), axis=(2, 4))
     return y
@@ -166,10 +172,10 @@ def roi_align_10(x: Array, regions: Floats, images: Ints, **attributes: Setting)
     return roi_align(x, regions, images, coordinate_transformation_mode="output_half_pixel", **attributes)
 
 
-def _bin_taps(like: Array, start: float, extent: float, bins: int, size: int, samples: int) -> list[Tap]:
-    """Taps of shape [bin, sample] along one axis of a region. Up to a pixel outside the image, its edge is read."""
+def _bin_taps(like: Array, start: float, extent: float, bins: int, size: int, samples: int) -> tuple[list[Tap], Array]:
+    """Taps of shape [bin, sample] along one axis of a region, and which count: up to a pixel outside the image."""
     samples = samples or max(math.ceil(extent / bins), 0)
     positions = start + extent / bins * (np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / max(samples, 1))
     near = (positions >= -1) & (positions <= size)
     taps = _inside(_taps(positions.clip(0, size - 1), "linear"), size)
-    return [(beside(like, pixel), beside(like, weight * near, like.dtype)) for pixel, weight in taps]
+    return [(beside(like, pixel), beside(like, weight, like.dtype)) for pixel, weight in taps], near

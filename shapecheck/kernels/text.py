@@ -35,9 +35,8 @@ def expression(pattern: str, *, longest_match: bool = False) -> Any:
 
 @kernel("RegexFullMatch", host=True, foldable=False)
 def regex_full_match(x: Array, *, pattern: str) -> Array:
-    return np.array([expression(pattern).fullmatch(text.encode()) is not None for text in x.flat], bool).reshape(
-        x.shape
-    )
+    matches = [expression(pattern).fullmatch(text.encode()) is not None for text in x.flat]
+    return np.array(matches, bool).reshape(x.shape)
 
 
 @kernel("StringConcat", host=True, foldable=False)

@@ -19,6 +19,15 @@ def model_of(text, opset=18, **weights):
     return model
 
 
+def model_for(body, feeds, opset=18, **weights):
+    """With the inputs' types and sizes, and one output, y."""
+    inputs = [
+        f"{onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(x.dtype)).lower()}{list(x.shape)} {name}"
+        for name, x in feeds.items()
+    ]
+    return model_of(f"g ({', '.join(inputs)}) => (y) {{ {body} }}", opset, **weights)
+
+
 def compiled(model, backend="numpy", **options):
     return shapecheck.check(model).compile(backend, **options)
 

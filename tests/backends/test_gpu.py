@@ -7,7 +7,7 @@ import pytest
 import torch
 from installed import HAS_CUDA
 from mock_gpu import mock_gpu
-from programs import compiled, model_of, real
+from programs import compiled, model_for, model_of, real
 from torch._subclasses import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
@@ -28,18 +28,9 @@ def device(request):
             yield "cpu"
 
 
-def model_for(body, feeds, **weights):
-    names = {"float32": "float", "float64": "double"}
-    inputs = [
-        f"{names.get(x.dtype.name, x.dtype.name)}[{', '.join(f'{name}{axis}' for axis in range(x.ndim))}] {name}"
-        for name, x in feeds.items()
-    ]
-    return model_of(f"g ({', '.join(inputs).replace('[]', '')}) => (y) {{ {body} }}", 24, **weights)
-
-
 def both(device, body, feeds, **weights):
     """The result on the device, and on NumPy."""
-    model = model_for(body, feeds, **weights)
+    model = model_for(body, feeds, 24, **weights)
     return compiled(model, "torch", device=device).run(feeds)["y"], compiled(model).run(feeds)["y"]
 
 
@@ -69,7 +60,7 @@ def test_an_index_out_of_range_is_an_error_like_any(name, device):
     bad = good | {"i": good["i"].copy()}
     bad["i"].flat[0] = 999
     with pytest.raises(ExecutionError, match="out of bounds"):
-        compiled(model_for(body, good, **weights), "torch", device=device).run(bad)
+        compiled(model_for(body, good, 24, **weights), "torch", device=device).run(bad)
     np.testing.assert_allclose(*both(device, body, good, **weights), rtol=1e-5, atol=1e-6)
 
 

@@ -6,17 +6,11 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from programs import BACKENDS, by_onnxruntime, compiled, model_of, real
+from programs import BACKENDS, by_onnxruntime, compiled, model_for, real
 
 from shapecheck.kernels.on_torch import products
 
 F = np.float32
-
-
-def model_for(body, feeds, **weights):
-    kinds = {"f": "float", "i": "int32"}
-    inputs = [f"{kinds[x.dtype.kind]}{list(x.shape)} {name}" for name, x in feeds.items()]
-    return model_of(f"g ({', '.join(inputs)}) => (y) {{ {body} }}", **weights)
 
 
 def agrees(body, feeds, backend="torch", **weights):

@@ -120,10 +120,9 @@ def quantized_attention(
     outputs: int = 1,
 ) -> Results:
     scales = as_float32(x_scale), as_float32(w_scale).reshape(-1)
-    projected = astype(
-        integer_dense(x, weight, as_float32(bias), None, *scales, x_zero_point, w_zero_point), bias.dtype
-    )
-    heads = [split_heads(part, num_heads) for part in pieces(projected, [weight.shape[1] // 3] * 3, -1)]
+    projected = integer_dense(x, weight, as_float32(bias), None, *scales, x_zero_point, w_zero_point)
+    parts = pieces(astype(projected, bias.dtype), [weight.shape[1] // 3] * 3, -1)
+    heads = [split_heads(part, num_heads) for part in parts]
     results = _attend_with_past(heads, past, mask, None, scale, mask_filter_value, unidirectional)
     return _with_stacked_cache(outputs, *results)
 

@@ -190,20 +190,15 @@ def by_columns(packed: Array, scales: Array, zero_points: Array, width: int, bit
     return transposed(packed), transposed(scales), None if zero_points is None else transposed(zero_points)
 
 
-def nbits_weight(
-    packed: Array, scales: Array, zero_points: Array, blocks: Array, depth: int, width: int, bits: int, block_size: int
+def _nbits_weight(
+    packed: Array, scales: Array, zero_points: Array, blocks: Array, depth: int, width: int, bits: int
 ) -> Array:
-    """MatMulNBits' right operand, as a [depth, width] matrix of floats."""
-    blocks = arange(packed, depth) // block_size if blocks is None else as_index(blocks[:depth])
+    """MatMulNBits' right operand, as a [depth, width] matrix of floats. `blocks` says which each row is in."""
+    blocks = blocks[:depth]
     packed, scales, zero_points = by_columns(packed, scales, zero_points, width, bits)
     offsets = 2 ** (bits - 1) if zero_points is None else gather(as_float32(zero_points), blocks)
     steps = as_float32(transposed(_unpacked(transposed(packed), bits))[:depth]) - offsets
     return astype(steps * gather(as_float32(scales), blocks), scales.dtype)
-
-
-def nbits_operand(a: Array, *, accuracy_level: int, block_size: int) -> Array:
-    """MatMulNBits' left operand. At the lowest accuracy, it is rounded to int8."""
-    return rounded_by_blocks(a, block_size) if accuracy_level == INT8_ACCURACY else a
 
 
 @kernel("MatMulNBits", domain=MICROSOFT, only={"weight_prepacked": 0})
@@ -222,8 +217,8 @@ def matmul_nbits(
     bits: Literal[2, 4, 8] = 4,
 ) -> Array:
     if blocks is not None:  # the rows of a block lie anywhere
-        a = nbits_operand(a, accuracy_level=accuracy_level, block_size=block_size)
-        return dense(a, nbits_weight(packed, scales, zero_points, blocks, K, N, bits, block_size), bias)
+        a = rounded_by_blocks(a, block_size) if accuracy_level == INT8_ACCURACY else a
+        return dense(a, _nbits_weight(packed, scales, zero_points, blocks, K, N, bits), bias)
     weight, scales, zero_points = by_columns(packed, scales, zero_points, N, bits)
     return packed_dense(
         a, weight, bias, scales, zero_points, bits=bits, block_size=block_size, accuracy_level=accuracy_level

@@ -117,10 +117,8 @@ def _prepare_classifier(
     **nodes: Table,
 ) -> dict[str, Setting]:
     labels, base = given(classlabels_strings, classlabels_int64s), given(base_values, base_values_as_tensor)
-    weights, classes = (
-        given(class_weights, class_weights_as_tensor),
-        np.unique(_within(class_ids, labels.size, "class")),
-    )
+    weights = given(class_weights, class_weights_as_tensor)
+    classes = np.unique(_within(class_ids, labels.size, "class"))
     has_one_score = labels.size == 2 and classes.size == 1 and base.size < 2
     return {
         "labels": labels,
@@ -150,9 +148,8 @@ def tree_classifier(
     if lone_class is None:
         scores = scores + _base(base, labels.size)
         voted[:, : base.size] = True
-        return labels[np.where(voted, scores, -np.inf).argmax(axis=1)], transformed(
-            scores.astype(np.float32), post_transform
-        )
+        winners = labels[np.where(voted, scores, -np.inf).argmax(axis=1)]
+        return winners, transformed(scores.astype(np.float32), post_transform)
     score = scores[:, lone_class, None] + base.sum()
     winners, score = labels[(score[:, 0] > (0.5 if is_probability else 0)).astype(np.int64)], score.astype(np.float32)
     if lone_class == 0:
@@ -188,10 +185,7 @@ def _prepare_ensemble(
         for is_leaf, ids in ((nodes_trueleafs, nodes_truenodeids), (nodes_falseleafs, nodes_falsenodeids))
     )
     is_set = _within(nodes_modes, _MEMBER + 1, "node mode") == _MEMBER
-    tests, missing_is_true = (
-        np.where(is_set, _TEST_NUMBERS["BRANCH_EQ"], nodes_modes),
-        given(nodes_missing_value_tracks_true),
-    )
+    tests = np.where(is_set, _TEST_NUMBERS["BRANCH_EQ"], nodes_modes)
 
     # A chain for each set. Its link for the NaN that ends the set equals nothing, and leads to the false branch.
     members = given(membership_values)
@@ -201,7 +195,7 @@ def _prepare_ensemble(
     links, owners = inner + leaves + np.arange(members.size), np.flatnonzero(is_set)[np.cumsum(ends_set) - ends_set]
     equality = np.full(members.size, _TEST_NUMBERS["BRANCH_EQ"])
     chains = children_of(equality, given(), if_true[owners], np.where(ends_set, if_false[owners], links + 1))
-    branches = children_of(tests, missing_is_true, if_true, if_false)
+    branches = children_of(tests, given(nodes_missing_value_tracks_true), if_true, if_false)
     branches[is_set, :-1] = links[np.roll(ends_set, 1), None]
 
     features = _within(nodes_featureids, 2**31, "feature")

@@ -51,9 +51,8 @@ def linear_classifier(
     is_second = (scores[:, 0] > 0).astype(np.int64)
     if labels.size == 2:
         return labels[is_second], two_classes(scores, post_transform, is_probability=True)
-    return is_second.astype(str).astype(object) if labels.dtype == object else is_second, transformed(
-        scores, post_transform
-    )
+    winners = is_second.astype(str).astype(object) if labels.dtype == object else is_second
+    return winners, transformed(scores, post_transform)
 
 
 def _similarities(x: Array, support_vectors: Array, kernel_type: KernelType, kernel_params: Floats) -> Array:

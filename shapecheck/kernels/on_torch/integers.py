@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from shapecheck.kernels import integer_products, linear, quantization
-from shapecheck.kernels.arrays import Array, Setting, on_axis, specialises
+from shapecheck.kernels.arrays import EXACT_IN_FLOAT32, Array, Setting, on_axis, specialises
 from shapecheck.kernels.convolution import windowed
 from shapecheck.kernels.on_torch import onednn_int8
 from shapecheck.kernels.on_torch.onednn_int8 import NO_POST_OP, Ending, PostOp, Weights
@@ -81,7 +81,7 @@ def _sums(product: _Product | None, weight: Array, w_zero_point: Array, bias: Ar
     """oneDNN gives float32, and takes x's zero point off in that. Sums that it may have rounded are left alone."""
     if not product or not (bounds := repacked(_bounds, (weight, w_zero_point), int(not product.is_convolution))):
         return NotImplemented
-    y, (reach, drift), room = product.ended(Ending()), bounds, quantization.EXACT_IN_FLOAT32
+    y, (reach, drift), room = product.ended(Ending()), bounds, EXACT_IN_FLOAT32
     if bias is not None:
         shifts = bias.float()
         y += on_axis(shifts, 1, y.ndim) if product.is_convolution else shifts

@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from shapecheck.backends.runtime import Value
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.graph import dtypes
-from shapecheck.kernels.arrays import is_float
+from shapecheck.kernels.arrays import Value, is_float
 from shapecheck.typed.facts import AnyFact, MapFact, innermost
 
 if TYPE_CHECKING:
