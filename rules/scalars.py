@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from shapecheck.solver import Element, Solver, dtypes
-from shapecheck.solver.limits import is_within_reach
+from shapecheck.solver.limits import may_leave
 from shapecheck.symbolic import Condition, Dim, Expr, Symbol, Term, floats, ne, select
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, Select
 from shapecheck.symbolic.expr import CACHE_SIZE, Operand, polynomial
@@ -42,8 +42,7 @@ def fit_integer(s: Solver, x: Element, dtype: int) -> Element:
 
 def may_overflow(x: Dim, dtype: int) -> bool:
     """At ordinary sizes, or on ordinary data."""
-    low, high = dtypes.integer_range(dtype)
-    return is_within_reach(x >= low) or is_within_reach(x <= high)
+    return may_leave(x, *dtypes.integer_range(dtype))
 
 
 def _is_modest(x: Expr) -> bool:

@@ -112,7 +112,8 @@ def _product(s: Solver, x: Extent, y: Extent, are_paired: bool) -> Extent:
     if _is_nonnegative(s, y.low) and (y.is_point or _is_nonnegative(s, x.low)):
         low, high = (_operate(s, "*", x.ends[side], y.ends[side], side) for side in (LOW, HIGH))
         return _result(s, low, high, _attained(x, y, are_paired))
-    corners = [[_operate(s, "*", a, b, side) for a in x.ends for b in y.ends] for side in (LOW, HIGH)]
+    ends = [[x.low], [x.high]] if _is_nonnegative(s, y.low) else [[*x.ends]] * 2
+    corners = [[_operate(s, "*", a, b, side) for a in ends[side] for b in y.ends] for side in (LOW, HIGH)]
     return _result(s, pick(s, corners[LOW], LOW, greatest=False), pick(s, corners[HIGH], HIGH, greatest=True), NEITHER)
 
 

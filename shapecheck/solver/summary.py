@@ -10,7 +10,7 @@ import attrs
 
 from shapecheck.graph import Graph
 from shapecheck.solver.doubts import Doubt
-from shapecheck.solver.limits import is_within_reach
+from shapecheck.solver.limits import within_reach
 from shapecheck.solver.scopes import ConditionScope
 from shapecheck.symbolic import (
     Condition,
@@ -64,7 +64,7 @@ def summarise(
     held = [*given, *[requirement.formula for requirement in requirements if requirement.on_inputs]]
     limits = [c for c in scope.assumptions if c in scope.limits]
     # Past a limit a size wraps around, and may then meet a requirement. That matters unless the size is huge.
-    near = list(filter(is_within_reach, limits)) if requirements else []
+    near = within_reach(limits) if requirements else []
     limits = [*_beyond(near, given), *_beyond(limits, [*held, *near])]
     doubts = _still_open(scope, held) if scope.doubts else []
     masks = dict.fromkeys([name for doubt in doubts for name in doubt.masks])
