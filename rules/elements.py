@@ -36,12 +36,11 @@ def require_share(s: Solver, tensor: Tensor | None, name: str, *, below_one: boo
 
 def expect_scalar(s: Solver, tensor: Tensor) -> None:
     """ONNX Runtime takes a vector of one element for a scalar, unless it is a constant."""
-    if tensor.shape.known and tensor.rank > 0 and not s.operation.domain:
-        s.is_pure = False
-        if is_stored(tensor):
-            s.runtime_refuses("the constant {}, which is no scalar", repr(tensor.name), on_load=True)
+    if tensor.shape.known and tensor.rank > 0 and not s.operation.domain and is_stored(s, tensor):
+        s.runtime_refuses("the constant {}, which is no scalar", repr(tensor.name), on_load=True)
 
 
-def is_stored(tensor: Tensor) -> bool:
+def is_stored(s: Solver, tensor: Tensor) -> bool:
     """Whether it is an initializer or a Constant node's output, whose elements onnx's own inference sees."""
+    s.is_pure = False  # its fact does not say
     return tensor.host is not None and tensor.host.weight(tensor.name) is not None

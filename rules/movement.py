@@ -125,7 +125,7 @@ def pad(
     padded = s.axes(listed, rank)
     if pads and pads.shape.known and pads.shape[:-1] != [1]:  # ONNX Runtime also takes a row
         s.equal(s.rank(pads, 1)[0], 2 * len(padded), "counts of pads")
-    elif pads and pads.shape.known and not s.operation.domain and is_stored(pads):
+    elif pads and pads.shape.known and not s.operation.domain and is_stored(s, pads):
         s.runtime_refuses("constant pads that are no vector", on_load=True)
     amounts = s.values(pads) if pads else s.attributes.get("pads") or s.attributes.get("paddings", ())
     count = 2 * len(padded)

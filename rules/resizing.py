@@ -102,9 +102,10 @@ def resize(
     rank = s.same_rank(x, s.output)
     listed = s.axes(axes or range(rank), rank)
     factors, targets = (s.values(tensor) if tensor else [] for tensor in (scales, sizes))
-    code = codes.BAD_ARITY.at_run_time() if any([x and not is_stored(x) for x in (scales, sizes)]) else codes.BAD_ARITY
-    s.require(bool(factors) != bool(targets), "either scales or sizes", code=code)
-    if scales and targets and s.version >= 13 and s.producer(scales) and not is_stored(scales):
+    if bool(factors) == bool(targets):
+        shows_on_load = all([is_stored(s, tensor) for tensor in (scales, sizes) if tensor])
+        s.fail("either scales or sizes", code=codes.BAD_ARITY if shows_on_load else codes.BAD_ARITY.at_run_time())
+    if scales and targets and s.version >= 13 and not is_stored(s, scales) and s.producer(scales):
         s.runtime_refuses("empty scales that are no constant, beside sizes", on_load=True)
     region = roi if coordinate_transformation_mode == "tf_crop_and_resize" else None
     if region:

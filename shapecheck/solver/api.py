@@ -13,6 +13,7 @@ from shapecheck.solver import (
     broadcasting,
     cases,
     causes,
+    computing,
     constants,
     equating,
     extents,
@@ -387,7 +388,7 @@ class Solver:
 
     def fold(self) -> bool:
         """If every input is constant, compute the outputs, and say whether that was done."""
-        return constants.fold(self)
+        return computing.fold(self)
 
     # What is known of elements that are not carried
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from shapecheck.graph import dtypes
-from shapecheck.solver import constants, extents
+from shapecheck.solver import computing, extents
 from shapecheck.solver.api import Solver
 from shapecheck.solver.mode import Assuming
 from shapecheck.solver.tensors import Size, Tensor, Unknown
@@ -50,7 +50,7 @@ def conclude(s: Solver, tensor: Tensor, final: bool) -> AnyFact:
 def _runtime_values(s: Solver, tensor: Tensor, known: tuple[Element, ...]) -> tuple[Element, ...]:
     """The elements if they can be computed; else a symbol for each, within the bounds that its node gives."""
     cause, s.is_pure = s.host.provenance.cause(tensor.name), False
-    if s.host.provenance.is_affordable(cause) and not s.operation.graphs and constants.fold(s) and tensor.value:
+    if s.host.provenance.is_affordable(cause) and not s.operation.graphs and computing.fold(s) and tensor.value:
         return tensor.value
     extent = extents.extent_of_output(s, tensor)
     symbols = s.scope.symbols

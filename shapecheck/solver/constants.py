@@ -1,16 +1,14 @@
-"""Facts of constant tensors, and constant folding."""
+"""Facts of constant tensors."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from math import prod
-from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto
 
-from shapecheck import kernels
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import Model, Operation, dtypes, weights
 from shapecheck.graph.format_rules import attribute_fault
@@ -20,14 +18,9 @@ from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Phrase
 from shapecheck.typed.facts import MAX_RANK, MAX_VALUES, Element, Fact, Span
 
-if TYPE_CHECKING:
-    from shapecheck.solver.api import Solver
-
 MAX_FOLDED = 4096  # elements of a constant that a rule may read
 MAX_SPANNED = 2**17  # elements of an int64 constant whose least and greatest are noted
 CARRIED = dtypes.INTEGERS | dtypes.FLOATS | {dtypes.BOOL}
-# Their output can be far larger than their inputs.
-_NEVER_FOLDED_BLINDLY = frozenset({"ConstantOfShape", "Expand", "Range", "Tile", "OneHot", "Pad", "Resize"})
 _TENSOR_ATTRIBUTES = frozenset(
     map(AttributeProto.AttributeType.Value, ["TENSOR", "TENSORS", "SPARSE_TENSOR", "SPARSE_TENSORS"])
 )
@@ -107,32 +100,3 @@ def read_value(model: Model, tensor: weights.Weight) -> tuple[Element, ...] | No
             return tuple(getattr(tensor, field)[:])
     data = data_of(model, tensor)
     return None if data is None else tuple(data.ravel().tolist())
-
-
-def evaluate(
-    model: Model, operation: Operation, inputs: Sequence[weights.Array | None], count: int
-) -> list[weights.Array] | None:
-    """A node's outputs, by its kernel."""
-    if operation.graphs:
-        return None
-    attributes = {k: data_of(model, v) if isinstance(v, TensorProto) else v for k, v in operation.attributes.items()}
-    try:
-        return kernels.fold(operation.domain, operation.op_type, operation.version or 1, inputs, attributes, count)
-    except Exception:  # the data is invalid; only the rule may say so
-        return None
-
-
-def fold(s: Solver) -> bool:
-    arrays = []
-    for tensor in s.inputs:
-        arrays.append(s.computed(tensor) if tensor else None)
-        if tensor and arrays[-1] is None:
-            return False
-    if s.op_type in _NEVER_FOLDED_BLINDLY and not s.output.is_small:
-        return False
-    results = evaluate(s.host.shared.model, s.operation, arrays, len(s.outputs))
-    for output, result in zip(s.outputs, results or ()):
-        s.equal(output.shape, result.shape)
-        if result.size <= MAX_VALUES and output.dtype in CARRIED:
-            output.value = np.asarray(result)
-    return results is not None

@@ -9,7 +9,7 @@ import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.solver import constants
+from shapecheck.solver import computing
 
 if TYPE_CHECKING:
     from shapecheck.solver.api import Solver
@@ -41,6 +41,6 @@ def carry(s: Solver, moved: Container[int]) -> None:
             arrays.append(s.constant(x) if x else None)
             if x and arrays[-1] is None:
                 return
-    for y, taken in zip(s.outputs, constants.evaluate(s.host.shared.model, s.operation, arrays, len(s.outputs)) or ()):
+    for y, taken in zip(s.outputs, computing.evaluate(s.host.shared.model, s.operation, arrays, len(s.outputs)) or ()):
         if taken.shape == tuple(y.shape):
             y.value = [elements[position] for position in taken.ravel().tolist()]

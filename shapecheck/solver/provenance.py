@@ -15,7 +15,7 @@ import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
-from shapecheck.solver import constants
+from shapecheck.solver import computing, constants
 from shapecheck.solver.tensors import UNREAD
 from shapecheck.typed.facts import Fact, is_plain, symbols_in, type_only
 from shapecheck.typed.graphs import CALLED
@@ -212,6 +212,6 @@ class Provenance:
                     yield host, operand
                 if arrays[operand] is None:
                     return
-            results = constants.evaluate(host.shared.model, operation, [arrays.get(x) for x in inputs], len(outputs))
+            results = computing.evaluate(host.shared.model, operation, [arrays.get(x) for x in inputs], len(outputs))
             arrays.update(zip(outputs, results or ()))
             arrays.pop("", None)
