@@ -3,36 +3,25 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from google.protobuf.message import Message
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, SparseTensorProto
+from onnx import FunctionProto, SparseTensorProto
 
 from shapecheck.errors import FileChanged, LimitExceeded, UnreadableModel
 from shapecheck.graph import format_rules, weights
 from shapecheck.graph.files import ModelFile, ModelSource, read_model
+from shapecheck.graph.functions import FunctionKey, body_of, function_key, read_opsets
 from shapecheck.graph.graphs import Graph, StepReader
 from shapecheck.graph.held import HeldWeights
-from shapecheck.graph.operations import Operation, canonical_domain, text
+from shapecheck.graph.operations import Operation
 from shapecheck.graph.structure import MALFORMED, Fault
 from shapecheck.graph.traversal import all_nodes, all_tensors
 
 MAX_CALL_DEPTH = 48
 MAX_EXPANDED_NODES = 2_000_000
-
-FunctionKey = tuple[str, str, str]
-
-
-def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {canonical_domain(opset.domain): opset.version for opset in imports}
-
-
-def function_key(proto: NodeProto | FunctionProto) -> FunctionKey:
-    """Of a function, or of the one that a node calls."""
-    name = proto.op_type if isinstance(proto, NodeProto) else proto.name
-    return canonical_domain(proto.domain), text(name), text(proto.overload)
 
 
 class Model:
@@ -40,7 +29,7 @@ class Model:
         self.file = read_model(source)
         proto = self.file.proto
         self.ir_version: int = proto.ir_version
-        self.opsets = _opsets(proto.opset_import) or {"": 1}
+        self.opsets = read_opsets(proto.opset_import) or {"": 1}
         self.functions: dict[FunctionKey, FunctionProto] = {function_key(f): f for f in proto.functions}
         self.graph = Graph(proto.graph, StepReader(self.opsets, has_overloads=bool(self.functions)))
         self._bodies: dict[tuple[Hashable, ...], Graph] = {}
@@ -66,7 +55,7 @@ class Model:
     def shared_opsets(self) -> dict[str, int]:
         """What every function has to agree with: the model's imports, or else those of the first function."""
         imports = [opset for function in self.file.proto.functions for opset in function.opset_import]
-        return _opsets(reversed(imports)) | self.opsets
+        return read_opsets(reversed(imports)) | self.opsets
 
     def array(self, tensor: weights.Weight) -> weights.Array:
         """The data of an initializer or a tensor attribute. Raises FileChanged if its file is not what was checked."""
@@ -107,13 +96,13 @@ class Model:
         key = function_key(operation.proto), *[attribute.SerializeToString() for attribute in operation.proto.attribute]
         if key not in self._bodies:
             given = {a.name: a for a in [*function.attribute_proto, *operation.proto.attribute]}
-            self._bodies[key] = _body(function, given)
+            self._bodies[key] = body_of(function, given)
         return self._bodies[key]
 
     def uncalled_functions(self) -> Iterator[tuple[str, Graph]]:
         """The name and body of each function whose body has not been asked for. Its attributes have no values."""
         called = {key[0] for key in self._bodies}
-        return ((key[1], _body(function, None)) for key, function in self.functions.items() if key not in called)
+        return ((key[1], body_of(function, None)) for key, function in self.functions.items() if key not in called)
 
     def _check_calls(self) -> None:
         """Refuse recursion and explosive expansion before any function is entered."""
@@ -141,35 +130,3 @@ class Model:
                 reached.update(calls.get(key, ()))
             elif key in calls:
                 self._check_tensors(self.functions[key], f"the function {key[1]!r}")
-
-
-def _body(function: FunctionProto, given: dict[str, AttributeProto] | None) -> Graph:
-    body = GraphProto(name="function", node=function.node, value_info=function.value_info)
-    for values, names in (body.input, function.input), (body.output, function.output):
-        for name in names:
-            values.add(name=text(name))
-    declared = {*function.attribute, *[default.name for default in function.attribute_proto]}
-    for node in list(all_nodes(body.node)):
-        _bind_attributes(node, declared, given)
-    graph = Graph(body, StepReader(_opsets(function.opset_import), has_overloads=True))
-    graph.faults += [Fault(MALFORMED, message, None) for message in format_rules.function_faults(function)]
-    return graph
-
-
-def _bind_attributes(node: NodeProto, declared: set[str], given: dict[str, AttributeProto] | None) -> None:
-    """A faulty reference stays, to be reported at its node."""
-    for position in reversed(range(len(node.attribute))):
-        attribute = node.attribute[position]
-        reference = attribute.ref_attr_name
-        if not reference or reference not in declared:
-            continue
-        if not attribute.name or not attribute.type or format_rules.value_kinds(attribute):
-            continue
-        if given is None:
-            attribute.ClearField("ref_attr_name")
-        elif reference in given:
-            name, kind = text(attribute.name), attribute.type
-            attribute.CopyFrom(given[reference])
-            attribute.name, attribute.type = name, kind
-        else:
-            del node.attribute[position]

@@ -13,7 +13,7 @@ import attrs
 from onnx import FunctionProto, GraphProto, ModelProto, TypeProto, ValueInfoProto
 
 from shapecheck.contract.generality import without_assumptions
-from shapecheck.graph.model import function_key
+from shapecheck.graph.functions import function_key
 from shapecheck.passes.reticence import Reticence, Secrets
 from shapecheck.symbolic import Dim, Expr, all_of, symbols_of, to_text
 from shapecheck.typed.facts import NOTHING, AnyFact, Fact, OptionalFact, fill, innermost, join, map_terms, schema_type

@@ -13,7 +13,7 @@ from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, ValueInfo
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Graph, elements
 from shapecheck.graph.format_rules import FIRST_IR_WITH_DEFAULTS
-from shapecheck.graph.model import FunctionKey, function_key
+from shapecheck.graph.functions import FunctionKey, function_key
 from shapecheck.graph.operations import canonical_domain
 from shapecheck.graph.traversal import all_nodes
 from shapecheck.graph.weights import Array, Weight

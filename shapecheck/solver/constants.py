@@ -85,9 +85,9 @@ def fact_of_array(data: weights.Array) -> Fact:
         return Fact(dtype, data.shape, tuple(data.ravel().tolist()) if dtype in CARRIED else None)
     if dtype not in dtypes.INDICES:
         return Fact(dtype, data.shape)
-    steps = np.diff(data.ravel())
-    step = int(steps[0]) if (steps == steps[0]).all() else None
-    return Fact(dtype, data.shape, None, Span(int(data.min()), int(data.max()), step))
+    low, high, steps = int(data.min()), int(data.max()), np.diff(data.ravel())
+    is_even = (steps == steps[0]).all() and abs(int(steps[0])) * steps.size == high - low  # differences wrap around
+    return Fact(dtype, data.shape, None, Span(low, high, int(steps[0]) if is_even else None))
 
 
 def read_value(model: Model, tensor: weights.Weight) -> tuple[Element, ...] | None:

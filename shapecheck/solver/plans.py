@@ -10,7 +10,7 @@ from onnx import defs
 
 from shapecheck.graph import Graph, Model, Operation
 from shapecheck.graph.format_rules import RUNS_ANYWAY, attribute_fault
-from shapecheck.graph.model import function_key
+from shapecheck.graph.functions import function_key
 from shapecheck.solver import constants
 from shapecheck.solver.registry import Rule, all_rules, find_rule
 from shapecheck.solver.rule_exits import Mismatch

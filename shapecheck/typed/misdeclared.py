@@ -8,7 +8,7 @@ import attrs
 from onnx import FunctionProto, GraphProto, ModelProto
 
 from shapecheck.graph import Graph, Node
-from shapecheck.graph.model import FunctionKey, function_key
+from shapecheck.graph.functions import FunctionKey, function_key
 from shapecheck.typed.facts import AnyFact, Fact, fill
 from shapecheck.typed.type_protos import read_type, without_shapes, write_type
 

@@ -46,3 +46,9 @@ def test_the_elements_are_read_from_either_field(dtype, raw):
     tensor = helper.make_tensor("", dtype, [3], values.tobytes() if raw else values, raw)
     report = checked(constant("first", values[:1]), helper.make_node("Constant", [], ["second"], value=tensor))
     assert report.typed.facts["second"].value == (-3, 0, 2**20)
+
+
+def test_hashes_whose_differences_wrap_around_are_no_progression():
+    hashes = np.arange(100, dtype=np.int64) * (2**62 + 7)
+    span = checked(constant("hashes", hashes)).typed.facts["hashes"].span
+    assert span == (hashes.min(), hashes.max(), None)

@@ -166,3 +166,12 @@ def test_what_loads_is_not_refused():
 def test_an_unknown_operator_is_told_of_its_namesake():
     (warning,) = check(parse("(float[2] x) => (float[2] y) { y = com.acme.Relu (x) }")).diagnostics
     assert "Relu exists in the domain 'ai.onnx'" in warning.notes
+
+
+@pytest.mark.parametrize(
+    ("reference", "expected"),
+    [("alpha: float", []), ("alpha: int", ["bad-attribute"]), ("slope: float", ["bad-attribute"])],
+)
+def test_a_reference_that_no_call_supplies_is_held_to_the_schema(reference, expected):
+    model = parse(SOUND.replace("local.Scaled <by = 0.5>", "local.Scaled").replace("alpha: float", reference))
+    assert codes(check(model)) == expected
