@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain
 from operator import ge
 
 from shapecheck.symbolic import Constraints, Dim, Evaluator, Symbol, in_order
 from shapecheck.symbolic.expr import terms_of
 from shapecheck.typed.facts import symbols_in
 
-_MAX_RIVALS = 48  # a formula is compared with so many of the greatest
-_MAX_PROOFS = 200  # past which formulas are compared only term by term
+_MAX_RIVALS = 48  # that a formula is compared with
+_PROOFS_EACH = 3  # for one formula
+_STEPS_TO_START = 4  # a proof
+_MAX_STEPS = 2000  # of the prover, past which formulas are compared only term by term
 
 
 def estimator(sizes: Mapping[Symbol, int]) -> Callable[[Dim], int]:
@@ -26,14 +29,33 @@ def greatest(formulas: Iterable[Dim], known: Constraints) -> list[Dim]:
     samples = _samples(symbols_in(tuple(distinct)), known)
     values = {formula: [sample(formula) for sample in samples] for formula in distinct}
     kept: list[Dim] = []
-    proofs = iter(range(_MAX_PROOFS))
+    by_wins: list[Dim] = []  # the same, with the latest to have exceeded another first: it mostly does so again
+    proofs = _Proofs(known)
     for formula in sorted(distinct, key=values.__getitem__, reverse=True):
-        rivals = [rival for rival in kept[:_MAX_RIVALS] if all(map(ge, values[rival], values[formula]))]
-        if not any(_covers(rival, formula, known) for rival in rivals) and not any(
-            known.prover.nonnegative(rival - formula) for rival, _ in zip(rivals, proofs)
-        ):
+        rivals = [rival for rival in by_wins[:_MAX_RIVALS] if all(map(ge, values[rival], values[formula]))]
+        covering = (rival for rival in rivals if _covers(rival, formula, known))
+        proved = (rival for rival in rivals[:_PROOFS_EACH] if proofs.is_at_least(rival, formula))
+        if (winner := next(chain(covering, proved), None)) is None:
             kept.append(formula)
+            by_wins.append(formula)
+        else:
+            by_wins.insert(0, by_wins.pop(by_wins.index(winner)))
     return kept
+
+
+class _Proofs:
+    """One that fails is charged all its steps, and one that succeeds only a few."""
+
+    def __init__(self, known: Constraints) -> None:
+        self._prover, self._steps_left = known.prover, _MAX_STEPS
+
+    def is_at_least(self, a: Dim, b: Dim) -> bool:
+        if self._steps_left < 0:
+            return False
+        before = self._prover.meter.steps
+        is_proved = self._prover.nonnegative(a - b)
+        self._steps_left -= _STEPS_TO_START + (0 if is_proved else self._prover.meter.steps - before)
+        return is_proved
 
 
 def _samples(symbols: Collection[Symbol], known: Constraints) -> list[Callable[[Dim], int]]:

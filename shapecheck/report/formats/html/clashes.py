@@ -47,11 +47,12 @@ class Clashes:
             graph, inputs = relaxed.graph_at(place), list(filter(None, place.node.inputs))
             if graph and len(inputs) <= _MAX_INPUTS and all([is_resolved(graph.facts.get(x, NOTHING)) for x in inputs]):
                 self.numbers[place] = len(self.figures)
-                self.figures.append(self._drawings.figure(place, [self._edge(graph, name) for name in inputs]))
+                self.figures.append(self._drawings.figure(place, [self._edge(graph, place, name) for name in inputs]))
 
-    def _edge(self, graph: TypedGraph, tensor: str) -> Edge:
+    def _edge(self, graph: TypedGraph, place: Place, tensor: str) -> Edge:
         template = json.dumps(self._catalogue.template(graph, tensor, self._part))
-        return Edge(source_of(graph, tensor), tensor, (tag("code.type", data_template=template),))
+        walked = self._catalogue.typed.graph_at(place) or graph  # whose nodes have been made already
+        return Edge(source_of(walked, tensor), tensor, (tag("code.type", data_template=template),))
 
     def _part(self, size: Dim | None) -> str | int:
         if size is None or not symbols_of(size) <= self._given:
