@@ -11,6 +11,7 @@ from shapecheck.contract.diff.comparing import compare
 from shapecheck.contract.diff.opening import OldSource, open_model, open_old
 from shapecheck.graph import ModelSource
 from shapecheck.report.check import collector_paused, read_given
+from shapecheck.report.report import Report
 from shapecheck.typed.model import TypedModel
 
 
@@ -58,5 +59,10 @@ def diff(
     with collector_paused():
         after = open_model(new, "<new>", runtime)
         before = open_old(old, after.name, runtime)
-    changes = compare(before, after, given)
+    changes = compare(before, after, given, _simplified)
     return Diff(before.name, after.name, changes, after.typed)
+
+
+def _simplified(typed: TypedModel) -> TypedModel:
+    """Few comparisons need the passes, which take long to import."""
+    return Report(typed).simplify().typed

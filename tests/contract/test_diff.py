@@ -8,7 +8,7 @@ from text_models import DECODER, POSITIONS, SKIPS, parse, zeros
 
 import shapecheck
 from shapecheck import diff
-from shapecheck.report.formats import json as json_format
+from shapecheck.report.formats.json import render
 from shapecheck.report.outcome import Outcome
 from shapecheck.report.view import View
 
@@ -76,7 +76,8 @@ def container(kind):
 
 
 def stored(model, **options):
-    return json.loads(json_format.render(Outcome("old.onnx", shapecheck.check(model, **options).typed), View()))
+    """Its JSON report, as it is read back."""
+    return json.loads(render(Outcome("old.onnx", shapecheck.check(model, **options).typed), View()))
 
 
 def said(old, new, **options):
@@ -321,3 +322,13 @@ def test_only_vast_sizes_may_stay_undecided():
 
     assert [line.partition(":")[0] for line in said(doubled("Relu"), doubled("Neg"))] == ["not-compared"]
     assert said(doubled("Relu"), doubled("Neg"), assume="n <= 4096") == []
+
+
+def test_what_simplify_makes_of_a_model_is_the_same_though_no_formula_shows_it():
+    old = parse(square("Relu").replace("side = Cast <to = 7> (root)", "r = Mul (root, one)  side = Cast <to = 7> (r)"))
+    old.graph.initializer.append(onnx.helper.make_tensor("one", onnx.TensorProto.FLOAT, [], [1]))
+    new = shapecheck.check(old).simplify().to_onnx()
+    assert len(new.graph.node) < len(old.graph.node) and said(old, new) == []
+    assert [line.partition(":")[0] for line in said(stored(old), new)] != []
+    next(node for node in new.graph.node if node.op_type == "Relu").op_type = "Neg"
+    assert not diff(old, new).ok

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice, product
 from math import inf, prod
 
 import attrs
@@ -16,13 +17,16 @@ from shapecheck.contract.diff.pairs import Case, Pair, consistent
 from shapecheck.contract.diff.versions import ModelVersion, Version
 from shapecheck.contract.generality import is_out_of_reach
 from shapecheck.solver.mode import Assuming
-from shapecheck.symbolic import Constraints, Evaluator, Kind, Symbol, Truth, all_of, eq, negate, symbols_of
+from shapecheck.symbolic import Condition, Constraints, Evaluator, Kind, Symbol, Truth, all_of, eq, negate, symbols_of
 from shapecheck.symbolic.boxes import Point, at, inside
 from shapecheck.typed import codes
 
 MAX_WORK = 1_000_000  # as `solving_cost` counts it
+_SAMPLING_WORK = 30_000  # past which each case is tried at a small and a large size alone
+_WORK_PER_OPERATION = 10  # in the conditions that the search for a sample has to meet
 MAX_EMPTY_SIZES = 4  # up to which each combination of empty sizes is solved for itself
 _SAMPLED_SIZES = (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 61, 224)
+_MANY_TURNS = 2**16  # at such a size the solver may spend seconds on a loop, and not come to its end
 _WEAKER = Assuming.NONZERO, Assuming.EXACT_FLOATS, Assuming.ALL & ~Assuming.DEFAULTS  # given up in turn
 VAST = 2**23  # a size past which float32 starts to round, and formulas often end
 
@@ -36,8 +40,10 @@ def _is_shown(change: Change) -> bool:
 
 
 class Cases:
-    def __init__(self, before: Version, after: ModelVersion) -> None:
-        self.before, self.after = before, after
+    def __init__(self, before: Version, after: ModelVersion, is_rewrite: Callable[[], bool]) -> None:
+        """`is_rewrite` says whether the new model is known to compute the same. It is asked only in doubt."""
+        self.before, self.after, self._is_rewrite = before, after, cache(is_rewrite)
+        self._sampling_left = _SAMPLING_WORK
         self.old_runs = False  # at any request that was looked at
         self.resembled = False  # whether a doubt was dropped for want of fingerprints
         self._reported: set[str] = set()  # outputs
@@ -52,6 +58,8 @@ class Cases:
             return []
         found = self.inside(pair)
         if not is_settling and any(map(_is_open, found)):
+            if not any(map(_is_shown, found)) and self._is_rewrite():
+                return []
             found = self._settled(pair, found)
         self._reported.update([name for change in found if _is_shown(change) for name in change.tensors])
         if any([change.code in (codes.LOST_REQUESTS, codes.UNDECIDED_CHANGE) for change in found]):
@@ -129,9 +137,16 @@ class Cases:
         return [point for point in points if False not in map(Evaluator(point), needs)]
 
     def _samples(self, pair: Pair, symbols: list[Symbol]) -> Iterator[Point]:
-        for count, point in enumerate(pair.points([], _SAMPLED_SIZES)):
-            if count == len(_SAMPLED_SIZES):
+        """These can only turn a doubt into a request that shows it, so a large model gets few."""
+        has_loop = any([node.op == "Loop" for path, _ in self.after.typed.bodies for node, _ in path])
+        searched = sum([c.size for c in pair.on_request(pair.covered) if isinstance(c, Condition)])
+        cost, most = self.before.cost + self.after.cost + _WORK_PER_OPERATION * searched, len(_SAMPLED_SIZES)
+        count = max(2, min(self._sampling_left // cost, most))
+        sizes = [_SAMPLED_SIZES[step * (most - 1) // (count - 1)] for step in range(count)]
+        for point in islice(pair.points([], sizes), count):
+            if has_loop and max(point.values(), default=0) > _MANY_TURNS:
                 return
+            self._sampling_left -= cost
             yield {symbol: point[symbol] for symbol in symbols}
 
     # Outside the assumptions, both are solved again

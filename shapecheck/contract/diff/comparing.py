@@ -2,39 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import combinations
 from math import prod
+from typing import TypeAlias
 
 import attrs
 
+from shapecheck.contract.budgets import solving_cost
 from shapecheck.contract.diff import plain_changes
 from shapecheck.contract.diff.all_requests import Cases
 from shapecheck.contract.diff.changes import Change, listed, without_repeats
+from shapecheck.contract.diff.fingerprints import Fingerprints
 from shapecheck.contract.diff.gains import gains
 from shapecheck.contract.diff.interfaces import Translation, tensor_in
+from shapecheck.contract.diff.needs import declared_needs
 from shapecheck.contract.diff.pairs import Case, Pair, open_shape
 from shapecheck.contract.diff.versions import ModelVersion, Version
 from shapecheck.contract.verdicts import check_model
-from shapecheck.errors import UsageError
+from shapecheck.errors import ShapecheckError, UsageError
 from shapecheck.graph import dtypes
+from shapecheck.solver.solving import solve
 from shapecheck.symbolic import FormulaError, Symbol, parse_condition, substitute, to_text
 from shapecheck.typed import codes
 from shapecheck.typed.diagnostics import Diagnostic
 from shapecheck.typed.given import Given
+from shapecheck.typed.model import TypedModel
 
 MAX_CHANGED_DEFAULTS = 3  # of which every combination is tried
 _MAX_SETTING = 8  # elements; a longer float default is a weight
 
+Simplify: TypeAlias = Callable[[TypedModel], TypedModel]
 
-def compare(before: Version, after: ModelVersion, given: Given) -> list[Change]:
+
+def compare(before: Version, after: ModelVersion, given: Given, simplify: Simplify) -> list[Change]:
     """`given` limits the requests that matter, in either model's names."""
     errors = _errors(after)
     faults = [Change(error.code, error.message, place=error.place, notes=error.notes) for error in errors]
     if not after.plain.runs:
         return [Change(codes.LOST_REQUESTS, "the new model does not run"), *faults]
-    pair, cases = Pair(before, after, Case(_in_old_names(given, before, after))), Cases(before, after)
+    pair = Pair(before, after, Case(_in_old_names(given, before, after)))
+    cases = Cases(before, after, lambda: _is_simplification(pair, after, simplify))
     inputs = list(plain_changes.input_changes(plain_changes.declared_types(before, pair.old), before, after))
     is_callable = all([change.code.severity != "error" for change in inputs])
     found = cases.changes(pair) if is_callable else cases.inside(pair)
@@ -54,6 +63,18 @@ def compare(before: Version, after: ModelVersion, given: Given) -> list[Change]:
         advice = "it is from release 0.1.0: store it again, or compare with its model"
         found.append(Change(codes.NOT_COMPARED, summary, notes=(advice,)))
     return without_repeats([*found, *gains(before, after)])
+
+
+def _is_simplification(pair: Pair, after: ModelVersion, simplify: Simplify) -> bool:
+    """Whether the new graph is what `simplify` makes of the old, and so runs wherever that does."""
+    old = pair.old.typed
+    if old is None or solving_cost(after.typed) > solving_cost(old) or declared_needs(pair):
+        return False
+    try:
+        result = simplify(solve(old.source, old.given))
+    except ShapecheckError:
+        return False
+    return Fingerprints(result.source, result.inputs).whole == after.fingerprints(pair.new.inputs).whole
 
 
 def _errors(version: ModelVersion) -> list[Diagnostic]:

@@ -63,6 +63,7 @@ class Version(abc.ABC):
     name: str
     header: Header | None  # the first release's reports have none
     work = 0  # what solving it has cost so far, in nodes
+    cost = 0  # of the latest solve
 
     def solved(self, given: Given, assuming: Assuming = USUAL) -> Interface:
         return self.plain if given == Given() and assuming == USUAL else self._solve(given, assuming)
@@ -93,7 +94,6 @@ class Version(abc.ABC):
 
 class ModelVersion(Version):
     header: Header
-    cost = 0  # of the latest solve
 
     def __init__(self, model: Model, name: str, runtime: str | None) -> None:
         self.model, self.name, self.header, self.runtime = model, name, Header.of(model), runtime
