@@ -10,11 +10,15 @@ import attrs
 
 from shapecheck.cli.settings import Settings
 from shapecheck.cli.terminal import cause_of
+from shapecheck.contract.verdicts import first_failure
 from shapecheck.errors import ShapecheckError, unknown_name
 from shapecheck.report import formats
 from shapecheck.report.formats import Part
 from shapecheck.report.outcome import Outcome, matching
 from shapecheck.report.view import View
+from shapecheck.typed import codes
+from shapecheck.typed.diagnostics import Diagnostic
+from shapecheck.typed.model import TypedModel
 
 _BATCHES_PER_WORKER = 16  # small models cost less than a message between processes
 
@@ -45,13 +49,24 @@ class Job:
                 raise unknown_name("tensor like", pattern, typed.facts)
         if self.output and typed.runs:
             report.save(self.output)
-        settings = self.settings
-        return Outcome(
-            self.model, typed, None, settings.ignore or (), bool(settings.strict), self.output, settings.flags
-        )
+        settings, ignored = self.settings, self.settings.ignore or ()
+        if not typed.runs and all([error.code in ignored for error in typed.errors]):
+            typed = typed.with_more(_unmet_wishes(typed, settings))
+        return Outcome(self.model, typed, None, ignored, bool(settings.strict), self.output, settings.flags)
 
     def _part(self, outcome: Outcome) -> Part[object]:
         return Part(self.model, outcome.status, outcome.failure, formats.load(self.format).render(outcome, self.view))
+
+
+def _unmet_wishes(typed: TypedModel, settings: Settings) -> Iterator[Diagnostic]:
+    """A check says nothing of these after an error, so ignoring that error would pass them."""
+    from shapecheck.contract.expectations import check_expectations
+
+    yield from check_expectations(typed, settings.expect)
+    if settings.supports:
+        error = first_failure(typed)
+        message = f"cannot prove or refute a range past an error, though {error.code} is ignored"
+        yield Diagnostic(codes.UNPROVEN_RANGE, message, error.place)
 
 
 def default_workers() -> int:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeAlias
 
+import numpy as np
+
 from shapecheck.errors import ShapeError
 from shapecheck.graph.weights import Array
 from shapecheck.symbolic import Evaluator, Symbol, Term, symbols_of, to_text
@@ -70,7 +72,7 @@ class Bindings:
     def values(self, arrays: Mapping[str, Array]) -> Sizes:
         """The symbols that stand for elements of these inputs. Raises ShapeError at a stated value that differs."""
         for name, expected in self.typed.values.items():
-            if name in arrays and (arrays[name] != expected).any():
+            if name in arrays and not np.array_equal(arrays[name], expected, equal_nan=True):
                 raise ShapeError(
                     f"the input {name!r} was stated to be {expected.tolist()}, not {arrays[name].tolist()}"
                 )

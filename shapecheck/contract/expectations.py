@@ -80,7 +80,7 @@ def check_expectations(typed: TypedModel, expect: Mapping[str, object]) -> Itera
     alike: dict[object, list[Diagnostic]] = {}
     for given, text in by_tensor(expect, is_known, typed.outputs, typed.inputs, typed.facts).items():
         tensors, expected = typed.find(given), _read(typed, given, text)
-        for name, tensor in tensors.items() if typed.runs else ():
+        for name, tensor in tensors.items():
             if differences := list(_differences(tensor.fact, expected, _known_at(typed, tensor))):
                 inferred = Operand("inferred", tensor.name, str(tensor.graph.type_of(tensor.name)))
                 operands = Operand("expected", tensor.name, describe(expected)), inferred

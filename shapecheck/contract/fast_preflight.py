@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Protocol
 
 from shapecheck.contract.admission import FORMULA_FUNCTIONS, Admission
+from shapecheck.contract.containers import Unpacking, container_inputs
 from shapecheck.contract.generality import for_all_data
-from shapecheck.contract.preflight import ConcreteType, Preflight, Types, concrete
-from shapecheck.contract.requests import Feeds, dtype_name
+from shapecheck.contract.preflight import Check, ConcreteType, Preflight, Types, concrete
+from shapecheck.contract.requests import Feeds
 from shapecheck.graph import dtypes
 from shapecheck.symbolic import Condition, Dim, Evaluator, Expr, Truth, conditions, symbols_of, to_text
 from shapecheck.typed.facts import AnyFact, Fact
@@ -29,18 +29,16 @@ _TEMPLATE = """def preflight(feeds, values=True):
                     {on_shapes}
                 else:
                     {on_arrays}
-    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, ZeroDivisionError):
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError, ZeroDivisionError):
         pass
     return slowly(feeds, values)
 """
 
 
-class Check(Protocol):
-    def __call__(self, feeds: Feeds, values: bool = True) -> Types: ...
-
-
 def compile_preflight(typed: TypedModel) -> Check:
     """Whatever the generated code does not accept goes to the thorough check."""
+    if typed.runs and (containers := container_inputs(typed)):
+        return Unpacking(typed, containers, compile_preflight)
     thorough = Preflight(typed := for_all_data(typed))
     is_plain = len(thorough.bindings.tensors) == len(typed.inputs) and not typed.values
     if not (typed.runs and is_plain) or thorough.suffices is False:
@@ -66,7 +64,7 @@ class _Writer:
         for name, seen in self.accepted.items():
             if isinstance(feed := feeds[name], tuple) and not hasattr(feed, "shape"):  # such as torch.Size
                 self.shape_types.add(type(feed))
-            elif dtype_name(dtype := getattr(feed, "dtype", None)) != "string":  # each length is a dtype
+            elif getattr(dtype := getattr(feed, "dtype", None), "kind", None) not in ("S", "U"):  # one for each length
                 seen.add(dtype)
         return found
 

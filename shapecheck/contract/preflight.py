@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeAlias
+from math import prod
+from typing import NamedTuple, Protocol, TypeAlias
 
 import attrs
 import numpy as np
 
 from shapecheck.contract.admission import guarded_reads
-from shapecheck.contract.binding import Bindings, NameClash, Sizes
+from shapecheck.contract.binding import Bindings, NameClash, Shapes, Sizes
 from shapecheck.contract.refusals import refusal
 from shapecheck.contract.requests import Arrays, Feeds, shapes_of
 from shapecheck.contract.some_data import DataSearch
@@ -29,6 +30,7 @@ from shapecheck.typed.model import TypedModel
 from shapecheck.typed.symbols import Cause
 
 REMEMBERED_SIZES = 256  # of those that have to be solved again
+_MAX_SETTING = 8  # elements of an input such as a scale or an image's size, which many requests share
 
 
 class ConcreteType(NamedTuple):  # callers unpack it, and generated code makes one for each output
@@ -40,6 +42,11 @@ class ConcreteType(NamedTuple):  # callers unpack it, and generated code makes o
 
 Types: TypeAlias = dict[str, ConcreteType]
 ShapeItems: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
+ValueItems: TypeAlias = tuple[tuple[str, np.dtype[np.generic], bytes], ...]  # small arrays, in a form that hashes
+
+
+class Check(Protocol):
+    def __call__(self, feeds: Feeds, values: bool = True) -> Types: ...
 
 
 def concrete(fact: AnyFact, value_of: Evaluator) -> ConcreteType:
@@ -63,6 +70,7 @@ class Preflight:
         self._assumed_of_inputs = [
             c for c in conditions.assumed if max([origins[x].cause for x in c.symbols]) is Cause.INPUTS
         ]
+        self._settings = [name for name, fact in self.bindings.tensors.items() if _is_setting(fact)]
         shapes = tuple([fact.shape for fact in self.outputs.values() if isinstance(fact, Fact)])
         assumed = [symbol for condition in conditions.assumed for symbol in condition.symbols]
         has_lost = any([origins[symbol].is_lost for symbol in (*symbols_in(shapes), *assumed)])
@@ -75,7 +83,7 @@ class Preflight:
     def __call__(self, feeds: Feeds, values: bool = True) -> Types:
         typed = self.typed
         shapes = shapes_of(typed, feeds) if self._may_run else {}
-        arrays = Arrays(feeds if values else {})
+        arrays = Arrays({name: feeds[name] for name in shapes} if values else {})
         keeps_defaults = shapes.keys() <= set(typed.inputs)
         if not typed.runs:
             # An error is about inputs that are not empty, and that keep their defaults.
@@ -98,7 +106,9 @@ class Preflight:
         doubted = [p for p in typed.conditions.provisos if _is_worth_computing(p) and not value_of(p.enough)]
         is_covered = is_covered and not (arrays and None in map(value_of, self._assumed_of_inputs))
         if (doubted or not is_covered or not value_of(self.suffices)) and arrays:
-            return self._at_values(shapes, arrays, doubted)
+            # Most doubts end once the shapes and the settings are numbers, and that solve serves later requests too.
+            exact = None if self._is_exact else self._at_shapes(tuple(shapes.items()), _items(arrays, self._settings))
+            return exact(feeds, values) if exact and exact.typed.runs else self._at_values(shapes, arrays, doubted)
         if refused := self._no_data_runs(tuple(sizes.items()), bool(arrays)):
             raise ShapeError("; ".join([refused.message, *refused.notes]))
         return {name: concrete(fact, value_of) for name, fact in self.outputs.items()}
@@ -118,21 +128,18 @@ class Preflight:
     def _refusal_of_all_data(self, items: tuple[tuple[Symbol, int], ...], has_values: bool) -> Diagnostic | None:
         return self.search.by_formulas(dict(items)) if has_values else self.search.refusal(dict(items))
 
-    def _solve(self, shapes: Mapping[str, tuple[int, ...]], arrays: Mapping[str, Array], mode: Mode) -> TypedModel:
+    def _solve(self, shapes: Shapes, arrays: Mapping[str, Array], mode: Mode) -> TypedModel:
         given = self.typed.given
         inner = {name: shape for name, shape in given.shapes.items() if name not in self.typed.graph.inputs}
         exact = Given({**inner, **shapes}, values={**given.values, **arrays}, runtime=given.runtime)
         return check_model(self.typed.source, exact, mode=mode)
 
-    def _solved_at(self, shapes: ShapeItems, flags: tuple[tuple[str, int], ...] | None = None) -> Preflight:
-        mode = attrs.evolve(FOR_ALL_DATA, shares_names=flags is None)
-        facts = self.bindings.tensors
-        arrays = {
-            name: np.full(dict(shapes)[name], flag, dtypes.to_numpy(facts[name].dtype)) for name, flag in flags or ()
-        }
-        return Preflight(self._solve(dict(shapes), arrays, mode), mode)
+    def _solved_at(self, items: ShapeItems, values: ValueItems = (), *, shares_names: bool = True) -> Preflight:
+        shapes, mode = dict(items), attrs.evolve(FOR_ALL_DATA, shares_names=shares_names)
+        arrays = {name: np.frombuffer(data, dtype).reshape(shapes[name]) for name, dtype, data in values}
+        return Preflight(self._solve(shapes, arrays, mode), mode)
 
-    def _at_values(self, shapes: Mapping[str, tuple[int, ...]], arrays: Arrays, doubted: list[Proviso]) -> Types:
+    def _at_values(self, shapes: Shapes, arrays: Arrays, doubted: list[Proviso]) -> Types:
         runs_weights = any([proviso.cause is Cause.RUN for proviso in doubted])
         exact = self._solve(shapes, arrays, attrs.evolve(self._mode, runs_weights=runs_weights))
         if not exact.runs:
@@ -140,18 +147,26 @@ class Preflight:
             raise _failure(exact, "".join([f"the model requires {proviso}: " for proviso in broken[:1]]))
         return {name: concrete(exact.graph.facts[name], Evaluator({})) for name in exact.outputs}
 
-    def _for_taken_branches(self, shapes: Mapping[str, tuple[int, ...]], arrays: Arrays) -> Preflight | None:
+    def _for_taken_branches(self, shapes: Shapes, arrays: Arrays) -> Preflight | None:
         """An input that the taken branch never reads is not held to its dim names: callers send a dummy for it."""
         if not any([node.operation.qualified_name == "If" for node, _, _ in self.typed.graph.bodies]):
             return None
-        single = [name for name, fact in self.bindings.tensors.items() if len(symbols_in(fact.value)) == 1]
-        flags = tuple([(name, int(arrays[name].item())) for name in single if name in arrays])
-        lenient = self._at_shapes(tuple(shapes.items()), flags)
+        flags = [name for name, fact in self.bindings.tensors.items() if len(symbols_in(fact.value)) == 1]
+        lenient = self._at_shapes(tuple(shapes.items()), _items(arrays, flags), shares_names=False)
         if not lenient.typed.runs:
             return None
         read = {name for name, _ in guarded_reads(lenient.typed.graph)}
         self.bindings.sizes({name: shape for name, shape in shapes.items() if name in read})
         return lenient
+
+
+def _is_setting(fact: Fact) -> bool:
+    sizes = [size for size in fact.shape or () if isinstance(size, int)]
+    return fact.shape == tuple(sizes) and prod(sizes) <= _MAX_SETTING
+
+
+def _items(arrays: Arrays, names: list[str]) -> ValueItems:
+    return tuple([(name, arrays[name].dtype, arrays[name].tobytes()) for name in names if name in arrays])
 
 
 def _is_worth_computing(proviso: Proviso) -> bool:

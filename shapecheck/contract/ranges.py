@@ -63,7 +63,7 @@ def with_proof(typed: TypedModel, box: Box) -> TypedModel:
     """With the box as `supported`, and the provisos that show only at single sizes; or with the faults."""
     proof, faults = _attempt(typed, box)
     if faults:
-        return attrs.evolve(typed, diagnostics=(*typed.diagnostics, *faults))
+        return typed.with_more(faults)
     conditions = attrs.evolve(typed.conditions, provisos=(*typed.conditions.provisos, *proof.provisos.values()))
     return attrs.evolve(typed, conditions=conditions, supported={symbol.label: ends for symbol, ends in box.items()})
 

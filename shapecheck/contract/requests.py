@@ -28,6 +28,14 @@ def dtype_name(dtype: object) -> str:
 
 def shapes_of(typed: TypedModel, feeds: Feeds) -> dict[str, tuple[int, ...]]:
     """Of the tensors in a request. Raises ShapeError unless its names and element types are the model's."""
+    require_names(typed, feeds)
+    facts = typed.graph.facts
+    return {name: _shape(name, fact, feed) for name, feed in feeds.items() if isinstance(fact := facts[name], Fact)}
+
+
+def require_names(typed: TypedModel, feeds: Feeds) -> None:
+    if not isinstance(feeds, Mapping):
+        raise ShapeError(f"a request is a dict by input name, not {type(feeds).__name__}")
     facts = typed.graph.facts
     for name in feeds:
         if name not in typed.graph.inputs:
@@ -35,7 +43,6 @@ def shapes_of(typed: TypedModel, feeds: Feeds) -> dict[str, tuple[int, ...]]:
     for name in typed.inputs:
         if name not in feeds and not isinstance(facts[name], OptionalFact):
             raise ShapeError(f"the input {name!r} is missing: {describe(facts[name])}")
-    return {name: _shape(name, fact, feed) for name, feed in feeds.items() if isinstance(fact := facts[name], Fact)}
 
 
 def _shape(name: str, fact: Fact, feed: Feed) -> tuple[int, ...]:

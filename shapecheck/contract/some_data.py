@@ -42,7 +42,7 @@ def with_data_refusal(typed: TypedModel) -> TypedModel:
     found = DataSearch(typed).refusal({})
     if found and (general := for_all_data(typed)) is not typed:
         found = DataSearch(general).refusal({})
-    return attrs.evolve(typed, diagnostics=(*typed.diagnostics, found)) if found else typed
+    return typed.with_more([found]) if found else typed
 
 
 class DataSearch:

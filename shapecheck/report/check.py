@@ -6,8 +6,9 @@ import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar, cast
 
-import attrs
+import numpy as np
 
 from shapecheck.contract.verdicts import check_model
 from shapecheck.errors import UsageError
@@ -16,6 +17,8 @@ from shapecheck.report.report import Report
 from shapecheck.solver.mode import FOR_ALL_DATA, Mode
 from shapecheck.solver.registry import load_built_in
 from shapecheck.typed.given import Given
+
+Entry = TypeVar("Entry")
 
 load_built_in()
 
@@ -41,8 +44,21 @@ def read_given(
 ) -> Given:
     if runtime not in (None, "onnxruntime"):
         raise UsageError(f"the only runtime that a model can be checked for is 'onnxruntime', not {runtime!r}")
-    stated = (assume,) if isinstance(assume, str) else tuple(assume)
-    return Given(dict(shapes or {}), dict(dims or {}), stated, dict(values or {}), runtime)
+    stated = tuple(assume) if isinstance(assume, Iterable) and not isinstance(assume, str) else (assume,)
+    return Given(table("shapes", shapes), table("dims", dims), stated, table("values", values), runtime)
+
+
+def table(argument: str, entries: Mapping[str, Entry] | None) -> dict[str, Entry]:
+    """A copy, which later solves can read again whatever the caller does with the original."""
+    if entries is not None and not isinstance(entries, Mapping):
+        raise UsageError(f"`{argument}` is a dict by name, not {type(entries).__name__}")
+    return {name: cast(Entry, _own(entry)) for name, entry in (entries or {}).items()}
+
+
+def _own(entry: object) -> object:
+    if isinstance(entry, (list, Iterator)):
+        return list(map(_own, entry))
+    return entry.copy() if isinstance(entry, np.ndarray) else entry
 
 
 def check(
@@ -64,6 +80,7 @@ def check(
     Faults of the model are in the report; ShapecheckError means that it could not be checked.
     """
     given = read_given(shapes, dims, assume, values, runtime)
+    supports, expect = table("supports", supports), table("expect", expect)
     name = os.fspath(model) if isinstance(model, (str, os.PathLike)) else "<model>"
     with collector_paused():
         typed = check_model(Model(model), given, name, FOR_ALL_DATA if supports else Mode())
@@ -74,11 +91,12 @@ def check(
     if runtime:
         from shapecheck.contract.runtime_kernels import missing_kernels
 
-        typed = attrs.evolve(typed, diagnostics=(*typed.diagnostics, *missing_kernels(typed)))
+        typed = typed.with_more(missing_kernels(typed))
     if expect:
         from shapecheck.contract.expectations import check_expectations
 
-        typed = attrs.evolve(typed, diagnostics=(*typed.diagnostics, *check_expectations(typed, expect)))
+        unmet = list(check_expectations(typed, expect))  # a mistaken name is refused even if the model has errors
+        typed = typed.with_more(unmet if typed.runs else [])
     if supports:
         from shapecheck.contract import ranges
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import onnx
 
     from shapecheck.backends import Program
-    from shapecheck.contract.fast_preflight import Check
+    from shapecheck.contract.preflight import Check
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)

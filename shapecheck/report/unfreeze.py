@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from shapecheck.graph import ModelSource
 from shapecheck.passes.unfreezing import unfrozen
-from shapecheck.report.check import check
+from shapecheck.report.check import check, table
 from shapecheck.report.report import Report
 
 
@@ -23,4 +23,5 @@ def unfreeze(
     The batch is axis 0 of each input, unless `shapes` name another: `{"x": "4,batch,8"}`. The other arguments are
     those of `check`. Raises CannotUnfreeze where samples mix, or may.
     """
-    return Report(unfrozen(check(model, dims=dims, assume=assume, values=values).typed, shapes or {}).result)
+    frozen = check(model, dims=dims, assume=assume, values=values)
+    return Report(unfrozen(frozen.typed, table("shapes", shapes)).result)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 
 import attrs
@@ -91,6 +91,9 @@ class TypedModel:
     def runs(self) -> bool:
         """Whether the graph itself is sound. Its declared types may still be false, which writing it repairs."""
         return all(error.code.stage in (Stage.DECLARATION, Stage.WISH) for error in self.errors)
+
+    def with_more(self, diagnostics: Iterable[Diagnostic]) -> TypedModel:
+        return attrs.evolve(self, diagnostics=(*self.diagnostics, *diagnostics))
 
     def nonempty(self) -> Constraints:
         """What holds of the symbols in a run on inputs that are not empty."""

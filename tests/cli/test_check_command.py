@@ -8,7 +8,7 @@ import shapecheck
 
 def test_report_shows_interface_tensors_and_conditions(command, model):
     done = command(model("encoder"))
-    lines = [" ".join(line.split()) for line in done.out.splitlines()]
+    lines = done.lines
     assert (done.status, done.err) == (0, "")
     assert lines[0] == "inputs input_ids int64[batch, seq]"
     assert {"length int64[1] = [seq]", "outputs hidden float32[batch, seq, 16]"} <= set(lines)
@@ -196,3 +196,13 @@ def test_report_prints_in_a_repl_and_a_notebook(command, model, hostile):
     assert repr(shapecheck.check(model("encoder"))) + "\n" == command("encoder.onnx").out
     markup = shapecheck.check(hostile)._repr_html_()
     assert "<code>float32[5, 2]</code>" in markup and "error[matmul-mismatch]" in markup and "<img" not in markup
+
+
+def test_an_ignored_error_does_not_pass_a_range_or_a_type(command, model):
+    path = model("g (float[n] x, float[3] w) => (float[?] y) { odd = Relu <alpha = 1.0> (x)  y = Add (x, w) }")
+    ignoring = path, "--quiet", "--ignore", "bad-attribute"
+    assert command(*ignoring).status == command(*ignoring, "--expect", "y=3").status == 0
+    for flag, code in ("--supports=n=1..9", "unproven-range"), ("--expect=y=7", "unexpected-type"):
+        done = command(*ignoring, flag)
+        assert done.status == 1 and f"error[{code}]" in done.out
+        assert code not in command(path, flag).out

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from shapecheck.contract.diff.fingerprints import Fingerprints
 from shapecheck.contract.diff.versions import Header
 from shapecheck.graph.operations import text
@@ -39,7 +41,8 @@ def contract_of(typed: TypedModel, describe: Callable[[AnyFact], Object]) -> Obj
         "made_up": [text(name) for name in typed.outputs if name in header.made_up],
         "symbols": {symbol.name: _symbol(typed, symbol) for symbol in origins if symbol in named},
         "stated": list(map(to_text, listed.stated)),
-        "values": {text(name): array.tolist() for name, array in typed.values.items()},
+        # JSON has no infinity or NaN. Without a value, the old model only seems to accept more.
+        "values": {text(name): array.tolist() for name, array in typed.values.items() if np.isfinite(array).all()},
         "bounds": list(map(to_text, bounds)),
         "fingerprints": None if is_in_formulas and len(header.made_up) < 2 else _fingerprints(typed),
     }
