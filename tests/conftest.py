@@ -21,3 +21,20 @@ def default_device(request):
             start = Model.__init__
             patch.setattr(Model, "__init__", lambda self, device=None, **rest: start(self, device or chosen, **rest))
         yield
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder, above which no configuration is looked for."""
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("COLUMNS", raising=False)
+    return tmp_path
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """The rules that a test registers end with it."""
+    from shapecheck.solver import registry
+
+    monkeypatch.setattr(registry, "_rules", registry.all_rules())

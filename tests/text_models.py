@@ -84,3 +84,6 @@ ANCHORS = f"""(float[1,1,height,width] x) => (float[?,?] y, int64[?,?] where)
   flat = Flatten (features)
   [best] y, where = TopK (flat, k)
 }}"""
+
+BROADCAST = "(float[a,2] x, float[b,2] z) => (float[?,?] y) { y = Add (x, z) }"
+WINDOWS = "(float[rows,cols] x) => (float[?,?] y) <int64[2] to = {-1, 6}> { y = Reshape (x, to) }"

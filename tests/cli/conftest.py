@@ -30,6 +30,11 @@ class Result(NamedTuple):
     def json(self):
         return [json.loads(line) for line in self.out.splitlines()]
 
+    @property
+    def lines(self):
+        """Without the spaces that align them."""
+        return [" ".join(line.split()) for line in self.out.splitlines()]
+
     def refused(self, *words):
         """Whether it gave exit status 2 and one line with these words."""
         is_plain = self.err.count("\n") == 1 and "a fault in shapecheck," not in self.err
@@ -37,16 +42,7 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def repository(tmp_path, monkeypatch):
-    """The working folder, above which no configuration is looked for."""
-    (tmp_path / ".git").mkdir()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("COLUMNS", raising=False)
-    return tmp_path
-
-
-@pytest.fixture
-def command(repository, capsys):
+def command(folder, capsys):
     def run(*words):
         status = main([str(word) for word in words])
         return Result(status, *capsys.readouterr())
@@ -55,7 +51,7 @@ def command(repository, capsys):
 
 
 @pytest.fixture
-def model(repository):
+def model(folder):
     """Saves an example, one of GRAPHS or a graph's text, and gives its path."""
 
     def save(graph, path=None):

@@ -28,12 +28,8 @@ LOST = """g (float[n, 4] x, bool flag) => (y) {
 <domain: "acme", opset_import: ["" : 21]> Keep (a) => (b) { kept = Relu(a)  b = Neg(kept) }"""
 
 
-def lines(result):
-    return [" ".join(line.split()) for line in result.out.splitlines()]
-
-
 def test_all_lists_each_body_under_its_path(command, model):
-    shown = lines(command(model(NESTED), "--all"))
+    shown = command(model(NESTED), "--all").lines
     start = shown.index("inside repeat > body, where m >= 1 and m >= iteration + 1")
     assert shown[start + 1 : start + 7] == [
         "i int64[] = iteration (input)",
@@ -67,7 +63,7 @@ def test_filter_takes_own_and_full_names(command, model, pattern, names):
 def test_only_the_declared_one_of_two_namesakes_is_marked(command, model):
     text = """g (float[n] x) => (float[n] y) { z = acme.Same(x)  y = acme.Odd(z) }
         <domain: "acme", opset_import: ["" : 21]> Same (a) => (y) { y = Relu(a) }"""
-    assert [line for line in lines(command(model(text), "--filter", "y")) if "y float" in line] == [
+    assert [line for line in command(model(text), "--filter", "y").lines if "y float" in line] == [
         "outputs y float32[n] (declared)",
         "y float32[n]",
     ]
@@ -98,7 +94,7 @@ def test_expect_knows_the_condition_of_the_branch(command, model):
 
 
 def test_explain_follows_a_size_out_of_its_bodies(command, model):
-    shown = lines(command("explain", model(NESTED), "wide"))
+    shown = command("explain", model(NESTED), "wide").lines
     assert shown[:4] == [
         "wide float32[4, n]",
         "made by repeat > pick > call > turn (Transpose)",
@@ -127,7 +123,7 @@ def test_explain_finds_a_loss_in_the_state_of_a_loop(command, model):
 
 
 def test_the_verdict_counts_what_only_a_body_has_lost(command, model):
-    shown = lines(command(model(LOST.replace("Relu(u)", "Relu(x)"))))
+    shown = command(model(LOST.replace("Relu(u)", "Relu(x)"))).lines
     assert "unknown u `shapecheck explain model.onnx u` says why" in shown and "6 of 7 tensors resolved" in shown[-1]
 
 

@@ -19,13 +19,9 @@ POOLED = """g (float[b, 1, h, w] x, float[1, 1, 9, 9] k) => (y) <float[4] half =
     small = Resize(x, "", half)  [conv] y = Conv(small, k) }"""
 
 
-def lines(done):
-    return [" ".join(line.split()) for line in done.out.splitlines()]
-
-
 def test_what_the_rest_implies_is_left_out_and_huge_bounds_are_folded(command, model):
     path = model(POOLED)
-    (assumes,) = [line for line in lines(command(path)) if line.startswith("assumes")]
+    (assumes,) = [line for line in command(path).lines if line.startswith("assumes")]
     assert re.fullmatch(r"assumes (b >= 1, )?no size is over [\d,]+", assumes) and "h >= 18" in command(path).out
     listed = [assumption["condition"] for assumption in command(path, "--format=json").json[0]["assumptions"]]
     assert len(listed) >= 2 and all(condition in command(path, "--all").out for condition in listed)
@@ -115,7 +111,7 @@ def test_each_dim_has_one_spelling_and_is_explained(command, model):
     dims = proto.graph.input[0].type.tensor_type.shape.dim
     dims[0].dim_param, dims[2].dim_param = "Dynamic.0", "hidden size"
     onnx.save(proto, path)
-    assert lines(command(path))[:4] == [
+    assert command(path).lines[:4] == [
         "inputs x float32[Dynamic_0, x_1, hidden size]",
         "outputs y float32[2 * Dynamic_0, x_1, hidden size]",
         "where Dynamic_0 is the model's 'Dynamic.0'",
@@ -138,8 +134,8 @@ def test_a_refusal_explains_a_name_that_nobody_chose(command, model):
 
 def test_a_name_that_an_exporter_made_up_is_explained(command, model):
     path = model("g (float[unk__7] x) => (y) <int64[2] to = {-1, 4}> { y = Reshape(x, to) }")
-    assert "where unk__7 is an input's axis, with a name that the exporter made up" in lines(command(path))
-    assert "where unk__7 is axis 0 of 'x'" in lines(command(path, "--shape", "x=6"))
+    assert "where unk__7 is an input's axis, with a name that the exporter made up" in command(path).lines
+    assert "where unk__7 is axis 0 of 'x'" in command(path, "--shape", "x=6").lines
 
 
 def test_provisos_name_no_tensor_that_an_exporter_named(command, model):
@@ -149,5 +145,5 @@ def test_provisos_name_no_tensor_that_an_exporter_named(command, model):
     )
     path = model(f"g (float[n] x) => (y0) <float[2] table = {{0, 1}}> {{ {nodes} }}")
     expected = "provided -2 <= i < 2 pick0 needs the index i to fall on an axis of size 2 (as do 2 more nodes)"
-    assert expected in lines(command(path))
+    assert expected in command(path).lines
     assert len(command(path, "--format=json").json[0]["provisos"]) == 3

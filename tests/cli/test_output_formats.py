@@ -121,9 +121,14 @@ def test_sarif_fingerprints_are_our_own_and_all_differ(command, model):
     assert len(set(prints)) == len(results) == 3 and "primaryLocationLineHash" not in dict(prints)
 
 
-def test_sarif_without_any_model_is_a_log(command, repository):
-    done = command(repository, "--format=sarif")
+def test_sarif_without_any_model_is_a_log(command, folder):
+    done = command(folder, "--format=sarif")
     ((run,),) = [log["runs"] for log in done.json]
     (invocation,) = run["invocations"]
     assert done.refused("found no model") and run["results"] == [] and invocation["exitCode"] == 2
     assert "found no model" in invocation["toolExecutionNotifications"][0]["message"]["text"]
+
+
+def test_json_has_no_infinity(command, model):
+    done = command(model("g (float[1] x) => (float[1] y) { y = Relu (x) }"), "--value", "x=1e999", "--format", "json")
+    assert json.loads(done.out, parse_constant=pytest.fail)["ok"]

@@ -14,7 +14,7 @@ from shapecheck.cli import main
 from shapecheck.report.wording.amounts import bytes_text, count_text, read_bytes
 from shapecheck.symbolic import substitute
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 OPSET = onnx.defs.onnx_opset_version()
 HEADER = f'<ir_version: 10, opset_import: ["" : {OPSET}, "com.microsoft" : 1, "local" : 1]>\n'
 

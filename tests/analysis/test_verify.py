@@ -12,15 +12,11 @@ import shapecheck
 from shapecheck import ShapecheckError, check
 from shapecheck.analysis.verification import verify
 from shapecheck.cli import main
-from shapecheck.solver import Unknown, registry
+from shapecheck.solver import Unknown
 from shapecheck.symbolic import minimum
 
 RELU = "(float[n,m] x) => (y) { t = Relu (x)  y = Neg (t) }"
-
-
-@pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_rules", registry.all_rules())
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 @pytest.fixture

@@ -21,11 +21,7 @@ def frame(s, x, *, size: int):
     s.require(samples >= size, "a whole frame")
     return [batch, samples // size, size]
 """
-
-
-@pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_rules", registry.all_rules())
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 @pytest.fixture
