@@ -22,8 +22,9 @@ from statistics import mean
 import attrs
 import onnx
 import sympy
-from peers import TOOLS, print_header, print_row
-from speed import fetch
+from peers import TOOLS
+from published import fetch
+from tables import print_header, print_row
 
 import shapecheck
 from shapecheck.analysis.verification import verify

@@ -6,9 +6,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from peers import print_header, print_row
 from processes import SHAPECHECK, compile_bytecode, read_arguments, timed
-from speed import fetch, preflight_microseconds
+from published import fetch
+from speed import preflight_microseconds
+from tables import print_header, print_row
 
 import shapecheck
 from shapecheck.report.formats import FORMATS

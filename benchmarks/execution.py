@@ -19,6 +19,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
+from published import fetch
+from tables import print_table
 
 ENGINES = {"onnxruntime": "ONNX Runtime", "torch": "torch", "numpy": "NumPy", "reference": "onnx.reference"}
 COMPARED = (("torch", "onnxruntime"), ("reference", "numpy"))
@@ -53,9 +55,7 @@ def feeds_for(model, shape):
 
 def model_path(model, folder):
     if model == "minilm":
-        from huggingface_hub import hf_hub_download
-
-        return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        return fetch(model)[model]
     path = folder / f"{model}.onnx"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -128,10 +128,6 @@ def least_of_rounds(workloads, one_round, arguments):
     # A workload's rounds lie far apart, so that one spell of other work on the machine cannot spoil them all.
     rounds = [{name: one_round(name, arguments) for name in chosen} for _ in range(arguments.rounds)]
     return {name: least([figures[name] for figures in rounds]) for name in chosen}
-
-
-def print_table(header, rows):
-    print(*("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)), "", sep="\n")
 
 
 def print_results(results):

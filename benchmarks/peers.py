@@ -105,16 +105,6 @@ def best(measures: list[Measure | None]) -> Measure | None:
     return Measure(*map(min, zip(*found))) if len(found) == len(measures) else None
 
 
-def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_header(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print("|---" + "|--:" * (len(cells) - 1) + "|")
-
-
 if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
     run = TOOLS[sys.argv[1]]()

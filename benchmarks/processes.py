@@ -1,4 +1,4 @@
-"""Timing whole commands."""
+"""Timing whole commands, and the arguments of the scripts that do."""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 import execution
 import numpy as np
+from tables import print_table
 
 ENGINES = ("onnxruntime", "torch", "numpy")
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -117,7 +118,7 @@ def main():
     execution.print_results(results)
     titles = [execution.ENGINES[engine] for engine in next(iter(results.values()))]
     errors = [[name, *(f"{x['error']:.1%}" for x in figures.values())] for name, figures in results.items()]
-    execution.print_table(["Error", *titles], errors)
+    print_table(["Error", *titles], errors)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 from growth import GROWING
 from onnx import TensorProto, helper, numpy_helper
-from peers import best, measure, print_header, print_row
+from peers import best, measure
+from tables import print_header, print_row
 
 import shapecheck
 from shapecheck.graph import wire

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-from peers import print_header, print_row
 from processes import SHAPECHECK, compile_bytecode, read_arguments, timed
-from speed import fetch
+from published import fetch
+from tables import print_header, print_row
 
 from shapecheck.graph import Model
 from shapecheck.passes.simplification import operator_counts

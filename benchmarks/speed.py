@@ -8,27 +8,17 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from peers import TOOLS, Measure, best, measure, print_header, print_row
+from peers import TOOLS, Measure, best, measure
 from processes import SHAPECHECK, timed
+from published import fetch
+from tables import print_header, print_row
 
 import shapecheck
 from shapecheck.graph import dtypes
 from shapecheck.symbolic import substitute
 from shapecheck.symbolic.search import find_sizes
 
-PUBLISHED = {
-    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
-    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
-}
 SYMBOLIC_PEERS = ("tract", "ort", "osi")
-
-
-def fetch(*names: str) -> dict[str, Path]:
-    """These published models, or else all."""
-    from huggingface_hub import hf_hub_download
-
-    return {name: Path(hf_hub_download(*PUBLISHED[name])) for name in names or PUBLISHED}
 
 
 def command_ms(*arguments: object) -> float:
