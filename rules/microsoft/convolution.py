@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
+from bisect import bisect_left
+from math import prod
+
+import numpy as np
+
+from shapecheck.solver import Size, Solver, Tensor, Unknown, dtypes, rule
+from shapecheck.symbolic import all_of, any_of, ne
 from shapecheck_rules.convolution import conv, conv_transpose, convolved
 from shapecheck_rules.microsoft.common import (
     BYTES,
@@ -20,6 +26,9 @@ from shapecheck_rules.pooling import pooled
 from shapecheck_rules.quantization import per_channel
 
 _ACTIVATION_PARAMETERS = {"LeakyRelu": 1, "Clip": 2, "HardSigmoid": 2}
+# What ONNX Runtime's quantized global pool can do: the elements of an image, and the factor that scales their sum.
+_IMAGE_SIZES, _FACTORS = range(1, 2**24), (2.0**-32, 256.0)
+_OUT_OF_RANGE = "an average of {} elements at this ratio of its scales"
 
 
 def _check_activation(s: Solver) -> None:
@@ -132,7 +141,32 @@ def average_pool(
     channels_last: int = 0,
 ) -> list[Size]:
     quantized(s, (x, x_scale, x_zero), (s.output, scale, zero))
-    return pool(s, x, kernel_shape, ceil_mode, channels_last)
+    result = pool(s, x, kernel_shape, ceil_mode, channels_last)
+    is_padded = any(s.attributes.get("pads", ())) or s.attributes.get("auto_pad", "").startswith("SAME")
+    if (
+        not is_padded
+        and (counts := _averaged_counts(s, x_scale, scale)) is not None
+        and prod(kernel_shape) not in counts
+    ):
+        # A window of the whole image is handed to the global pool.
+        sizes = channels_first(s, x, channels_last)[2:]
+        is_local = any_of([ne(size, side) for size, side in zip(sizes, kernel_shape)])
+        s.runtime_refuses(_OUT_OF_RANGE, prod(kernel_shape), unless=is_local, is_likely=True)
+    return result
+
+
+def _averaged_counts(s: Solver, x_scale: Tensor, scale: Tensor) -> range | None:
+    """The numbers of elements that ONNX Runtime can average, by the factor of their sum. None if that is not known."""
+    before, after = s.computed(x_scale), s.computed(scale)
+    if before is None or after is None:
+        return None
+
+    def factor(count: int) -> float:
+        with np.errstate(all="ignore"):
+            return float(before.flat[0] / (after.flat[0] * np.float32(count)))
+
+    first = bisect_left(_IMAGE_SIZES, True, key=lambda count: not factor(count) >= _FACTORS[1])
+    return _IMAGE_SIZES[first : bisect_left(_IMAGE_SIZES, True, first, key=lambda count: factor(count) < _FACTORS[0])]
 
 
 @rule("QLinearGlobalAveragePool", domain=DOMAIN)
@@ -141,4 +175,10 @@ def global_average_pool(
 ) -> list[Size]:
     quantized(s, (x, x_scale, x_zero), (s.output, scale, zero))
     batch, channels, *sizes = channels_first(s, x, channels_last)
+    count = prod(sizes)
+    if (counts := _averaged_counts(s, x_scale, scale)) is None:
+        s.runtime_refuses(_OUT_OF_RANGE, count, unless=Unknown())
+    else:
+        fits = bool(counts) and all_of([count >= counts.start, count < counts.stop])
+        s.runtime_refuses(_OUT_OF_RANGE, count, unless=fits, is_likely=counts.start > 1)
     return in_layout([batch, channels, *[1] * len(sizes)], channels_last)

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import compress
 from operator import lt, not_
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
+
+import numpy as np
 
 from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, rule
+from shapecheck.solver.constants import data_of
 from shapecheck_rules.ml import DOMAIN, rows_and_features
 from shapecheck_rules.ml.predictors import class_count, classify
 
-Place = TypeVar("Place", int, tuple[int, int])  # of a node: its position, or its tree and id
+Id: TypeAlias = tuple[int, int]  # of a node: its tree, and its id there
+Key = TypeVar("Key", int, Id)  # or its position
 
+_BRANCH_MEMBER = 6  # the last of TreeEnsemble's modes
 _OPTIONAL_COLUMNS = ("nodes_hitrates", "nodes_missing_value_tracks_true")
 
 
@@ -51,16 +57,58 @@ def _rows(s: Solver, x: Tensor, tested: Sequence[int]) -> Size:
     return rows
 
 
-def _without_cycles(s: Solver, parents: Sequence[Place], children: Sequence[Place]) -> None:
+def _without_cycles(s: Solver, parents: Sequence[Key], children: Sequence[Key]) -> None:
     if all(map(lt, parents, children)):  # as most converters number the nodes
         return
-    order = TopologicalSorter[Place]()
+    order = TopologicalSorter[Key]()
     for parent, child in zip(parents, children):
         order.add(child, parent)
     try:
         order.prepare()
     except CycleError as error:
         s.fail("trees without a cycle, but the node {} is below itself", error.args[1][0], code=codes.BAD_ATTRIBUTE)
+
+
+def _warn_of_shared_false_branch(s: Solver, nodes: Sequence[Id], below: Mapping[Id, tuple[Id, Id]]) -> None:
+    """ONNX Runtime lays a tree out from its first node, false branches first, each of which must be new by then."""
+    roots = {node[0]: node for node in reversed(nodes)}
+    pending, seen = [(root, False) for root in roots.values()], set[Id]()
+    while pending:
+        node, is_false_branch = pending.pop()
+        if node in seen and is_false_branch:
+            return s.runtime_refuses("the false branch {} that another node has led to", node, on_load=True)
+        if node not in seen and node in below:
+            pending += zip(below[node], (False, True))
+        seen.add(node)
+    return None
+
+
+def _warn_of_shared_node(s: Solver, roots: Sequence[int], parents: Sequence[int], children: Sequence[int]) -> None:
+    """Trees may share a node, and nodes a leaf."""
+    below = defaultdict(list)
+    for parent, child in zip(parents, children):
+        below[parent].append(child)
+    for root in dict.fromkeys(roots):
+        pending, seen = [root], set[int]()
+        while pending:
+            if (node := pending.pop()) in seen:
+                return s.runtime_refuses("the node {}, which has two parents in one tree", node, on_load=True)
+            seen.add(node)
+            pending += below[node]
+    return None
+
+
+def _check_modes(s: Solver) -> None:
+    """The members of each set end with a NaN, which the last set may leave off."""
+    model, members = s.host.shared.model, s.attributes.get("membership_values")
+    if (modes := data_of(model, s.attributes["nodes_modes"])) is None:
+        return
+    _below(s, "nodes_modes", np.unique(modes).tolist(), _BRANCH_MEMBER + 1)
+    count = int((modes == _BRANCH_MEMBER).sum())
+    if count and (members := np.empty(0) if members is None else data_of(model, members)) is not None:
+        ends = np.flatnonzero(np.isnan(np.append(members, np.nan)))[:count]
+        is_complete = len(ends) == count and bool((np.diff(ends, prepend=-1) > 1).all())
+        s.valid(is_complete, "membership_values for each of its {} nodes that test for membership", count)
 
 
 def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
@@ -73,15 +121,16 @@ def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
         return tuple(s.attributes.get(name, ()))
 
     trees, is_branch = column("nodes_treeids"), [mode != "LEAF" for mode in s.attributes.get("nodes_modes", ())]
-    nodes = set(zip(trees, column("nodes_nodeids")))
+    listed = list(zip(trees, column("nodes_nodeids")))
+    nodes, branches = set(listed), list(compress(listed, is_branch))
     s.valid(len(nodes) == len(trees), "distinct nodes_nodeids in each tree")
-    parents: list[tuple[int, int]] = []
-    children: list[tuple[int, int]] = []
+    children: list[Id] = []
     for name in "nodes_truenodeids", "nodes_falsenodeids":
         children += compress(zip(trees, column(name)), is_branch)
         s.valid(nodes.issuperset(children), "{} that are in their trees", name)
-        parents += compress(zip(trees, column("nodes_nodeids")), is_branch)
-    _without_cycles(s, parents, children)
+    _without_cycles(s, branches * 2, children)
+    if len(set(children)) < len(children):
+        _warn_of_shared_false_branch(s, listed, dict(zip(branches, zip(children, children[len(branches) :]))))
     voters = zip(column(votes + "treeids"), column(votes + "nodeids"))
     s.valid(nodes.issuperset(voters), "{}nodeids that are in their trees", votes)
     if outputs is not None:
@@ -131,6 +180,9 @@ def tree_ensemble(s: Solver, x: Tensor, *, n_targets: int | None = None) -> list
         children += compress(next_ids, map(not_, is_leaf))
         _below(s, side + "nodeids of nodes", children, nodes)
     _without_cycles(s, parents, children)
+    if len(set(children)) < len(children):
+        _warn_of_shared_node(s, given["tree_roots"], parents, children)
+    _check_modes(s)
     for name in "nodes_splits", "leaf_weights":
         s.same_dtype(x, Tensor(name, s.fact_of(given[name])))
     return [_rows(s, x, given["nodes_featureids"]), targets]

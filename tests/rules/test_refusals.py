@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from differential import open_session
 from microsoft_cases import Case
-from onnx import helper
+from onnx import helper, numpy_helper
 from text_models import codes, conditions, parse, run
 
 from shapecheck import check
@@ -100,6 +100,10 @@ VALID_BUT_REFUSED = f"""
 18 .Range | l[1]=0 l[]=3 l[]=1 | 1
 19 .Cast to=6 saturate=0 | f[2] | 1
 24 .Attention | {HEADS} f[1,1,1,3] | 1
+1 QLinearGlobalAveragePool | u[1,2,2,2] f[]=1024 {ZERO} {ONE} {ZERO} | 1
+1 QLinearGlobalAveragePool channels_last=1 | u[1,3,3,2] f[]=1e-9 {ZERO} {ONE} {ZERO} | 1
+1 QLinearGlobalAveragePool | u[1,2,2,2] {ONE} {ZERO} f[]=0 {ZERO} | 1
+1 QLinearAveragePool kernel_shape=[2,2] | u[1,2,2,2] f[]=1024 {ZERO} {ONE} {ZERO} | 1
 """.strip().splitlines()
 
 INVALID_BUT_RUN = """
@@ -174,9 +178,9 @@ TREE = {
 }
 
 
-def classical(op_type, attributes, given="f[3,2]"):
+def classical(op_type, attributes, given="f[3,2]", opset=3):
     model = Case.parse(f"{op_type} | {given} | 1")._replace(domain="ai.onnx.ml", attributes=attributes).model()
-    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", opset))
     return model
 
 
@@ -207,6 +211,55 @@ def test_a_tree_has_no_cycle_however_its_nodes_are_numbered(second_true, is_vali
     tree = TREE | {f"nodes_{name}": column for name, column in nodes.items()} | {"target_nodeids": [2, 4]}
     model = classical("TreeEnsembleRegressor", tree)
     assert check(model).ok == runs(model) == is_valid
+
+
+@pytest.mark.parametrize(("true", "false", "is_run"), [([2, 2], [1, 3], True), ([1, 3], [2, 2], False)])
+def test_the_runtime_takes_a_shared_true_branch_but_no_false_one(true, false, is_run):
+    nodes = {"treeids": [0] * 4, "nodeids": [0, 1, 2, 3], "featureids": [0] * 4, "values": [0.5] * 4}
+    nodes |= {"modes": ["BRANCH_LEQ"] * 2 + ["LEAF"] * 2, "truenodeids": [*true, 0, 0], "falsenodeids": [*false, 0, 0]}
+    tree = TREE | {f"nodes_{name}": column for name, column in nodes.items()} | {"target_nodeids": [2, 3]}
+    model = classical("TreeEnsembleRegressor", tree)
+    assert (codes(check(model)), runs(model)) == ([] if is_run else ["runtime-differs"], is_run)
+
+
+def ensemble(false_is_leaf=1, roots=(0,), mode=0, members=None):
+    """The first node leads to the second where it is true."""
+    arrays = {
+        "nodes_splits": np.float32([1, 1]),
+        "nodes_modes": np.uint8([mode, 0]),
+        "leaf_weights": np.float32([1, 2]),
+    }
+    arrays |= {} if members is None else {"membership_values": np.float32(members)}
+    attributes = {"nodes_featureids": [0, 0], "leaf_targetids": [0, 0], "tree_roots": list(roots), "n_targets": 1}
+    attributes |= {"nodes_truenodeids": [1, 0], "nodes_trueleafs": [0, 1]}
+    attributes |= {"nodes_falsenodeids": [1, 1], "nodes_falseleafs": [false_is_leaf, 1]}
+    tensors = {name: numpy_helper.from_array(array) for name, array in arrays.items()}
+    return classical("TreeEnsemble", attributes | tensors, opset=5)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, []),
+        ({"roots": (0, 1)}, []),
+        ({"false_is_leaf": 0}, ["runtime-differs"]),
+        ({"mode": 9}, ["bad-attribute"]),
+        ({"mode": 6, "members": [1, 2, np.nan]}, []),
+        ({"mode": 6, "members": [np.nan]}, ["bad-attribute"]),
+        ({"mode": 6}, ["bad-attribute"]),
+    ],
+    ids=str,
+)
+def test_the_nodes_of_an_ensemble_have_one_parent_a_mode_and_their_members(options, expected):
+    model = ensemble(**options)
+    assert (codes(check(model)), runs(model)) == (expected, not expected)
+
+
+def test_the_scales_of_a_global_pool_bound_its_image_in_the_runtime():
+    line = f"1 QLinearGlobalAveragePool | u[1,2,{{}},1] f[]=1024 {ZERO} {ONE} {ZERO} | 1"
+    for height in 4, 5:
+        model = model_of(line.format(height))
+        assert check(model, runtime="onnxruntime").ok == runs(model) == (height == 5)
 
 
 def test_unknown_category_is_refused_without_zeros():
