@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from functools import partial
 
 from shapecheck.solver import AnyFact, Cause, Fact, Graph, Solver, Tensor, Trial, Turns, dtypes, with_sizes
-from shapecheck.solver.model_solver import Widened
 from shapecheck.symbolic import Condition, Dim, Expr, Kind, Symbol, Truth, all_of, eq, implies, select, symbols_of
 from shapecheck.symbolic.boxes import at
 from shapecheck.symbolic.division import is_defined
 from shapecheck.symbolic.quantifiers import is_convex
 from shapecheck.typed.facts import describe_dtypes, fill, innermost, symbols_in
+from shapecheck.typed.graphs import Widened
 from shapecheck_rules.loop_widening import alike_optional, is_added_to, merge, on_inputs_only
 
 MAX_ROUNDS = 12  # each one widens some part of the state for good

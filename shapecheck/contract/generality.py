@@ -8,7 +8,9 @@ from weakref import WeakKeyDictionary
 from shapecheck.graph import dtypes
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
-from shapecheck.symbolic import Condition, Evaluator, Truth, negate
+from shapecheck.symbolic import Condition, Constraints, Evaluator, Truth, negate
+from shapecheck.symbolic.expr import walk
+from shapecheck.symbolic.floats import Floor
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.model import TypedModel
@@ -36,14 +38,21 @@ def without_assumptions(typed: TypedModel, like: TypedModel | None = None) -> Ty
 
 
 def _solved_again(typed: TypedModel, first_step: int) -> TypedModel:
+    if any([a.is_limit and a.formula is not None and _is_rounded(a.formula) for a in typed.conditions.assumptions]):
+        first_step = max(first_step, 1)  # the first would come to the same limit
     for step in range(first_step, len(_STEPS)):
         general = solve(typed.source, typed.given, Mode(_STEPS[step], is_lenient=True), typed.name)
         limits = [a.formula for a in general.conditions.assumptions if a.formula is not None]
-        # The longest is the likeliest to be within reach, which spares the search for the others.
-        if all(is_out_of_reach(general, limit) for limit in sorted(limits, key=lambda limit: -limit.size)):
+        limits.sort(key=lambda limit: -limit.size)  # the likeliest to be within reach spares the search for the others
+        if not any(map(_is_rounded, limits)) and all(is_out_of_reach(general, limit) for limit in limits):
             break
     _steps_passed[general] = step
     return general
+
+
+def _is_rounded(limit: Condition) -> bool:
+    """Whether it is on a size that was computed in floats. The search for sizes that break one is slow, and fails."""
+    return Floor in map(type, walk(limit))
 
 
 def for_all_data(typed: TypedModel) -> TypedModel:
@@ -57,6 +66,9 @@ def is_out_of_reach(typed: TypedModel, limit: Condition) -> bool:
     """Whether some tensor is huge at the least sizes that break the limit."""
     facts = {fact for _, graph in typed.graph.walk() for fact in graph.facts.values() if isinstance(fact, Fact)}
     types = {(fact.dtype, fact.shape) for fact in facts if fact.shape}
+    whole = {dim for _, shape in types if 0 not in shape for dim in shape}
+    if Constraints([x < HUGE_ELEMENTS for x in limit.symbols if x in whole]).decide(limit):
+        return True
     symbols = {x for _, shape in types for dim in shape for x in getattr(dim, "symbols", ())} | limit.symbols
     held: list[Truth] = [*typed.conditions.on_sizes, *[symbol >= 1 for symbol in typed.nonzero]]
     sizes = find_sizes([*held, negate(limit)], dict.fromkeys(symbols, 1), default=1, budget=_TRIES)

@@ -102,7 +102,8 @@ def _mapped(array: Array, affine: _Affine) -> Array | None:
 def _layer_with(edit: Editor, layer: TypedNode, affine: _Affine) -> TypedNode | None:
     op, attributes, shape = layer.op, layer.attributes, edit.shape(layer.outputs[0]) or ()
     axis = 1 if op in _CHANNELS_FIRST else len(shape) - 1
-    if not shape or affine.axis not in (None, axis) or not isinstance(channels := shape[axis], int) or not channels:
+    channels = shape[axis] if 0 <= axis < len(shape) else None
+    if affine.axis not in (None, axis) or not isinstance(channels, int) or not channels:
         return None
     if attributes.get("beta", 1) != 1 or (op == "BatchNormalization" and is_training(layer)):
         return None

@@ -17,6 +17,7 @@ from shapecheck.passes.export import exported
 from shapecheck.passes.folding import with_given_values
 from shapecheck.passes.for_onnx.enforcement import (
     always_kept,
+    before_hindsight,
     every_condition_kept,
     keeping_more,
     with_kept_nodes,
@@ -38,9 +39,9 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     general = without_assumptions(_without_declared_shapes(typed))
     if not general.runs:
         raise ShapecheckError(f"cannot simplify a model that fails without assumptions: {general.errors[0].message}")
-    kept = always_kept(general)
-    start = with_given_values(without_failing_branches(inline_portable_calls(general), general))
+    kept, trusted = always_kept(general), general
     while True:
+        start = with_given_values(without_failing_branches(inline_portable_calls(trusted), general))
         result = _checked(typed, exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step)))
         if result.runs:
             more = keeping_more(general, kept, without_assumptions(_without_declared_shapes(result), like=general))
@@ -48,7 +49,7 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
             more = kept | every_condition_kept(general)
         if more == kept:
             break
-        kept = more
+        kept, trusted = more, before_hindsight(general)
     if not result.runs:
         raise ShapecheckError(f"cannot simplify this model: the result has an error: {result.errors[0].message}")
     return result
@@ -80,7 +81,7 @@ def _checked(typed: TypedModel, proto: ModelProto) -> TypedModel:
         original = typed.source.file.proto.graph
         declared = {value.name: value for value in (*original.value_info, *original.output)}
         for value in (*proto.graph.value_info, *proto.graph.output):
-            value.CopyFrom(declared[value.name])
+            value.CopyFrom(declared.get(value.name, value))  # an inlined body has its own
     return _solved(typed, proto)
 
 

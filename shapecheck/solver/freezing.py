@@ -56,14 +56,13 @@ class Freezer:
         graph, facts, ids = host.graph, host.shared.facts, host.ids.copy()
         del ids[""]
 
+        def found(number: int) -> AnyFact:
+            fact = facts[number]
+            return fact._replace(value=None) if isinstance(fact, Fact) and fact.value is UNREAD else fact
+
         @cache
         def finished(number: int) -> AnyFact:
-            fact = facts[number]
-            return (
-                fact._replace(value=None)
-                if isinstance(fact, Fact) and fact.value is UNREAD
-                else map_terms(fact, finish)
-            )
+            return map_terms(found(number), finish)
 
         def nodes() -> Iterator[TypedNode]:
             for source in graph.nodes:
@@ -88,4 +87,5 @@ class Freezer:
             is_flat=not host.bodies,
             declared=declared,
             spell=self._spell,
+            as_found=ByName(ids, lambda name: found(ids[name])),
         )

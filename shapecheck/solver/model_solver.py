@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from shapecheck.errors import LimitExceeded
 from shapecheck.graph import Graph, Model, Operation
 from shapecheck.graph.weights import Array
 from shapecheck.solver.mode import Mode
 from shapecheck.solver.symbol_maker import SymbolMaker
-from shapecheck.symbolic import Dim, Expr, Symbol
+from shapecheck.symbolic import Expr, Symbol
 from shapecheck.typed.diagnostics import Place
-from shapecheck.typed.facts import NOTHING, AnyFact, Fact, is_resolved
+from shapecheck.typed.facts import NOTHING, AnyFact, is_resolved
+from shapecheck.typed.graphs import Widened
 
 if TYPE_CHECKING:
     from shapecheck.solver.plans import Plan
@@ -25,9 +26,6 @@ MAX_SPLITS = 64  # of a graph into two cases
 MAX_OPTIONAL_STEPS = 60_000  # nodes visited in such cases, and in the single turns of loops
 
 UNKNOWN, ABSENT = 0, 1  # the ids of the empty fact, and of an optional input that is left out
-
-# The condition and the state that a Loop's body was found to keep, and each variable in them with its step if fixed.
-Widened: TypeAlias = "tuple[Fact, list[AnyFact], dict[Symbol, Dim | None]]"
 
 
 class ModelSolver:

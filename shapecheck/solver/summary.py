@@ -68,7 +68,7 @@ def summarise(
     limits = [*_beyond(near, given), *_beyond(limits, [*held, *near])]
     doubts = _still_open(scope, held) if scope.doubts else []
     masks = dict.fromkeys([name for doubt in doubts for name in doubt.masks])
-    assumptions = [Assumption(condition) for condition in [*relied_on, *limits]]
+    assumptions = [*map(Assumption, relied_on), *[Assumption(limit, is_limit=True) for limit in limits]]
     assumptions += [Assumption(None, f"0 <= {identifier(name)} <= 1") for name in masks]
     if defaults:
         others = f" and {len(defaults) - 1} more inputs keep their defaults"

@@ -107,6 +107,7 @@ class Assumption:
 
     formula: Condition | None
     text: str = ""
+    is_limit: bool = attrs.field(default=False, eq=False, repr=False)  # it says that a number fits its type
 
     @property
     def condition(self) -> str:

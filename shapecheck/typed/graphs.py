@@ -14,8 +14,8 @@ import attrs
 from shapecheck.graph import Graph, Node, Operation
 from shapecheck.graph.operations import Attribute
 from shapecheck.graph.weights import Array, Weight
-from shapecheck.symbolic import Constraints, Dim, Truth
-from shapecheck.typed.facts import AnyFact, Spelling, dim_text, is_resolved
+from shapecheck.symbolic import Constraints, Dim, Symbol, Truth
+from shapecheck.typed.facts import AnyFact, Fact, Spelling, dim_text, is_resolved
 from shapecheck.typed.lazy import ByName
 from shapecheck.typed.types import Type
 
@@ -85,6 +85,8 @@ class Trips:
     most: Dim | None = None
 
 
+# The condition and the state that a Loop's body was found to keep, and each variable in them with its step if fixed.
+Widened: TypeAlias = "tuple[Fact, list[AnyFact], dict[Symbol, Dim | None]]"
 Path: TypeAlias = tuple[tuple[TypedNode, str], ...]  # the nodes that hold a graph, each with its key in `bodies`
 
 
@@ -110,6 +112,8 @@ class TypedGraph:
     is_flat: bool = False  # sure to have no body, which spares a look at each node
     declared: frozenset[str] = frozenset()  # tensors whose type rests on the model's own word
     spell: Spelling = dim_text
+    # The solver's facts before they were simplified: none rests on what only a later node requires. Not kept by passes.
+    as_found: Mapping[str, AnyFact] | None = None
 
     def type_of(self, tensor: str) -> Type:
         return Type(self.facts[tensor], tensor in self.declared, self.spell)

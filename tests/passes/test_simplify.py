@@ -201,6 +201,19 @@ def test_refused_sizes_are_still_refused(body):
     simplified(model)
 
 
+def test_a_size_is_not_computed_in_the_form_that_only_a_later_requirement_gives_it():
+    """Where n is even, as the Concat needs, nothing is padded. The nodes on the way there need not be kept."""
+    body = """s = Shape <start = 1, end = 2> (x)  odd = Mod (s, [2])  pads = Concat <axis = 0> ([0, 0, 0, 0], odd, [0])
+        p = Pad (x, pads)  a = Identity (p)  b = Identity (a)  c = Identity (b)  d = Identity (c)  e = Identity (d)
+        f = Identity (e)  y = Concat <axis = 0> (f, x)"""
+    assert "Identity" not in ops(simplified(parsed(graph(TOKENS, body))))
+
+
+def test_a_batch_normalization_of_a_vector_keeps_its_scale_beside_it():
+    body = "a = BatchNormalization (x, w, w, w, w)  y = Mul (a, 2.0)"
+    assert ops(simplified(parsed(graph("float[3] x", body), w=[1]))) == "BatchNormalization Mul"
+
+
 def test_a_state_of_zeros_is_left_out():
     body = """s = Shape <start = 1, end = 2> (x)  t = Concat <axis = 0> ([1], s, [4])  h = ConstantOfShape (t)
         y = RNN <hidden_size = 4> (x, w, w, "", "", h)"""
@@ -251,6 +264,14 @@ def test_a_stale_declaration_after_an_unknown_operator_is_not_relied_on():
     text = "g (float[n] x) => (int64[1] y) <float[7] t> { t = acme.Odd (x)  y = Shape (t) }"
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18, "acme": 1]>{text}')
     assert ops(shapecheck.check(model).simplify().to_onnx()) == "Odd Shape"
+
+
+def test_a_body_with_declarations_is_inlined_beside_an_unknown_operator():
+    text = """g (float[n] x) => (float[n] y, float[n] t) <bool c = {1}> { t = acme.Odd (x)
+        y = If (c) <then_branch = a () => (r) <float[n] q> { q = Neg (x)  r = Abs (q) },
+                    else_branch = b () => (u) { u = Neg (x) }> }"""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18, "acme": 1]>{text}')
+    assert ops(shapecheck.check(model).simplify().to_onnx()) == "Odd Neg Abs"
 
 
 def test_large_external_weights_are_not_read(tmp_path):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import enum
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 
 import attrs
 
@@ -36,6 +37,25 @@ class Keep(enum.IntEnum):
     SIZES = 2  # and what is known of the arithmetic that gives it its sizes is not used
     NEARBY = 6  # and so for the nodes before it, each a step less
     EVERYTHING = 7  # with all that leads up to it, so that it is sure to fail wherever it did
+
+
+def before_hindsight(typed: TypedModel) -> TypedModel:
+    """With each type as the solver first found it.
+
+    A size that a later requirement has simplified would be computed in that form, and then meet the requirement
+    wherever it is asked. What the caller says of a computed tensor comes last too, but may be relied on.
+    """
+
+    @cache  # like calls share a body
+    def as_found(graph: TypedGraph) -> TypedGraph:
+        nodes = graph.nodes if graph.is_flat else tuple(map(with_bodies_as_found, graph.nodes))
+        return attrs.evolve(graph, nodes=nodes, facts=graph.as_found or graph.facts)
+
+    def with_bodies_as_found(node: TypedNode) -> TypedNode:
+        bodies = {key: as_found(body) for key, body in node.bodies.items()}
+        return attrs.evolve(node, bodies=bodies) if bodies else node
+
+    return attrs.evolve(typed, graph=as_found(typed.graph)) if typed.given.shapes.keys() <= {*typed.inputs} else typed
 
 
 def always_kept(typed: TypedModel) -> dict[Node, Keep]:
