@@ -8,7 +8,7 @@ import pytest
 import torch
 from programs import BACKENDS, by_onnxruntime, compiled, model_for, real
 
-from shapecheck.kernels.on_torch import products
+from shapecheck.kernels.on_torch import products, winograd
 
 F = np.float32
 
@@ -43,8 +43,13 @@ def test_products(route, by_columns, threads, monkeypatch):
     ],
 )
 def test_winograd(image, pads, monkeypatch):
-    results, convolved = [], products.winograd.convolved
-    monkeypatch.setattr(products.winograd, "convolved", lambda *given: results.append(convolved(*given)) or results[-1])
+    results, plan = [], winograd.plan
+
+    def watched(*settings):
+        routine = plan(*settings)
+        return lambda *given: results.append(routine(*given)) or results[-1]
+
+    monkeypatch.setattr(winograd, "plan", watched)
     weights, x = {"w": real(80, image[1], 3, 3) / 24, "b": real(80)}, real(*image)
     program = agrees(f"c = Conv<pads = {pads}>(x, w, b) y = HardSwish(c)", {"x": x}, **weights)
     x[0, 3, 9, 9] = np.nan

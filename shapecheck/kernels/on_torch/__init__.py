@@ -2,6 +2,8 @@
 
 from shapecheck.kernels.on_torch import (
     accelerators,
+    attention,
+    convolutions,
     decoding,
     functional,
     integers,
@@ -11,4 +13,15 @@ from shapecheck.kernels.on_torch import (
     recurrent,
 )
 
-__all__ = ["accelerators", "decoding", "functional", "integers", "packed", "products", "quantizers", "recurrent"]
+__all__ = [
+    "accelerators",
+    "attention",
+    "convolutions",
+    "decoding",
+    "functional",
+    "integers",
+    "packed",
+    "products",
+    "quantizers",
+    "recurrent",
+]

@@ -10,9 +10,7 @@ from shapecheck.kernels import attention, normalization
 from shapecheck.kernels.arrays import Array, Results, Setting, specialises
 from shapecheck.kernels.microsoft import decoding
 from shapecheck.kernels.microsoft.attention import group_query_attention
-from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked
-
-_ZERO = torch.zeros((), dtype=torch.float32, device="cpu")
+from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked, scalar
 
 
 @specialises(normalization.rms_norm, "torch")
@@ -25,7 +23,7 @@ def rms_norm(
     if x.dtype is not torch.float32 or scale.dtype is not torch.float32:
         return NotImplemented
     power = torch.linalg.vector_norm(x).item() ** 2 / x.numel() + epsilon
-    return torch.addcmul(_ZERO, x, scale, value=power**-0.5) if 1e-30 < power < 1e30 else NotImplemented
+    return torch.addcmul(scalar(0.0), x, scale, value=power**-0.5) if 1e-30 < power < 1e30 else NotImplemented
 
 
 @specialises(group_query_attention, "torch")
@@ -43,7 +41,8 @@ def next_token(
     query, key, _ = (heads @ rotation if angles else heads).split_with_sizes((count, shared, shared), 1)
     key, value = torch.cat([past_key, key], 2), torch.cat([past_value, heads.narrow(1, count + shared, shared)], 2)
     # The heads that share a key are rows of one product with it.
-    scores = torch.bmm(query.reshape(batch * shared, -1, size), key.flatten(0, 1).mT).mul_(scale)
+    rows = query.reshape(batch * shared, -1, size)
+    scores = torch.baddbmm(scalar(0.0, key.dtype), rows, key.flatten(0, 1).mT, beta=0, alpha=scale)
     y = torch.bmm(scores.softmax(-1), value.flatten(0, 1)).view(batch, 1, -1)
     # As a product, the rotation spreads an infinity further.
     return (y, key, value) if math.isfinite(y.sum()) else NotImplemented

@@ -12,7 +12,6 @@ from torch.nn import functional
 from shapecheck.kernels import (
     activation,
     arrays,
-    attention,
     elementwise,
     indexing,
     movement,
@@ -23,9 +22,9 @@ from shapecheck.kernels import (
     sampling,
     scatter,
 )
-from shapecheck.kernels.arrays import Array, DType, Ints, Results, Scalar, Setting, as_index, extreme, specialises
-from shapecheck.kernels.on_torch.accelerators import is_accelerated, require_inside
-from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced
+from shapecheck.kernels.arrays import Array, Ints, Results, Scalar, Setting, as_index, extreme, specialises
+from shapecheck.kernels.on_torch.accelerators import require_inside
+from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, scalar
 from shapecheck.kernels.windows import Window
 
 specialises(elementwise.erf, "torch")(torch.erf)
@@ -37,8 +36,6 @@ specialises(activation.hard_swish, "torch")(functional.hardswish)
 _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
 _LARGEST_FLOAT32 = torch.finfo(torch.float32).max
 _LANES = 8
-_MANY_SCORES = 1 << 16
-_FEW_SCORES_FOR_A_GPU = 1 << 24  # it makes so many sooner than the host could test a fused result
 # The ways to pick the nearest pixel that, at a whole scale, repeat each pixel.
 _REPEATING = {
     ("asymmetric", "floor"),
@@ -61,7 +58,12 @@ def clip(x: Array, min: Array = None, max: Array = None) -> Array:
 
 @specialises(movement.concat, "torch")
 def concat(*inputs: Array, axis: int = 1) -> Array:
-    return torch.cat([x for x in inputs if x.numel()] or inputs, axis)
+    """Channels stay last in memory if some are. torch would keep them so only if all were, and by every stride."""
+    filled = [x for x in inputs if x.numel()] or inputs
+    joins_channels = axis == 1 and filled[0].ndim > 2 and is_at_hand(filled[0])
+    if joins_channels and any([x.stride(1) == 1 and x.shape[1] >= _LANES for x in filled]):
+        return torch.cat([x.movedim(1, -1) for x in filled], -1).movedim(-1, 1)
+    return torch.cat(filled, axis)
 
 
 @specialises(arrays.padded, "torch")
@@ -127,62 +129,7 @@ def unit_power(x: Array, axis: int, epsilon: float) -> Array:
         return torch.rms_norm(x, x.shape[axis:], None, epsilon)
     # On a CPU that call is a longer run of steps than this.
     norm = torch.linalg.vector_norm(x, dim=tuple(range(axis, x.ndim)), keepdim=True)
-    return x * torch.addcmul(_scalar(epsilon, x.dtype), norm, norm, value=1 / (math.prod(x.shape[axis:]) or 1)).rsqrt_()
-
-
-@functools.lru_cache(maxsize=64)
-def _scalar(number: float, dtype: DType) -> Array:
-    return torch.tensor(number, dtype=dtype, device="cpu")
-
-
-@specialises(attention.attend, "torch")
-def attend(
-    query: Array,
-    key: Array,
-    value: Array,
-    bias: Array = None,
-    *,
-    scale: float = 1.0,
-    groups: int = 1,
-    zeroed: attention.Zeroed = "unattended",
-) -> Array:
-    if is_traced(query) or not attention.is_regular(query, key, value, bias, groups):
-        return NotImplemented
-    if is_accelerated(query) and math.prod(query.shape[:3]) * key.shape[2] <= _FEW_SCORES_FOR_A_GPU:
-        return NotImplemented
-    if bias is not None and bias.ndim < 4:
-        bias = bias[(None,) * (4 - bias.ndim)]
-    if query.shape[2] == 1 and query.is_cpu:
-        return _attend_once(query, key, value, bias, scale, zeroed)
-    if bias is not None and is_at_hand(bias) and query.numel() * key.shape[2] > _MANY_SCORES * query.shape[3]:
-        bias = bias if bias.any() else None  # a mask that hides nothing still costs up to a fifth
-    y = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale, enable_gqa=groups > 1)
-    if y.is_meta:
-        return y
-    # torch gives a row of zeros to a query whose keys are all masked and, without a mask, to one whose scores are NaN.
-    if not math.isfinite(y.sum()):
-        return NotImplemented
-    if y.select(-1, 0).all() or y.any(-1).all():
-        return y
-    zeros_are_due = zeroed != "none" and bias is not None and y.is_cpu  # a GPU takes the least float for -inf
-    return y if zeros_are_due and math.isfinite(value.sum()) else NotImplemented
-
-
-def _attend_once(query: Array, key: Array, value: Array, bias: Array, scale: float, zeroed: attention.Zeroed) -> Array:
-    """For a decoder's step. The heads that share a key are rows of one product with it."""
-    (batch, heads, _, size), (_, shared, keys, width) = query.shape, value.shape
-    count = batch * shared
-    scores = torch.bmm(query.reshape(count, -1, size), key.reshape(count, keys, size).mT).view(batch, heads, 1, keys)
-    weights = (scores.mul_(scale) if bias is None else torch.add(bias, scores, alpha=scale)).softmax(-1)
-    if zeroed == "nan":
-        weights.nan_to_num_()
-    y = torch.bmm(weights.view(count, -1, keys), value.reshape(count, keys, width)).view(batch, heads, 1, width)
-    return y if zeroed != "unattended" or math.isfinite(y.sum()) else NotImplemented
-
-
-@specialises(attention.rotate_halves, "torch")
-def rotate_halves(x: Array, cos: Array, signed_sin: Array) -> Array:
-    return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, -1), signed_sin)
+    return x * torch.addcmul(scalar(epsilon, x.dtype), norm, norm, value=1 / (math.prod(x.shape[axis:]) or 1)).rsqrt_()
 
 
 @specialises(pooling.window_maxima, "torch")
@@ -196,8 +143,8 @@ def window_maxima(x: Array, window: Window) -> Array:
 
 
 def _channels_last(x: Array) -> Array:
-    """torch's pools work on several channels at once only where those lie side by side."""
-    return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 and x.shape[1] >= _LANES else x
+    """torch works on several channels at once only where its strides say that they lie side by side."""
+    return x.to(memory_format=torch.channels_last) if x.ndim == 4 and x.shape[1] >= _LANES else x
 
 
 @specialises(pooling.window_sums, "torch")
@@ -233,10 +180,11 @@ def interpolate(x: Array, stretches: list[resize.Stretch], method: resize.Method
     if method.mode == "linear" and method.coordinates in ("half_pixel", "pytorch_half_pixel", "align_corners"):
         if not x.is_meta and not is_traced(x) and not math.isfinite(x.sum()):
             return NotImplemented  # at an edge, torch reads one more pixel with a weight of 0, and so spreads NaN
-        return functional.interpolate(x, sizes, mode="bilinear", align_corners=method.coordinates == "align_corners")
+        corners = method.coordinates == "align_corners"
+        return functional.interpolate(_channels_last(x), sizes, mode="bilinear", align_corners=corners)
     picking = (method.coordinates, method.nearest_mode) if method.mode == "nearest" else None
     if picking in _REPEATING and all(s.new in (2 * s.old, 4 * s.old, 8 * s.old) for s in stretches):
-        return functional.interpolate(x, sizes)  # there is no rounding in 1 / scale
+        return functional.interpolate(_channels_last(x), sizes)  # there is no rounding in 1 / scale
     if picking != ("asymmetric", "floor"):
         return NotImplemented
     for s in stretches:

@@ -19,12 +19,13 @@ from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked
 Geometry: TypeAlias = tuple[Ints, Ints, Ints, int]  # pads, strides, dilations and groups
 Arrange: TypeAlias = Callable[[Array], Array]
 PostOp: TypeAlias = tuple[str, list[float], str]  # oneDNN's name, parameters and algorithm for an activation
+Routine: TypeAlias = Callable[[Array, Array, Array], Array]  # a product for an operand, a bias and a residual
 
 ONEDNN: Any = torch.ops.mkldnn if torch.backends.mkldnn.is_available() else None
 POINTWISE: Geometry = ((0, 0), (1, 1), (1, 1), 1)
 
 # Its Relu and Clip turn NaN into 0.
-_POST_OPS: dict[str, PostOp] = {
+POST_OPS: dict[str, PostOp] = {
     "": ("none", [], ""),
     "gelu": ("gelu", [], "none"),
     "gelu_tanh": ("gelu", [], "tanh"),
@@ -34,6 +35,7 @@ _POST_OPS: dict[str, PostOp] = {
 _IN_PLACE: dict[str, Callable[[Array], Array]] = {
     "relu": torch.relu_,
     "relu6": lambda y: y.clamp_(0, 6),
+    "hard_swish": lambda y: torch.nn.functional.hardswish(y, inplace=True),
     "swish": lambda y: torch.nn.functional.silu(y, inplace=True),
 }
 
@@ -46,14 +48,14 @@ def finished(product: Array, residual: Array, activation: str) -> Array:
     """In place where torch can."""
     if residual is not None:
         product.add_(residual)
-    return (_IN_PLACE.get(activation) or linear.ACTIVATIONS[activation])(product)
+    return (_IN_PLACE.get(activation) or linear.ACTIVATIONS[activation])(product) if activation else product
 
 
 def fused(call: Callable[..., Array], operands: tuple[object, ...], residual: Array, activation: str) -> Array:
     """One of oneDNN's products, and what follows it. Its own addition of a residual is no quicker than torch's."""
-    if residual is None and activation in _POST_OPS:
-        return call(*operands, *_POST_OPS[activation])
-    return finished(call(*operands, *_POST_OPS[""]), residual, activation)
+    if residual is None and activation in POST_OPS:
+        return call(*operands, *POST_OPS[activation])
+    return finished(call(*operands, *POST_OPS[""]), residual, activation)
 
 
 def filtered(x: Array, filters: Array, bias: Array, residual: Array, geometry: Geometry, activation: str) -> Array:
@@ -87,4 +89,8 @@ def _layout(shape: Ints, geometry: Geometry, image: Ints, threads: int) -> bytes
     """oneDNN tells only by packing something."""
     blank = torch.empty(shape, dtype=torch.float32, device="cpu")
     packed = ONEDNN._reorder_convolution_weight(blank, *geometry, list(image))
+    return layout_of(packed)
+
+
+def layout_of(packed: Array) -> bytes:
     return bytes(ONEDNN._get_mkldnn_serialized_md(packed).numpy())

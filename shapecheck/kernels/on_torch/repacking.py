@@ -1,13 +1,14 @@
-"""Copies of weights in the layouts of torch's CPU kernels, which differ between processors."""
+"""What is kept with a weight: copies in the layouts of torch's CPU kernels, and the routine that was last chosen."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import torch
 
-from shapecheck.kernels.arrays import Array
+from shapecheck.kernels.arrays import Array, DType
 
 Repacked = TypeVar("Repacked")
 
@@ -34,6 +35,12 @@ def is_at_hand(x: Array) -> bool:
     return bool(type(x) is torch.Tensor and x.is_cpu and x.numel())
 
 
+@functools.lru_cache(maxsize=1024)
+def scalar(number: float, dtype: DType = torch.float32) -> Array:
+    """On the CPU, and not to be written to. torch takes twice as long over a Python number."""
+    return torch.tensor(number, dtype=dtype, device="cpu")
+
+
 def repacked(make: Callable[..., Repacked], constants: tuple[Array, ...], *settings: Hashable) -> Repacked | None:
     """`make(*constants, *settings)`, kept with the first of them. None if one is not among a model's weights."""
     try:
@@ -48,3 +55,24 @@ def repacked(make: Callable[..., Repacked], constants: tuple[Array, ...], *setti
         entry = kept[key] = versions, make(*constants, *settings), constants[1:]  # whose ids must not be reused
     result: Repacked = entry[1]
     return result
+
+
+def planned(plan: Callable[..., Repacked], x: Array, constants: tuple[Array, ...], *settings: object) -> Repacked:
+    """`plan(x, *constants, *settings)`, a routine for operands of x's shape and type. A weight keeps its latest.
+
+    Between two products the caches are cold, and choosing a routine takes as long as a small product. The routine
+    must hold neither x nor a constant, which would then hold itself; a constant's `detach()` is safe.
+    """
+    try:
+        kept = constants[0].repacked
+        versions = [(id(one), one._version) for one in constants if one is not None and one.repacked is not None]
+    except AttributeError:
+        return plan(x, *constants, *settings)
+    if type(x) is not torch.Tensor:
+        return plan(x, *constants, *settings)
+    case = x.shape, x.dtype, settings, versions, torch.get_num_threads(), torch.is_grad_enabled()
+    entry = kept.get(plan)
+    if entry is None or entry[0] != case:
+        entry = kept[plan] = case, plan(x, *constants, *settings), constants[1:]
+    routine: Repacked = entry[1]
+    return routine

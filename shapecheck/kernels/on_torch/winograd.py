@@ -8,8 +8,9 @@ embedding_bag computes. The products are one 1x1 convolution with a group for ea
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -40,35 +41,55 @@ _OF_FILTER, _OF_PATCH, _TO_TILE = [
 ]
 
 
-def pays(x: Array, weight: Array, geometry: onednn.Geometry) -> bool:
+def pays(shape: Ints, weight: Array, geometry: onednn.Geometry) -> bool:
     (count, depth, *kernel), (pads, *steps) = weight.shape, geometry
     if kernel != [3, 3] or steps != [(1, 1), (1, 1), 1] or max(pads) > 1 or getattr(weight, "is_held_once", True):
         return False
-    height, width = [size + 2 * pad - 2 for size, pad in zip(x.shape[2:], pads)]
+    height, width = [size + 2 * pad - 2 for size, pad in zip(shape[2:], pads)]
     pixels, channels = height * width, min(count, depth)
     is_large = pixels >= _FEWEST_PIXELS and pixels * channels >= _FEWEST_ELEMENTS and min(height, width) >= 2 * _TILE
     return bool(is_large and channels >= _FEWEST_CHANNELS and count * depth <= _MOST_FILTERS)
 
 
-def convolved(x: Array, weight: Array, bias: Array, pads: Ints) -> Array:
-    """With the channels last in memory. None if it has a NaN or an infinity, which would fill its whole tile."""
-    (batch, depth, rows, columns), count = x.shape, len(weight)
+class _Band(NamedTuple):
+    seen: slice  # of an image's pixels
+    made: slice  # of its result's
+    evaluation: Sums
+    filters: Array
+    interpolation: Sums
+
+
+def plan(shape: Ints, weight: Array, pads: Ints, activation: str) -> onednn.Routine:
+    """The routine gives None for a NaN or an infinity, which would fill its whole tile."""
+    (batch, depth, rows, columns), count = shape, len(weight)
     height, width = rows + 2 * pads[0] - 2, columns + 2 * pads[1] - 2
     down, across = -(-height // _TILE), -(-width // _TILE)
     step = _TILE * math.ceil(down / math.ceil(down * across / _BAND))
-    pixels, y = x.permute(0, 2, 3, 1).contiguous(), x.new_empty(batch, height, width, count)
-    for image, result in zip(pixels, y):
-        for top in range(0, height, step):
-            band, start = result[top : top + step], top - pads[0]
-            seen = image[max(start, 0) : start + step + 2]
-            evaluation, interpolation = _plan(*seen.shape[:2], max(-start, 0), pads[1], *band.shape[:2])
-            values = _summed(seen.view(-1, depth), evaluation).view(1, 1, -1, _POINTS * depth).permute(0, 3, 1, 2)
-            shape = (_POINTS * count, depth, 1, 1)
-            filters = onednn.packed_filters(weight, _at_each_point, shape, _AT_EACH_POINT, values.shape)
+
+    def band(top: int) -> _Band:
+        start = top - pads[0]
+        first, last, made = max(start, 0), min(start + step + 2, rows), min(step, height - top)
+        evaluation, interpolation = _both_sums(last - first, columns, first - start, pads[1], made, width)
+        values = (1, _POINTS * depth, 1, -(-made // _TILE) * across)
+        filters = onednn.packed_filters(weight, _at_each_point, (_POINTS * count, depth, 1, 1), _AT_EACH_POINT, values)
+        pixels = slice(first * columns, last * columns), slice(top * width, (top + made) * width)
+        return _Band(*pixels, evaluation, filters, interpolation)
+
+    bands = [band(top) for top in range(0, height, step)]
+
+    def routine(x: Array, bias: Array, residual: Array) -> Array:
+        pixels = x.permute(0, 2, 3, 1).contiguous().view(batch, -1, depth)
+        y = x.new_empty(batch, height * width, count)
+        for item, (seen, made, evaluation, filters, interpolation) in itertools.product(range(batch), bands):
+            values = _summed(pixels[item, seen], evaluation).view(1, 1, -1, _POINTS * depth).permute(0, 3, 1, 2)
             products = onednn.filtered(values, filters, None, None, _AT_EACH_POINT, "")
             sums = _summed(products.permute(0, 2, 3, 1).reshape(-1, count), interpolation)
-            torch.add(sums, 0 if bias is None else bias, out=band.view(-1, count))
-    return y.permute(0, 3, 1, 2) if math.isfinite(y.sum()) else None
+            torch.add(sums, 0 if bias is None else bias, out=y[item, made])
+        if not math.isfinite(y.sum()):
+            return None
+        return onednn.finished(y.view(batch, height, width, count).permute(0, 3, 1, 2), residual, activation)
+
+    return routine
 
 
 def _at_each_point(weight: Array) -> Array:
@@ -80,7 +101,7 @@ def _summed(rows: Array, sums: Sums) -> Array:
 
 
 @functools.lru_cache(maxsize=32)
-def _plan(rows: int, columns: int, top: int, left: int, height: int, width: int) -> tuple[Sums, Sums]:
+def _both_sums(rows: int, columns: int, top: int, left: int, height: int, width: int) -> tuple[Sums, Sums]:
     """From the pixels of a band with this padding to its tiles' points, and from those to its results."""
     down, across = -(-height // _TILE), -(-width // _TILE)
     pixels = np.full((down * _TILE + 2, across * _TILE + 2), -1, np.int32)
