@@ -27,9 +27,9 @@ def execute(arguments: argparse.Namespace) -> int:
     from shapecheck.report.diff import diff
     from shapecheck.report.formats import diffs
 
-    settings = one_model.model_settings(arguments)
-    load_rules(settings.rules or ())
     try:
+        settings = one_model.model_settings(arguments)
+        load_rules(settings.rules or ())
         found = diff(
             arguments.old,
             arguments.model,

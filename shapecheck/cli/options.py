@@ -65,11 +65,15 @@ class AssignShapes(Assign):
         return [(name.strip("'"), shape) for name, _, shape in items] if is_whole else []
 
 
-def positive(text: str) -> int:
-    """An argument type."""
-    if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text)):
-        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+def whole(text: str, least: int = 0) -> int:
+    """An argument type, as is `positive`."""
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) >= least):
+        raise argparse.ArgumentTypeError(f"expected a {'positive ' if least else ''}whole number, not {text!r}")
     return int(text)
+
+
+def positive(text: str) -> int:
+    return whole(text, 1)
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

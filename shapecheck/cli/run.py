@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input", action="append", default=[], metavar="[NAME=]FILE", help="NAME=x.npy, or an .npz of named inputs")
     add("--random", action="store_true", help="make up the inputs that are not given; --dim sets their sizes")
-    add("--seed", type=options.positive, default=1, metavar="N", help="for --random (default: 1)")
+    add("--seed", type=options.whole, default=1, metavar="N", help="for --random (default: 1)")
     add("-o", "--output", type=Path, metavar="OUT.npz", help="write the outputs here")
     add("--backend", choices=["numpy", "torch"], default="numpy", metavar="NAME", help="numpy (default), torch")
     add("--device", metavar="DEVICE", help="for torch: cpu (default), cuda, ...")

@@ -36,7 +36,7 @@ def _in_users_terms(typed: TypedModel, mode: Mode) -> TypedModel:
         typed = echoes.without_aftermath(typed)
         if typed.conditions.required:
             typed = attrs.evolve(typed, diagnostics=tuple(conflicts.name_conflicts(typed, mode)))
-    if typed.given.has_sizes:
+    if typed.given.has_sizes or typed.given.assume:
         typed = given_sizes.restate(typed, solve(typed.source, Given(runtime=typed.given.runtime)))
     typed = attrs.evolve(typed, diagnostics=tuple(wrong_opset.blame_opsets(typed)))
     typed = attrs.evolve(typed, diagnostics=tuple(echoes.fold_repeats(typed.diagnostics)))

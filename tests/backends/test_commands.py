@@ -106,3 +106,7 @@ def test_emit_leaves_other_folders_alone(tmp_path, capsys):
     assert main(["emit", "m.onnx", "-o", "."]) == 2
     assert "not empty" in capsys.readouterr().err
     assert not (tmp_path / "model.py").exists()
+
+
+def test_the_seed_may_be_zero():
+    assert main(["run", "m.onnx", "--random", "--seed", "0"]) == 0

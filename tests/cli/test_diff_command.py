@@ -129,3 +129,9 @@ def test_a_report_without_provisos_passes_only_the_table_that_it_shows(command, 
     same = command("diff", "old.json", lookup(9))
     assert (same.status, "not-compared" in same.out) == (0, True)
     assert command("diff", "old.json", lookup(6)).status == 1
+
+
+def test_a_bad_configuration_still_gives_a_log(command, pair, folder):
+    (folder / "shapecheck.toml").write_text("strict = 3")
+    done = command("diff", *pair, "--format", "sarif")
+    assert done.refused("strict must be") and not done.json[0]["runs"][0]["invocations"][0]["executionSuccessful"]

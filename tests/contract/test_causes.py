@@ -188,3 +188,8 @@ def test_a_containers_type_is_told_whole():
     model = parse("(float[n,2] x) => (float[n,2] y) { y = ai.onnx.ml.ZipMap <classlabels_int64s = [0, 1]> (x) }")
     model.opset_import.add(domain="ai.onnx.ml", version=3)
     assert check(model).errors[0].message.endswith("is sequence(map(int64, float32)), not float32")
+
+
+def test_a_stated_assumption_makes_a_declaration_narrow_as_a_given_size_does():
+    model = parse("(float[n] x) => (float[3] y) { y = Relu (x) }")
+    assert codes(check(model, assume="n >= 5")) == codes(check(model, dims={"n": 5})) == ["narrow-declaration"]
