@@ -11,8 +11,8 @@ from processes import SHAPECHECK, compile_bytecode, read_arguments, timed
 from published import fetch
 from tables import print_header, print_row
 
+from shapecheck.analysis.operator_counts import operator_counts
 from shapecheck.graph import Model
-from shapecheck.passes.simplification import operator_counts
 
 ONNXSIM = "import sys, onnx, onnxsim; onnx.save(onnxsim.simplify(onnx.load(sys.argv[1]))[0], sys.argv[2])"
 

@@ -8,10 +8,10 @@ from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import eq
 from shapecheck_rules.elements import require_data
 from shapecheck_rules.linear import CODE
+from shapecheck_rules.microsoft.attention_operands import beams, buffered, score_bias
 from shapecheck_rules.microsoft.common import (
     BYTES,
     DOMAIN,
-    cumulative,
     divided,
     floats,
     one_of,
@@ -22,40 +22,8 @@ from shapecheck_rules.microsoft.common import (
     shaped_as_any,
     typed,
 )
+from shapecheck_rules.microsoft.unpadded import check_unpadded_batch
 from shapecheck_rules.quantization import per_channel, per_tensor
-
-
-def score_bias(s: Solver, bias: Tensor | None, batch: Size, heads: int, length: Size, total: Size) -> None:
-    """What is added to the scores may be shared by the batch and by the heads."""
-    if bias:
-        s.broadcast_to(s.rank(bias, 4)[:2], [batch, heads])
-        s.equal(bias.shape[2:], [length, total], "lengths in its attention bias and its scores")
-
-
-def packing(s: Solver, x: Tensor, offsets: Tensor, cumulative_lengths: Tensor, bias: Tensor | None, heads: int) -> None:
-    """The inputs that describe a batch whose padding was removed."""
-    typed(s, dtypes.INT32, offsets, cumulative_lengths)
-    batch, length = s.rank(offsets, 2)
-    shaped(s, cumulative_lengths, batch + 1)
-    score_bias(s, bias, batch, heads, length, length)
-    if x.shape.known and s.min_rank(x, 2):
-        cumulative(s, cumulative_lengths, x.shape[0])
-        s.require_indices(offsets, batch * length, from_end=False)
-
-
-def buffered(s: Solver, used: Tensor, new: Size, room: Size) -> Size:
-    """How far a cache of fixed length is filled, once the new tokens follow those that it has `used`."""
-    count = s.scalar(used)
-    s.require_within(used, 0, room - new + 1, "its past length {} to be below {}, so that its cache has room")
-    filled: Size = count + new
-    return filled
-
-
-def beams(s: Solver, width: Tensor | None, sources: Tensor | None) -> None:
-    """In a beam search, `sources` has the beam from which each position of each beam's cache is read."""
-    if sources:
-        count = s.rank(sources, 3)[1]
-        s.require_indices(sources, s.scalar(width) if width else count, from_end=False)
 
 
 def _project(s: Solver, width: Size, weights: Tensor, bias: Tensor | None, heads: int, sizes: Sequence[int]) -> Size:
@@ -195,7 +163,7 @@ def packed_attention(
     qkv_hidden_sizes: tuple[int, ...] = (),
 ) -> list[Size]:
     floats(s, x, weights, bias, attention_bias, s.output)
-    packing(s, x, offsets, cumulative_lengths, attention_bias, num_heads)
+    check_unpadded_batch(s, x, offsets, cumulative_lengths, attention_bias, num_heads)
     tokens, width = s.rank(x, 2)
     return [tokens, _project(s, width, weights, bias, num_heads, qkv_hidden_sizes)]
 

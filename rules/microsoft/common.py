@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from shapecheck.graph.operations import MICROSOFT
 from shapecheck.solver import Fact, Size, Solver, Tensor, codes, dtypes
 from shapecheck.symbolic import all_of, any_of, eq
-from shapecheck_rules.elements import require_data
 
-DOMAIN = "com.microsoft"
+DOMAIN = MICROSOFT
 BYTES = (dtypes.UINT8, dtypes.INT8)
 FLOATS = (dtypes.FLOAT, dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.DOUBLE)
 
@@ -79,13 +79,6 @@ def divided(s: Solver, size: Size, count: Size, parts: str) -> Size:
 
 def together(s: Solver, names: str, *tensors: Tensor | None) -> None:
     s.require(all(tensors) or not any(tensors), "{} to be given together", names, code=codes.BAD_ARITY)
-
-
-def cumulative(s: Solver, ends: Tensor | None, tokens: Size) -> None:
-    """The tensor, if it is given, says where each of several sequences that lie end to end starts and stops."""
-    if ends:
-        what = f"{ends.name!r} to rise from 0 to its number of tokens"
-        require_data(s, what, lambda x, last: x[0] == 0 and x[-1] == last and (x[1:] >= x[:-1]).all(), ends, tokens)
 
 
 def same_shape(s: Solver, *tensors: Tensor | None) -> None:

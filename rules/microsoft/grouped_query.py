@@ -8,10 +8,9 @@ from shapecheck.graph.weights import Array
 from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck.symbolic import any_of, ceil_divide, eq, maximum, minimum, select
 from shapecheck_rules.elements import require_data
-from shapecheck_rules.microsoft.attention import score_bias
+from shapecheck_rules.microsoft.attention_operands import score_bias
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
-    cumulative,
     divided,
     floats,
     holds,
@@ -22,6 +21,7 @@ from shapecheck_rules.microsoft.common import (
     together,
     typed,
 )
+from shapecheck_rules.microsoft.unpadded import require_rising_ends
 
 
 def _head_size(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, heads: int, key_heads: int) -> Size:
@@ -212,5 +212,5 @@ def paged_attention(
     shaped(s, past_lengths, batch)
     _rotary(s, cos, sin, size, None)
     shaped(s, output, tokens, num_heads * (v_head_size or size))
-    cumulative(s, cumulative_lengths, tokens)
+    require_rising_ends(s, cumulative_lengths, tokens)
     s.doubt("blocks of its cache for each sequence's past and new tokens", of=[past_lengths, block_table])

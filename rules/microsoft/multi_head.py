@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from shapecheck.solver import Size, Solver, Tensor, Unknown, dtypes, rule
-from shapecheck_rules.microsoft.attention import beams, buffered, packing, score_bias
+from shapecheck_rules.microsoft.attention_operands import beams, buffered, score_bias
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
     divided,
@@ -19,12 +19,13 @@ from shapecheck_rules.microsoft.common import (
     together,
     typed,
 )
+from shapecheck_rules.microsoft.unpadded import check_unpadded_batch
 from shapecheck_rules.quantization import per_tensor
 
 
 @attrs.frozen
 class Heads:
-    number: int
+    count: int
     batch: Size
     queries: Size
     keys: Size
@@ -60,7 +61,7 @@ def _heads(s: Solver, query: Tensor, key: Tensor | None, value: Tensor | None, c
 def _attend(s: Solver, heads: Heads, past_key: Tensor | None, past_value: Tensor | None, used: Tensor | None) -> Size:
     """States the outputs, and gives the number of keys. With `used`, the cache is a buffer filled that far."""
     output, present_key, present_value, scores = outputs(s, 4)
-    count, batch, queries, keys = heads.number, heads.batch, heads.queries, heads.keys
+    count, batch, queries, keys = heads.count, heads.batch, heads.queries, heads.keys
     size, value_size = heads.size, heads.value_size
     together(s, "past keys and values", past_key, past_value)
     shaped(s, output, batch, queries, count * value_size)
@@ -144,7 +145,7 @@ def packed_multi_head_attention(
 ) -> list[Size]:
     floats(s, query, key, value, bias, attention_bias, s.output)
     together(s, "keys and values", key, value)
-    packing(s, query, offsets, cumulative_lengths, attention_bias, num_heads)
+    check_unpadded_batch(s, query, offsets, cumulative_lengths, attention_bias, num_heads)
     if value:
         (tokens, hidden), value_hidden = s.rank(query, 2), s.rank(value, 2)[1]
         same_shape(s, query, key)

@@ -1,4 +1,4 @@
-"""Rotary embeddings, relative position biases, and the removal of padding."""
+"""Rotary embeddings and relative position biases."""
 
 from __future__ import annotations
 
@@ -147,26 +147,3 @@ def gated_relative_position_bias(
     shaped(s, weight, divided(s, hidden, num_heads, "heads"), s.rank(bias, 1)[0])
     shaped(s, gate_scale, 1, num_heads, 1, 1)
     return [batch, num_heads, length, length]
-
-
-@rule("RemovePadding", domain=DOMAIN)
-def remove_padding(s: Solver, x: Tensor, lengths: Tensor) -> None:
-    output, offsets, cumulative_lengths, longest = outputs(s, 4)
-    floats(s, x, output)
-    typed(s, dtypes.INT32, lengths, offsets, cumulative_lengths, longest)
-    batch, length, hidden = s.rank(x, 3)
-    shaped(s, lengths, batch)
-    shaped(s, output, s.fresh("tokens", 0, batch * length, by=[lengths]), hidden)
-    shaped(s, offsets, batch, length)
-    shaped(s, cumulative_lengths, batch + 1)
-    shaped(s, longest, 1)
-    s.require_within(lengths, 0, length + 1, "the count of tokens {} to be below {}")
-
-
-@rule("RestorePadding", domain=DOMAIN)
-def restore_padding(s: Solver, x: Tensor, offsets: Tensor) -> None:
-    floats(s, x, s.output)
-    s.dtype(offsets, dtypes.INT32)
-    shaped(s, s.output, *s.rank(offsets, 2), s.rank(x, 2)[1])
-    s.require(x.shape[0] <= offsets.size, "no more tokens ({}) than places ({})", x.shape[0], offsets.size)
-    s.require_indices(offsets, offsets.size, from_end=False)

@@ -8,7 +8,6 @@ from shapecheck.solver import Size, Solver, Tensor, Unknown, codes, dtypes, rule
 from shapecheck_rules.attention import check_gates
 from shapecheck_rules.microsoft.common import (
     DOMAIN,
-    cumulative,
     divided,
     floats,
     last_size,
@@ -20,6 +19,7 @@ from shapecheck_rules.microsoft.common import (
     shaped_as_any,
     typed,
 )
+from shapecheck_rules.microsoft.unpadded import require_rising_ends
 
 
 @rule("LinearAttention", domain=DOMAIN)
@@ -110,7 +110,7 @@ def gated_delta_net(
     shaped_as_any(s, decay, [*tokens, heads], [*tokens, heads, size])
     if past and not cumulative_lengths:
         divided(s, prod(tokens), past.shape[0], "sequences")
-    cumulative(s, cumulative_lengths, prod(tokens))
+    require_rising_ends(s, cumulative_lengths, prod(tokens))
 
 
 @rule("LinearAttentionGate", domain=DOMAIN)
@@ -189,4 +189,4 @@ def packed_causal_conv_with_state(
     same_shape(s, x, output)
     same_shape(s, past, present)
     shaped(s, update, batch, state_update_capacity, channels)
-    cumulative(s, cumulative_lengths, x.shape[0])
+    require_rising_ends(s, cumulative_lengths, x.shape[0])

@@ -31,7 +31,6 @@ _PREFIX = {"Neg": "-", "Not": "~"}
 # Both libraries give a Python number the type of a tensor of these types that it meets.
 _LITERAL_TYPES = (dtypes.FLOAT, dtypes.DOUBLE, dtypes.INT32, dtypes.INT64)
 _DIVISIBLE = (dtypes.FLOAT, dtypes.DOUBLE, dtypes.FLOAT16)
-_TO_THE_END = 2**63 - 1
 
 
 class Expressions:
@@ -169,6 +168,6 @@ class Operands:
         parts = [":"] * rank
         for start, end, axis, step in zip(starts, ends, axes, steps):
             first = "" if start == 0 else self.expressions.formula(start)
-            last = "" if end == _TO_THE_END else self.expressions.formula(end)
+            last = "" if end == dtypes.MAX_INT64 else self.expressions.formula(end)
             parts[axis] = f"{first}:{last}" + f":{step}" * (step > 1)
         return ", ".join(parts)

@@ -40,7 +40,7 @@ def progress(label: str, unit: str) -> Iterator[Callable[[], object]]:
 
 def finish(original: TypedModel, result: TypedModel, output: str, trials: Iterable[Trial] | None) -> int:
     """Write the result, unless the trials speak against it, and say what has changed. Gives the exit status."""
-    from shapecheck.passes.simplification import operator_counts
+    from shapecheck.analysis.operator_counts import operator_counts
     from shapecheck.report.report import Report
     from shapecheck.report.wording.pages import Page, at_sizes, counted
 

@@ -45,6 +45,7 @@ BOOL, STRING = TensorProto.BOOL, TensorProto.STRING
 INTEGERS = frozenset({INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64})
 INDICES = (INT64, INT32)  # the types of sizes and indices; a size is taken to fit in either
 FLOATS = frozenset({FLOAT, DOUBLE, FLOAT16, BFLOAT16})
+MAX_INT64 = 2**63 - 1  # as the end of a Slice, it takes all that is left
 
 _BITS = {n: int(m[0]) if (m := re.search(r"\d+", text)) else 8 for n, text in NAMES.items()}
 

@@ -37,6 +37,7 @@ _READERS: dict[int, Callable[[AttributeProto], Attribute]] = {
     AttributeProto.SPARSE_TENSOR: attrgetter("sparse_tensor"),
     AttributeProto.TYPE_PROTO: attrgetter("tp"),
 }
+MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own operators
 _TYPE_BY_FIELD = {"i": "INT", "ints": "INTS", "f": "FLOAT", "floats": "FLOATS", "s": "STRING", "strings": "STRINGS"}
 _TYPE_BY_FIELD |= {"t": "TENSOR", "g": "GRAPH"}
 

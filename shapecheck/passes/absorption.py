@@ -8,14 +8,14 @@ import numpy as np
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.passes.dispatch import is_training, outputs_of
-from shapecheck.passes.editor import Editor, Outcome, replaced
+from shapecheck.passes.editor import Editor, Outcome, replaced, with_inputs
 from shapecheck.passes.patterns import scalar
+from shapecheck.passes.replaceable_weights import replaceable
 from shapecheck.passes.shortcuts import RESHAPES
-from shapecheck.passes.thrift import replaceable
-from shapecheck.typed.facts import Fact, type_only
+from shapecheck.typed.facts import type_only
 from shapecheck.typed.graphs import TypedNode
 
-_PRECISE = frozenset({dtypes.FLOAT, dtypes.DOUBLE})  # in a narrower type, a scaled weight may lose its digits
+PRECISE = frozenset({dtypes.FLOAT, dtypes.DOUBLE})  # in a narrower type, a scaled weight may lose its digits
 _CHANNELS_FIRST = "Conv", "ConvTranspose", "BatchNormalization"
 _CHANNELS_LAST = "Gemm", "MatMul", "LayerNormalization", "RMSNormalization"
 _LONGEST_DETOUR = 6  # nodes between a product and its scale
@@ -32,7 +32,7 @@ class _Affine:
 
 def absorb_affine(edit: Editor, node: TypedNode) -> Outcome:
     """Of an Add, Sub, Mul, Div or BatchNormalization."""
-    if edit.dtype(node.outputs[0]) not in _PRECISE:
+    if edit.dtype(node.outputs[0]) not in PRECISE:
         return None
     for position in range(1 + (node.op in ("Add", "Mul"))):
         x = node.inputs[position]
@@ -76,7 +76,7 @@ def _absorbed(edit: Editor, x: str, affine: _Affine, detour: int) -> TypedNode |
     move = edit.sole_producer(x, "MatMul", "Transpose", *RESHAPES)  # a factor of its first input is one of its result
     if move and affine.axis is None and affine.shift is None:
         inner = _absorbed(edit, move.inputs[0], affine, detour - 1)
-        return inner and attrs.evolve(move, inputs=(_added(edit, inner), *move.inputs[1:]))
+        return inner and with_inputs(move, {0: _added(edit, inner)})
     add = edit.sole_producer(x, "Add")
     for product, bias in (add.inputs, add.inputs[::-1]) if add else ():
         stored = replaceable(edit, bias) if edit.rank(bias) == 1 and edit.sole_producer(product, "MatMul") else None
@@ -141,41 +141,6 @@ def _weight_axis(edit: Editor, layer: TypedNode) -> int | None:
         return None if rank != 2 else 0 if attributes.get("transB") else 1
     channels = (edit.shape(layer.outputs[0]) or ())[1 if layer.op in _CHANNELS_FIRST else -1]
     return 0 if all([edit.shape(name) == (channels,) for name in layer.inputs[1:] if name]) else None
-
-
-def as_gemm(edit: Editor, add: TypedNode) -> Outcome:
-    """A product of matrices and its bias."""
-    for product, bias in add.inputs, add.inputs[::-1]:
-        layer = edit.sole_producer(product, "MatMul")
-        if layer and edit.dtype(product) in _PRECISE and edit.is_constant(bias) and edit.is_constant(layer.inputs[1]):
-            are_matrices = all([edit.rank(name) == 2 for name in layer.inputs])
-            if are_matrices and edit.have_one_shape(product, add.outputs[0]):
-                return TypedNode(edit.standard("Gemm"), (*layer.inputs, bias), add.outputs, layer.source)
-    return None
-
-
-def as_batched_product(edit: Editor, reshape: TypedNode) -> Outcome:
-    """A Gemm between a node that merges the leading axes and one that restores them."""
-    gemm = edit.sole_producer(reshape.inputs[0], "Gemm")
-    merge = gemm and edit.producer(gemm.inputs[0])
-    if not gemm or not merge or merge.op not in RESHAPES or not edit.is_constant(gemm.inputs[1]):
-        return None
-    (_, weight, bias), x, attributes = [*gemm.inputs, ""][:3], merge.inputs[0], gemm.attributes
-    before, flat = edit.dims(x), edit.dims(gemm.inputs[0])
-    product, after = edit.dims(gemm.outputs[0]), edit.dims(reshape.outputs[0])
-    if not (before and flat and product and after) or before[-1] != flat[1] or after != (*before[:-1], product[1]):
-        return None
-    is_plain = attributes.get("alpha", 1) == attributes.get("beta", 1) == 1 and not attributes.get("transA")
-    if not is_plain or (bias and edit.dims(bias) != after[-1:]) or not edit.is_at_least(flat[1], 1):
-        return None
-    if attributes.get("transB"):
-        if (matrix := replaceable(edit, weight)) is None:
-            return None
-        weight = edit.add_constant(np.ascontiguousarray(matrix.T), weight)
-    if not bias:
-        return replaced(reshape, edit.standard("MatMul"), [x, weight])
-    batched = edit.add(edit.standard("MatMul"), [x, weight], Fact(edit.dtype(x), after))
-    return replaced(reshape, edit.standard("Add"), [batched, bias])
 
 
 def padding_of(edit: Editor, pad: TypedNode) -> list[int] | None:

@@ -258,6 +258,11 @@ def replaced(node: TypedNode, operation: Operation, inputs: Iterable[str]) -> Ty
     return TypedNode(operation, tuple(inputs), node.outputs, node.source)
 
 
+def with_inputs(node: TypedNode, changes: Mapping[int, str]) -> TypedNode:
+    """The same node, with other tensors at these positions."""
+    return attrs.evolve(node, inputs=tuple([changes.get(position, name) for position, name in enumerate(node.inputs)]))
+
+
 def captures_of(nodes: Sequence[TypedNode], outputs: Sequence[str], given: set[str]) -> tuple[str, ...]:
     """What a graph uses from outside, if it has these inputs and constants."""
     own = given.union([""], *[node.outputs for node in nodes])

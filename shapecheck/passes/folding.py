@@ -73,13 +73,18 @@ def is_known(fact: AnyFact) -> bool:
     return isinstance(fact, Fact) and has_elements(fact) and is_plain(fact.value)
 
 
+def array_of(fact: Fact) -> Array:
+    """Of one that `is_known`."""
+    return np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape)  # type: ignore[arg-type]
+
+
 def _known(scope: Scope, node: TypedNode) -> list[Array] | None:
     arrays = []
     for name in outputs_of(node):
         fact = scope.fact(name)
         if not (isinstance(fact, Fact) and is_known(fact)):
             return None
-        arrays.append(np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape))  # type: ignore[arg-type]
+        arrays.append(array_of(fact))
     return arrays
 
 

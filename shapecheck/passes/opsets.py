@@ -6,12 +6,22 @@ from collections.abc import Mapping
 
 from onnx import defs
 
-from shapecheck.graph import Operation
+from shapecheck.graph import Model, Operation
 from shapecheck.passes.dispatch import PROGRAM_OPSET
 
-FIRST_OPSET = 7  # that is rewritten: before it, targets were attributes and broadcasting had other rules
+OLDEST_REWRITTEN = 7  # before it, targets were attributes and broadcasting had other rules
+FIRST_WITH_EXPAND = 8
 FIRST_SCAN_WITHOUT_BATCH = 9
+FIRST_SLICE_WITH_INPUTS = 10
+FIRST_RESIZE_WITH_ROI = 11
+FIRST_WITH_BATCH_DIMS = FIRST_WITH_INTEGER_EXTREMES = 12
 FIRST_WITH_AXES_AS_INPUT = FIRST_WITH_SPLIT_AS_INPUT = FIRST_WITH_SOFTMAX_ON_ONE_AXIS = 13
+FIRST_WITH_PART_OF_A_SHAPE = 15
+
+
+def takes_new_nodes(model: Model) -> bool:
+    """Whether its opset is one for which the passes can write standard operators."""
+    return model.opsets.get("", 0) >= OLDEST_REWRITTEN
 
 
 def means_the_same(operation: Operation, opsets: Mapping[str, int]) -> bool:

@@ -20,6 +20,8 @@ Captures: TypeAlias = dict[str, str]
 _COMMUTATIVE = frozenset({"Add", "Mul"})
 # Exporters round constants such as sqrt(2 / pi) to their type; by bits in an element.
 _TOLERANCE = {16: 4e-3, 32: 1e-6, 64: 1e-7}
+# Runtimes find a quantized operator by these around it.
+_QUANTIZERS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"})
 
 
 class Op:
@@ -88,6 +90,10 @@ def _broadcasts_plainly(scope: Scope, node: TypedNode) -> bool:
 
 def has_operator(typed: TypedModel, op: str) -> bool:
     return any([node.op == op for graph in typed.graph.with_all_inside() for node in graph.nodes])
+
+
+def is_quantizer(node: TypedNode) -> bool:
+    return node.operation.op_type in _QUANTIZERS
 
 
 def scalar(scope: Scope, tensor: str) -> float | None:

@@ -18,6 +18,7 @@ from shapecheck.passes.for_onnx.projections import join_products, split_late
 from shapecheck.passes.for_onnx.reshapes import merge_reshapes
 from shapecheck.passes.for_onnx.runtime_faults import shield_ranges
 from shapecheck.passes.for_onnx.sizes import compute_sizes_once
+from shapecheck.passes.for_onnx.thrifty_folding import fold_thriftily
 from shapecheck.passes.for_programs.epilogues import absorb_constants, absorb_epilogues
 from shapecheck.passes.for_programs.fusion import fuse
 from shapecheck.passes.for_programs.quantized import absorb_quantizers, fold_keeping_quantized
@@ -26,9 +27,9 @@ from shapecheck.passes.for_programs.size_formulas import state_formulas
 from shapecheck.passes.for_programs.weight_layout import align_operands, join_projections
 from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
 from shapecheck.passes.pruning import drop_output_copies, prune
+from shapecheck.passes.replaceable_weights import SMALL_WEIGHT
 from shapecheck.passes.sharing import share
 from shapecheck.passes.shortcuts import take_shortcuts
-from shapecheck.passes.thrift import SMALL_WEIGHT, fold_thriftily
 from shapecheck.typed.model import TypedModel
 
 _MAX_ROUNDS = 5

@@ -45,20 +45,18 @@ def drop_output_copies(typed: TypedModel) -> TypedModel:
         if node.op == "Identity" and node.outputs[0] in outputs
         if node.inputs[0] in graph.producers and node.inputs[0] not in outputs
     }
+    if not copies:
+        return typed
     dropped = set(copies.values())
+    makers = {node.outputs: node for node in graph.nodes if not copies.keys().isdisjoint(node.outputs)}
 
     def rule(edit: Editor, node: TypedNode) -> Outcome:
-        if edit.outer or copies.keys().isdisjoint(node.outputs):
+        if edit.outer or node.outputs not in makers:
             return None
         renamed = edit.rename(node, [copies[name].outputs[0] if name in copies else name for name in node.outputs])
         return attrs.evolve(renamed, must_run=makers[node.outputs].must_run)
 
     # No rule is shown a node that must run, though it may well have another name.
-    makers = {node.outputs: node for node in graph.nodes if not copies.keys().isdisjoint(node.outputs)}
-    nodes = [
-        attrs.evolve(node, must_run=False) if node.outputs in makers else node
-        for node in graph.nodes
-        if node not in dropped
-    ]
-    rest = attrs.evolve(graph, nodes=tuple(nodes))
-    return rewrite(attrs.evolve(typed, graph=rest), rule) if copies else typed
+    nodes = [node for node in graph.nodes if node not in dropped]
+    shown = [attrs.evolve(node, must_run=False) if node.outputs in makers else node for node in nodes]
+    return rewrite(attrs.evolve(typed, graph=attrs.evolve(graph, nodes=tuple(shown))), rule)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import cast
 
@@ -10,7 +11,7 @@ import numpy as np
 from shapecheck.graph import Model
 from shapecheck.graph.weights import Array, Weight
 from shapecheck.symbolic import Dim
-from shapecheck.typed.facts import MAX_VALUES, NOTHING, AnyFact, Fact, innermost
+from shapecheck.typed.facts import MAX_VALUES, NOTHING, AnyFact, Element, Fact, innermost
 from shapecheck.typed.graphs import TypedGraph, TypedNode
 
 
@@ -62,6 +63,11 @@ class Scope:
         """The elements of a small constant, such as axes."""
         array = self.constant(name, most=MAX_VALUES)
         return None if array is None or array.dtype.kind != "i" else array.ravel().tolist()
+
+    def elements(self, name: str) -> Sequence[Element] | None:
+        """Those of a small integer tensor: numbers if it is a constant, or else what the solver found."""
+        fact = self.fact(name)
+        return self.integers(name) or (fact.value if isinstance(fact, Fact) else None)
 
     def hold(self, name: str, array: Array) -> None:
         """Keep one of this scope's constants as this array, and let go of the one that was read."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 
 import attrs
@@ -11,8 +10,6 @@ from onnx import ModelProto
 from shapecheck.contract.generality import without_assumptions
 from shapecheck.errors import ShapecheckError
 from shapecheck.graph import Model, writing
-from shapecheck.graph.operations import canonical_domain, text
-from shapecheck.graph.traversal import all_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import with_given_values
 from shapecheck.passes.for_onnx.enforcement import (
@@ -42,7 +39,8 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     kept, trusted = always_kept(general), general
     while True:
         start = with_given_values(without_failing_branches(inline_portable_calls(trusted), general))
-        result = _checked(typed, exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step)))
+        proto = exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step))
+        result = _solved(typed, _with_declared_shapes(typed, proto))
         if result.runs:
             more = keeping_more(general, kept, without_assumptions(_without_declared_shapes(result), like=general))
         else:  # what holds only where a condition is met has been used before the node that tests it
@@ -53,15 +51,6 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     if not result.runs:
         raise ShapecheckError(f"cannot simplify this model: the result has an error: {result.errors[0].message}")
     return result
-
-
-def operator_counts(model: Model) -> Counter[str]:
-    """Through subgraphs and functions. A Constant is a weight, and not counted."""
-    proto = model.file.proto
-    nodes = all_nodes([node for graph in (proto.graph, *proto.functions) for node in graph.node])
-    counts = Counter([f"{canonical_domain(node.domain)}.{text(node.op_type)}".removeprefix(".") for node in nodes])
-    del counts["Constant"]
-    return counts
 
 
 def _without_declared_shapes(typed: TypedModel) -> TypedModel:
@@ -76,13 +65,14 @@ def _without_declared_shapes(typed: TypedModel) -> TypedModel:
     return _solved(typed, proto)
 
 
-def _checked(typed: TypedModel, proto: ModelProto) -> TypedModel:
-    if typed.graph.declared:  # they are all that a runtime has to go by
+def _with_declared_shapes(typed: TypedModel, proto: ModelProto) -> ModelProto:
+    """The result gets them back: they are all that a runtime has to go by."""
+    if typed.graph.declared:
         original = typed.source.file.proto.graph
         declared = {value.name: value for value in (*original.value_info, *original.output)}
         for value in (*proto.graph.value_info, *proto.graph.output):
             value.CopyFrom(declared.get(value.name, value))  # an inlined body has its own
-    return _solved(typed, proto)
+    return proto
 
 
 def _solved(typed: TypedModel, proto: ModelProto) -> TypedModel:

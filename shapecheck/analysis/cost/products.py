@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from shapecheck.graph import Operation
+from shapecheck.graph.operations import MICROSOFT
 from shapecheck.symbolic import Dim, maximum
 from shapecheck.symbolic.expr import product_of
 from shapecheck.typed.facts import AnyFact, Fact
@@ -121,7 +122,6 @@ def _in(domain: str, names: str, count: Callable[[Call], Dim]) -> dict[tuple[str
     return {(domain, name): count for name in names.split()}
 
 
-_MICROSOFT = "com.microsoft"
 _COUNTS = {
     **_in("", "MatMul MatMulInteger QLinearMatMul GroupedMatMul", _matmul),
     **_in("", "Gemm", _gemm),
@@ -132,15 +132,15 @@ _COUNTS = {
     **_in("", "Einsum", _einsum),
     **_in("", "Attention", _attention(past=4)),
     **_in("ai.onnx.ml", "LinearClassifier LinearRegressor", _linear_model),
-    **_in(_MICROSOFT, "MatMulNBits MatMulBnb4 DynamicQuantizeMatMul MatMulIntegerToFloat MatMulInteger16", _matmul),
-    **_in(_MICROSOFT, "FusedMatMul", _fused_matmul),
-    **_in(_MICROSOFT, "FusedGemm QGemm", _gemm),
-    **_in(_MICROSOFT, "FusedConv NhwcConv", _convolution(1)),
-    **_in(_MICROSOFT, "QLinearConv", _convolution(3)),
-    **_in(_MICROSOFT, "DynamicQuantizeLSTM", _recurrence),
-    **_in(_MICROSOFT, "MultiHeadAttention", _attention(past=6)),
-    **_in(_MICROSOFT, "GroupQueryAttention", _attention(past=3)),
-    **_in(_MICROSOFT, "Attention", _projected_attention),
+    **_in(MICROSOFT, "MatMulNBits MatMulBnb4 DynamicQuantizeMatMul MatMulIntegerToFloat MatMulInteger16", _matmul),
+    **_in(MICROSOFT, "FusedMatMul", _fused_matmul),
+    **_in(MICROSOFT, "FusedGemm QGemm", _gemm),
+    **_in(MICROSOFT, "FusedConv NhwcConv", _convolution(1)),
+    **_in(MICROSOFT, "QLinearConv", _convolution(3)),
+    **_in(MICROSOFT, "DynamicQuantizeLSTM", _recurrence),
+    **_in(MICROSOFT, "MultiHeadAttention", _attention(past=6)),
+    **_in(MICROSOFT, "GroupQueryAttention", _attention(past=3)),
+    **_in(MICROSOFT, "Attention", _projected_attention),
 }
 
 

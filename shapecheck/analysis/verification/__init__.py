@@ -13,6 +13,7 @@ from shapecheck.analysis.verification.sessions import ObservedSession, Refusal
 from shapecheck.contract import samples
 from shapecheck.contract.binding import Sizes
 from shapecheck.contract.observations import Comparison, Observed
+from shapecheck.graph.operations import MICROSOFT
 from shapecheck.typed.model import TypedModel
 
 
@@ -111,7 +112,7 @@ def _load(typed: TypedModel) -> _Bench:
 def _type_hints(typed: TypedModel) -> dict[str, int]:
     """Some of ONNX Runtime's own operators leave an output's type to the model. It refuses a hint that is false."""
     graph = typed.graph
-    names = [name for node in graph.nodes if node.operation.domain == "com.microsoft" for name in node.outputs if name]
+    names = [name for node in graph.nodes if node.operation.domain == MICROSOFT for name in node.outputs if name]
     return {name: dtype for name in names if (dtype := getattr(graph.facts[name], "dtype", 0))}
 
 

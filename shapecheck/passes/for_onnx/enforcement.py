@@ -15,7 +15,7 @@ import attrs
 from shapecheck.contract.samples import input_symbols
 from shapecheck.graph import Node, dtypes
 from shapecheck.passes.editor import Editor, Outcome, rewrite
-from shapecheck.passes.opsets import FIRST_OPSET
+from shapecheck.passes.opsets import takes_new_nodes
 from shapecheck.symbolic import Condition, Constraints, negate
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.symbolic.search import find_sizes
@@ -96,7 +96,7 @@ def without_failing_branches(typed: TypedModel, solved: TypedModel) -> TypedMode
         edit.add(edit.standard("Gather"), [edit.add_integers([0], "only_item"), index], Fact(dtypes.INT64, shape))
         return edit.splice(node.bodies[sound[0]])
 
-    return rewrite(typed, rule) if holders and typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
+    return rewrite(typed, rule) if holders and takes_new_nodes(typed.source) else typed
 
 
 def every_condition_kept(typed: TypedModel) -> dict[Node, Keep]:
@@ -137,7 +137,10 @@ def with_kept_nodes(typed: TypedModel, kept: Mapping[Node, Keep]) -> TypedModel:
 
 
 def _marked(graph: TypedGraph, kept: Mapping[Node, Keep], of_outputs: int, outer: Counter[str]) -> TypedGraph:
-    """Adds to `outer` how much is to be kept of what leads up to each tensor that the graph captures."""
+    """From the outputs back, `wanted` says how much is to be kept of what leads up to each tensor.
+
+    That of the tensors which the graph captures is added to `outer`.
+    """
     fixed, facts = _same_in_every_run(graph), dict(graph.facts)
     wanted = Counter(dict.fromkeys(graph.facts if of_outputs == Keep.EVERYTHING else graph.outputs, of_outputs))
     nodes: list[TypedNode] = []
@@ -154,15 +157,16 @@ def _marked(graph: TypedGraph, kept: Mapping[Node, Keep], of_outputs: int, outer
             level = level if level == Keep.EVERYTHING else own  # a decided branch may still be taken
         for name in filter(None, node.inputs) if level >= Keep.SIZES else ():
             wanted[name] = max(wanted[name], level if level in (Keep.SIZES, Keep.EVERYTHING) else level - 1)
-            if name not in fixed and _has_values(graph, name):
-                facts[name] = _without_values(graph, name)
+            if name not in fixed and _carries_elements(graph, name):
+                facts[name] = _without_elements(graph, name)
         nodes.append(attrs.evolve(node, must_run=True) if own or level > Keep.SIZES else node)
     outer |= Counter({name: wanted[name] for name in graph.captures})
     return attrs.evolve(graph, nodes=tuple(reversed(nodes)), facts=facts)
 
 
 def _for_maker(graph: TypedGraph, name: str, wanted: int) -> int:
-    if wanted != Keep.EVERYTHING and _has_values(graph, name):
+    """What a wish for a tensor means for its node. SIZES goes back only through the arithmetic of sizes."""
+    if wanted != Keep.EVERYTHING and _carries_elements(graph, name):
         return min(wanted, Keep.SIZES)
     return wanted if wanted > Keep.SIZES else Keep.NOTHING
 
@@ -175,11 +179,11 @@ def _same_in_every_run(graph: TypedGraph) -> set[str]:
     return fixed
 
 
-def _has_values(graph: TypedGraph, name: str) -> bool:
+def _carries_elements(graph: TypedGraph, name: str) -> bool:
     fact = graph.facts.get(name)
     return isinstance(fact, Fact) and fact.value is not None
 
 
-def _without_values(graph: TypedGraph, name: str) -> Fact:
+def _without_elements(graph: TypedGraph, name: str) -> Fact:
     fact = graph.facts.get(name)
     return Fact(fact.dtype, fact.shape) if isinstance(fact, Fact) else Fact()

@@ -6,14 +6,13 @@ import numpy as np
 
 from shapecheck.graph import dtypes
 from shapecheck.passes import absorption
-from shapecheck.passes.dispatch import inputs_of
 from shapecheck.passes.editor import Editor, Outcome, Rule, first_of, replaced, rewrite
-from shapecheck.passes.for_onnx import slices
+from shapecheck.passes.for_onnx import gemms, slices
 from shapecheck.passes.for_onnx.standard_fusion import fuse_hard_swish, fuse_spelling
-from shapecheck.passes.opsets import FIRST_OPSET
+from shapecheck.passes.opsets import takes_new_nodes
 from shapecheck.passes.patterns import Either, Op, matches
+from shapecheck.passes.replaceable_weights import SMALL_WEIGHT
 from shapecheck.passes.shortcuts import RESHAPES
-from shapecheck.passes.thrift import SMALL_WEIGHT
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
@@ -28,7 +27,7 @@ _BROADCASTING = *_NEUTRAL, "Where", "Equal", "Less", "LessOrEqual", "Greater", "
 
 def merge_neighbours(typed: TypedModel) -> TypedModel:
     rules: dict[str, list[Rule]] = {
-        "Add": [absorption.absorb_affine, absorption.as_gemm],
+        "Add": [absorption.absorb_affine, gemms.as_gemm],
         "BatchNormalization": [absorption.absorb_affine],
         "Cast": [_merge_casts],
         "Concat": [_merge_concats],
@@ -37,15 +36,17 @@ def merge_neighbours(typed: TypedModel) -> TypedModel:
         "Mul": [fuse_spelling, fuse_hard_swish, absorption.absorb_affine, _divide_once],
         "Not": [_drop_double_negation],
         "Pad": [_drop_empty_padding],
-        "Reshape": [absorption.as_batched_product, _repeat_by_gather],
+        "Reshape": [gemms.as_batched_product, _repeat_by_gather],
         "Slice": [slices.drop_whole_slice, slices.slices_as_split(), slices.merge_slices],
         "Sub": [fuse_spelling, absorption.absorb_affine],
         "Where": [_decide_where],
     }
     rules |= {op: [_drop_zero_states] for op in ("GRU", "LSTM", "RNN")}
     for op in _BROADCASTING:
-        rules[op] = [*[_drop_neutral] * (op in _NEUTRAL), *rules.get(op, ()), _broadcast_in_place_of_expand]
-    return rewrite(typed, first_of(rules)) if typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
+        rules.setdefault(op, []).append(_broadcast_in_place_of_expand)
+    for op in _NEUTRAL:
+        rules[op].insert(0, _drop_neutral)
+    return rewrite(typed, first_of(rules)) if takes_new_nodes(typed.source) else typed
 
 
 def _is_all(edit: Editor, name: str, number: int) -> bool:
@@ -112,9 +113,11 @@ def _merge_concats(edit: Editor, node: TypedNode) -> Outcome:
 
 def _broadcast_in_place_of_expand(edit: Editor, node: TypedNode) -> Outcome:
     """Where the other operands give the result its shape anyway."""
-    inputs, dims = list(node.inputs), edit.dims(node.outputs[0])
-    for position, name in enumerate(node.inputs) if dims else ():
-        if dims and (expand := edit.producer(name)) and expand.op == "Expand":
+    if not (dims := edit.dims(node.outputs[0])):
+        return None
+    inputs = list(node.inputs)
+    for position, name in enumerate(node.inputs):
+        if (expand := edit.producer(name)) and expand.op == "Expand":
             trial = [*inputs[:position], expand.inputs[0], *inputs[position + 1 :]]
             shapes = [(edit.shape(x) or ())[::-1] for x in trial]
             if all([any([size in shape[i : i + 1] for shape in shapes]) for i, size in enumerate(dims[::-1])]):
@@ -155,7 +158,9 @@ def _drop_zero_states(edit: Editor, node: TypedNode) -> Outcome:
     inputs = ["" if i in _INITIAL_STATES and _is_zeros(edit, name) else name for i, name in enumerate(node.inputs)]
     if tuple(inputs) == node.inputs:
         return None
-    return replaced(node, node.operation, inputs_of(replaced(node, node.operation, inputs)))
+    while not inputs[-1]:
+        inputs.pop()
+    return replaced(node, node.operation, inputs)
 
 
 def _is_zeros(edit: Editor, name: str) -> bool:

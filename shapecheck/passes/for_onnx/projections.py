@@ -11,11 +11,11 @@ from typing import TypeAlias
 import numpy as np
 
 from shapecheck.passes.editor import Editor, Outcome, rewrite
-from shapecheck.passes.for_onnx.reshapes import constant_target, inferred_axis
+from shapecheck.passes.for_onnx.reshapes import Shape, constant_target, inferred_axis
 from shapecheck.passes.for_onnx.slices import add_split
-from shapecheck.passes.opsets import FIRST_OPSET
+from shapecheck.passes.opsets import takes_new_nodes
 from shapecheck.passes.patterns import has_operator
-from shapecheck.passes.thrift import is_replaceable
+from shapecheck.passes.replaceable_weights import is_replaceable
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
@@ -56,7 +56,7 @@ def _rewrite_ahead(typed: TypedModel, op: str, lookahead: _Lookahead) -> TypedMo
         result = made[edit].get(edit.old_node.outputs[0]) if node.outputs else None
         return None if result is None else [result]
 
-    return rewrite(typed, rule) if has_operator(typed, op) and typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
+    return rewrite(typed, rule) if has_operator(typed, op) and takes_new_nodes(typed.source) else typed
 
 
 def _followers(edit: Editor, readers: _Readers, names: Sequence[str], op: str) -> list[TypedNode]:
@@ -99,27 +99,34 @@ def _is_weight(edit: Editor, old: str, rank: int) -> bool:
     return is_replaceable(edit, name := edit.new_name(old)) and edit.rank(name) == rank
 
 
+def _heads_of(shapes: Sequence[Shape], leading: Shape) -> tuple[list[int], int] | None:
+    """Each one's number of heads and their common width, if all are `[*leading, heads, width]` with numbers there."""
+    sizes = [size for shape in shapes for size in shape[-2:] if isinstance(size, int) and size]
+    heads, widths = sizes[::2], set(sizes[1::2])
+    if len(sizes) != 2 * len(shapes) or len(widths) != 1 or any([shape[:-2] != leading for shape in shapes]):
+        return None
+    return heads, widths.pop()
+
+
 def _hoisted(edit: Editor, split: TypedNode, readers: _Readers) -> Mapping[str, str]:
     x, dims = split.inputs[0], edit.dims(split.inputs[0])
     reshapes = _followers(edit, readers, edit.old_node.outputs, "Reshape")
     if not reshapes or not dims or split.attributes.get("axis", 0) % len(dims) != len(dims) - 1:
         return {}
     shapes = [getattr(edit.old.facts[node.outputs[0]], "shape", None) or () for node in reshapes]
-    sizes = [size for shape in shapes for size in shape[-2:] if isinstance(size, int) and size]
-    heads, widths, axis = sizes[::2], set(sizes[1::2]), len(dims) - 1
-    if len(sizes) != 2 * len(shapes) or len(widths) != 1 or any([shape[:-2] != dims[:-1] for shape in shapes]):
+    if not (found := _heads_of(shapes, dims[:-1])):
         return {}
-    if [edit.shape(name) for name in split.outputs] != [(*dims[:-1], count * sizes[1]) for count in heads]:
+    (heads, width), axis = found, len(dims) - 1
+    if [edit.shape(name) for name in split.outputs] != [(*dims[:-1], count * width) for count in heads]:
         return {}
-    shape = (*dims[:-1], sum(heads), sizes[1])
+    shape = (*dims[:-1], sum(heads), width)
     if (target := constant_target(edit, dims, shape, [inferred_axis(edit, reshapes[0])])) is None:
         return {}
     x = edit.add(edit.standard("Reshape"), [x, edit.add_integers(target, "shape")], Fact(edit.dtype(x), shape))
     results = [node.outputs[0] for node in reshapes]
     transposes = _followers(edit, readers, results, "Transpose")
-    if len({node.attributes.get("perm") for node in transposes}) == 1 and (
-        perm := transposes[0].attributes.get("perm")
-    ):
+    perms = {node.attributes.get("perm") for node in transposes}
+    if len(perms) == 1 and (perm := perms.pop()):
         x = edit.add(transposes[0].operation, [x], Fact(edit.dtype(x), tuple([shape[i] for i in perm])))
         results, axis = [node.outputs[0] for node in transposes], perm.index(axis)
     return dict(zip(results, add_split(edit, x, axis, heads)))

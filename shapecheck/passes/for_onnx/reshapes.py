@@ -7,11 +7,10 @@ from typing import TypeAlias
 
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
 from shapecheck.passes.folding import has_elements
-from shapecheck.passes.opsets import FIRST_OPSET, FIRST_WITH_AXES_AS_INPUT
+from shapecheck.passes.opsets import FIRST_WITH_AXES_AS_INPUT, takes_new_nodes
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.shortcuts import RESHAPES
 from shapecheck.symbolic import Dim
-from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
@@ -21,10 +20,11 @@ _LONGEST_RUN = 16
 
 
 def merge_reshapes(typed: TypedModel) -> TypedModel:
-    return rewrite(typed, _merged) if typed.source.opsets.get("", 0) >= FIRST_OPSET else typed
+    return rewrite(typed, _merged) if takes_new_nodes(typed.source) else typed
 
 
 def _merged(edit: Editor, node: TypedNode) -> Outcome:
+    """For the run that ends at this node: nothing, a constant target, a Squeeze or its own target, from far back."""
     if not _keeps_order(edit, node) or has_elements(edit.fact(node.outputs[0])):
         return None
     run = [node]
@@ -63,13 +63,8 @@ def _keeps_order(scope: Scope, node: TypedNode) -> bool:
     return moved == sorted(moved)
 
 
-def _target(scope: Scope, reshape: TypedNode) -> Shape | None:
-    fact = scope.fact(reshape.inputs[1])
-    return scope.integers(reshape.inputs[1]) or (fact.value if isinstance(fact, Fact) else None)
-
-
 def inferred_axis(scope: Scope, node: TypedNode) -> int | None:
-    target = _target(scope, node) if node.op == "Reshape" else None
+    target = scope.elements(node.inputs[1]) if node.op == "Reshape" else None
     return target.index(-1) if target and -1 in target else None
 
 
@@ -78,16 +73,20 @@ def constant_target(edit: Editor, source: Shape, shape: Shape, inferred: Sequenc
 
     Where the nodes that it replaces have `inferred` an axis, it too has a -1 if it can, to refuse what they did.
     """
-    target = [
-        size if isinstance(size, int) and size else 0 if size is not None and size in source[axis : axis + 1] else -1
-        for axis, size in enumerate(shape)
-    ]
+    target = [_entry(size, source[axis : axis + 1]) for axis, size in enumerate(shape)]
     axes = [axis for axis, size in enumerate(target) if size == -1]
     if not axes and 0 in target and any([axis is not None for axis in inferred]):
         fixed = [axis for axis, size in enumerate(target) if size] if inferred[0] is None else inferred[:1]
         choices = [axis for axis in fixed if axis is not None and can_infer(edit, shape, axis)]
         return [-1 if axis in choices[-1:] else size for axis, size in enumerate(target)]
     return target if not axes or (len(axes) == 1 and can_infer(edit, shape, axes[0])) else None
+
+
+def _entry(size: Dim | None, in_source: Shape) -> int:
+    """What a constant target says for this size: its number, to copy it, or to infer it."""
+    if isinstance(size, int) and size:
+        return size
+    return 0 if size is not None and size in in_source else -1
 
 
 def can_infer(edit: Editor, shape: Shape, axis: int) -> bool:
@@ -114,6 +113,6 @@ def _copies_the_same(edit: Editor, reshape: TypedNode, source: str) -> bool:
     """Whether its target means the same for this other input."""
     if reshape.attributes.get("allowzero"):
         return True
-    target, old, new = _target(edit, reshape), edit.shape(reshape.inputs[0]) or (), edit.shape(source) or ()
+    target, old, new = edit.elements(reshape.inputs[1]), edit.shape(reshape.inputs[0]) or (), edit.shape(source) or ()
     same = {axis for axis, (a, b) in enumerate(zip(old, new)) if a == b and a is not None}
     return target is not None and all([x == -1 or i in same or edit.is_at_least(x, 1) for i, x in enumerate(target)])

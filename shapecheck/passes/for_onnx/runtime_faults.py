@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
-from shapecheck.typed.facts import Fact, type_only
+from shapecheck.typed.facts import type_only
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
 
@@ -30,6 +30,5 @@ def shield_ranges(typed: TypedModel) -> TypedModel:
 
 
 def _is_not_negative(edit: Editor, name: str) -> bool:
-    fact = edit.fact(name)
-    values = edit.integers(name) or (fact.value if isinstance(fact, Fact) else None)
+    values = edit.elements(name)
     return values is not None and all([edit.is_at_least(value, 0) for value in values])

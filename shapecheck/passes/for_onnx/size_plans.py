@@ -7,18 +7,17 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import attrs
-import numpy as np
 
 from shapecheck.graph import Operation, dtypes
 from shapecheck.passes.editor import Editor, Outcome, replaced
-from shapecheck.passes.folding import has_elements
+from shapecheck.passes.folding import array_of, has_elements
+from shapecheck.passes.opsets import FIRST_WITH_INTEGER_EXTREMES, FIRST_WITH_PART_OF_A_SHAPE
 from shapecheck.symbolic import Dim, Expr, exact_quotient
 from shapecheck.symbolic.arithmetic import Extremum, FloorDiv, common_factor
 from shapecheck.symbolic.expr import Atom, polynomial
 from shapecheck.typed.facts import AnyFact, Fact, is_plain
 from shapecheck.typed.graphs import TypedNode
 
-_FIRST_WITH_INTEGER_EXTREMES, _FIRST_WITH_PART_OF_A_SHAPE = 12, 15
 _MAX_DEPTH = 24  # of a search, past which a tensor is taken as the model computes it
 _MAX_HOLDERS = 8  # vectors that are tried for one size
 _LARGE_TENSOR = 3  # the nodes that a tensor is taken to cost if only its shape is needed
@@ -53,6 +52,11 @@ class Plan:
 
 def _step(key: Fact, operation: Operation, inputs: Sequence[Plan], name: str = "") -> Plan:
     return Plan(key, frozenset[object]([key]).union(*[plan.work for plan in inputs]), name, operation, tuple(inputs))
+
+
+def _as_it_is(name: str, cost: int) -> Plan:
+    """One of the model's tensors, which counts as so many nodes."""
+    return Plan(None, frozenset([(name, i) for i in range(cost)]), name)
 
 
 def cheapest(plans: Sequence[Plan | None]) -> Plan | None:
@@ -90,8 +94,7 @@ class Planner:
             return
         earlier = self._shapes.get(key := vector(dims))
         if earlier is None or (is_needed and earlier.name in edit.producers):
-            work = frozenset[object]() if is_needed else frozenset[object]([(name, i) for i in range(_LARGE_TENSOR)])
-            self._shapes[key] = Plan(None, work, name)
+            self._shapes[key] = _as_it_is(name, cost=0 if is_needed else _LARGE_TENSOR)
             self._hold(key)
 
     def _hold(self, key: Fact) -> None:
@@ -115,8 +118,7 @@ class Planner:
             if plan.operation and not (name and edit.producers[name].inputs == inputs):
                 name = edit.add(plan.operation, inputs, key)
             elif not name:
-                array = np.array(key.value, dtypes.to_numpy(key.dtype)).reshape(key.shape)  # type: ignore[arg-type]
-                name = edit.add_constant(array, "sizes")
+                name = edit.add_constant(array_of(key), "sizes")
             self.have(key, name)
         return self._made[key]
 
@@ -167,12 +169,11 @@ class Planner:
     def _operand(self, node: TypedNode, name: str, depth: int) -> Plan:
         edit = self._edit
         if not name or edit.is_constant(name):
-            return Plan(None, name=name)
+            return _as_it_is(name, cost=0)
         if node.op in ("Shape", "Size"):
-            is_input = edit.producer(name) is None
-            return Plan(None, frozenset([(name, i) for i in range(0 if is_input else 1)]), name)
+            return _as_it_is(name, cost=0 if edit.producer(name) is None else 1)
         key = key_of(edit.fact(name))
-        return (key and self._plan(key, depth)) or Plan(None, frozenset([(name, 0), (name, 1)]), name)
+        return (key and self._plan(key, depth)) or _as_it_is(name, cost=2)
 
     def _apply(self, key: Fact, op: str, operands: Sequence[Fact], depth: int, **attributes: object) -> Plan | None:
         inputs = [plan for operand in operands if (plan := self._plan(operand, depth))]
@@ -189,7 +190,7 @@ class Planner:
             places = tuple(map(held.index, sizes))
             start, end = places[0], places[0] + len(sizes)
             is_part = key.shape and holder in self._shapes and held[start:end] == sizes
-            if is_part and holder not in self._made and self._edit.opset >= _FIRST_WITH_PART_OF_A_SHAPE:
+            if is_part and holder not in self._made and self._edit.opset >= FIRST_WITH_PART_OF_A_SHAPE:
                 yield _step(key, self._edit.standard("Shape", start=start, end=end), [self._shapes[holder]])
             yield self._apply(key, "Gather", [holder, key._replace(value=places)], depth)
 
@@ -229,7 +230,7 @@ class Planner:
             if edit.is_at_least(top, 0) and edit.is_at_least(bottom, 1):  # Div rounds toward zero
                 yield "Div", size.args
         elif isinstance(size, Extremum):
-            if edit.opset >= _FIRST_WITH_INTEGER_EXTREMES:
+            if edit.opset >= FIRST_WITH_INTEGER_EXTREMES:
                 yield "Max" if size.sign > 0 else "Min", size.args
         elif not isinstance(size, Atom):
             number, factors = common_factor(size)

@@ -10,8 +10,8 @@ import attrs
 from shapecheck.passes.editor import Editor, Outcome, rewrite
 from shapecheck.passes.for_onnx.reshapes import can_infer
 from shapecheck.passes.for_onnx.size_plans import Planner, cheapest, key_of, vector
-from shapecheck.passes.opsets import FIRST_OPSET
-from shapecheck.passes.thrift import is_quantizer
+from shapecheck.passes.opsets import takes_new_nodes
+from shapecheck.passes.patterns import is_quantizer
 from shapecheck.symbolic import Dim
 from shapecheck.typed.graphs import TypedNode
 from shapecheck.typed.model import TypedModel
@@ -24,8 +24,10 @@ def compute_sizes_once(typed: TypedModel) -> TypedModel:
     def sweep_of(edit: Editor) -> _Sweep:
         return _Sweep(edit, sweep_of(edit.outer).planner if isinstance(edit.outer, Editor) else None)
 
-    is_recent = typed.source.opsets.get("", 0) >= FIRST_OPSET
-    return rewrite(typed, lambda edit, node: sweep_of(edit).visit(node)) if is_recent else typed
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        return sweep_of(edit).visit(node)
+
+    return rewrite(typed, rule) if takes_new_nodes(typed.source) else typed
 
 
 class _Sweep:

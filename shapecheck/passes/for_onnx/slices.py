@@ -35,9 +35,8 @@ def _cuts(scope: Scope, node: TypedNode) -> dict[int, _Cut] | None:
 
 def drop_whole_slice(edit: Editor, node: TypedNode) -> Outcome:
     steps = edit.integers(node.inputs[4]) if any(node.inputs[4:]) else [1]
-    return (
-        node.inputs[:1] if steps and min(steps) > 0 and edit.have_one_shape(node.inputs[0], node.outputs[0]) else None
-    )
+    goes_forward = steps and min(steps) > 0
+    return node.inputs[:1] if goes_forward and edit.have_one_shape(node.inputs[0], node.outputs[0]) else None
 
 
 def merge_slices(edit: Editor, node: TypedNode) -> Outcome:
@@ -47,9 +46,8 @@ def merge_slices(edit: Editor, node: TypedNode) -> Outcome:
     cuts = first | second
     starts, ends, steps = zip(*cuts.values())
     columns = {"starts": starts, "ends": ends, "axes": tuple(cuts), "steps": steps}
-    return replaced(
-        node, node.operation, [before.inputs[0], *[edit.add_integers(x, hint) for hint, x in columns.items()]]
-    )
+    operands = [edit.add_integers(column, hint) for hint, column in columns.items()]
+    return replaced(node, node.operation, [before.inputs[0], *operands])
 
 
 def slices_as_split() -> Rule:
@@ -69,9 +67,8 @@ def slices_as_split() -> Rule:
         group = siblings(edit).pop(old.inputs[0], [])
         for axis, size in enumerate(shape or ()) if len(group) > 1 else ():
             if isinstance(size, int) and (tiles := _tiles(edit, group, axis, size)):
-                parts.update(
-                    zip([(edit, tile) for tile in tiles], add_split(edit, node.inputs[0], axis, [*tiles.values()]))
-                )
+                pieces = add_split(edit, node.inputs[0], axis, [*tiles.values()])
+                parts.update({(edit, tile): piece for tile, piece in zip(tiles, pieces)})
                 break
         return [parts[edit, old]] if (edit, old) in parts else None
 

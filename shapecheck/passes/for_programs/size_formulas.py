@@ -11,7 +11,7 @@ from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.passes.dispatch import for_programs, is_own, outputs_of
 from shapecheck.passes.editor import Editor, Outcome, replaced, rewrite
-from shapecheck.passes.folding import has_elements
+from shapecheck.passes.folding import array_of, has_elements
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.shortcuts import RESHAPES
 from shapecheck.symbolic import Dim
@@ -55,8 +55,7 @@ def state_formulas(typed: TypedModel) -> TypedModel:
 def _stated(edit: Editor, fact: Fact) -> str:
     if not is_plain(fact.value):
         return edit.add(for_programs("formula", fact=fact), [], fact)
-    array = np.array(fact.value, dtypes.to_numpy(fact.dtype)).reshape(fact.shape)  # type: ignore[arg-type]
-    return edit.add_constant(array, "sizes")
+    return edit.add_constant(array_of(fact), "sizes")
 
 
 def _before_reshapes(scope: Scope, x: str) -> str:

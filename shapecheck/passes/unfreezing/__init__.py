@@ -14,7 +14,7 @@ from shapecheck.graph.traversal import all_nodes
 from shapecheck.passes.export import exported
 from shapecheck.passes.folding import fold, with_given_values
 from shapecheck.passes.inlining import inline_portable_calls
-from shapecheck.passes.opsets import FIRST_OPSET
+from shapecheck.passes.opsets import OLDEST_REWRITTEN
 from shapecheck.passes.pruning import drop_output_copies, prune
 from shapecheck.passes.unfreezing import rules  # noqa: F401  # importing registers them
 from shapecheck.passes.unfreezing.batches import Batch, Shapes, find_batch
@@ -44,12 +44,14 @@ class Unfrozen:
 def unfrozen(typed: TypedModel, shapes: Shapes) -> Unfrozen:
     """`typed` was solved without the `shapes`, which may name the batch. Raises CannotUnfreeze."""
     _require_running(typed)
-    if typed.source.opsets.get("", FIRST_OPSET) < FIRST_OPSET:
-        raise CannotUnfreeze(f"its opset is older than {FIRST_OPSET}; convert it with onnx.version_converter first")
+    if typed.source.opsets.get("", OLDEST_REWRITTEN) < OLDEST_REWRITTEN:
+        raise CannotUnfreeze(
+            f"its opset is older than {OLDEST_REWRITTEN}; convert it with onnx.version_converter first"
+        )
     batch = find_batch(typed, shapes)
     copy = ModelProto()
     copy.CopyFrom(typed.source.file.proto)
-    frozen = _solved(typed, copy, batch, batch.frozen)
+    frozen = _solved_at_batch(typed, copy, batch, batch.frozen)
     _require_running(frozen)
     try:
         plan = _plan(without_assumptions(frozen), batch)
@@ -60,7 +62,7 @@ def unfrozen(typed: TypedModel, shapes: Shapes) -> Unfrozen:
     names = dict(zip(plan.follower.graph.outputs, frozen.outputs))
     proto = exported(drop_output_copies(prune(rewritten(plan, *next(iter(batch.axes.items()))))))
     rename_tensors(proto, names | {old: new for new, old in names.items()})
-    result = _solved(typed, proto, batch, batch.name)
+    result = _solved_at_batch(typed, proto, batch, batch.name)
     confirm(plan, frozen, result, batch.name, names)
     return Unfrozen(
         result,
@@ -78,7 +80,7 @@ def _require_running(typed: TypedModel) -> None:
 def _plan(frozen: TypedModel, batch: Batch) -> Plan:
     # Sizes become constants, so that only those which are dynamic are still computed from shapes.
     typed = prune(fold(with_given_values(inline_portable_calls(frozen)), may_compute=lambda edit, node: False))
-    typed = attrs.evolve(typed, graph=with_output_copies(typed.graph, typed.source.opsets.get("", FIRST_OPSET)))
+    typed = attrs.evolve(typed, graph=with_output_copies(typed.graph, typed.source.opsets.get("", OLDEST_REWRITTEN)))
     follower = Follower(typed, typed.graph, batch.frozen)
     try:
         follower.follow({name: Placement(axis) for name, axis in batch.axes.items()})
@@ -91,7 +93,7 @@ def _plan(frozen: TypedModel, batch: Batch) -> Plan:
     return plan
 
 
-def _solved(typed: TypedModel, proto: ModelProto, batch: Batch, size: int | str) -> TypedModel:
+def _solved_at_batch(typed: TypedModel, proto: ModelProto, batch: Batch, size: int | str) -> TypedModel:
     """An edited copy of the model, with this batch in its inputs and no other shape declared."""
     declared = [*proto.graph.output, *[x for holder in (proto.graph, *proto.functions) for x in holder.value_info]]
     for node in all_nodes(proto.graph.node):

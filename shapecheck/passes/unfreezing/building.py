@@ -12,13 +12,11 @@ import numpy as np
 from shapecheck.graph import dtypes
 from shapecheck.graph.weights import Array
 from shapecheck.passes.editor import Editor
-from shapecheck.passes.opsets import FIRST_WITH_AXES_AS_INPUT
+from shapecheck.passes.opsets import FIRST_WITH_AXES_AS_INPUT, FIRST_WITH_EXPAND
 from shapecheck.passes.unfreezing.placements import Dims, Placement
 from shapecheck.symbolic import Dim
 from shapecheck.symbolic.expr import product_of
 from shapecheck.typed.facts import NOTHING
-
-_FIRST_WITH_EXPAND = 8
 
 
 @attrs.frozen
@@ -55,6 +53,10 @@ class Builder:
     def batch(self) -> str:
         """A vector of one element."""
         return self.node("Gather", self.node("Shape", self._input), self.constant([self._axis]))
+
+    def batch_number(self) -> str:
+        """A scalar."""
+        return self.node("Gather", self.batch(), self.constant(0))
 
     def sizes(self, sizes: Sequence[int | PerSample]) -> str:
         parts = []
@@ -94,9 +96,7 @@ class Builder:
         return self.node("Reshape", tensor, self.sizes(sizes))
 
     def sample_numbers(self) -> str:
-        return self.node(
-            "Range", self.constant(0), self.node("Gather", self.batch(), self.constant(0)), self.constant(1)
-        )
+        return self.node("Range", self.constant(0), self.batch_number(), self.constant(1))
 
     # Tensors
 
@@ -117,7 +117,7 @@ class Builder:
         assert isinstance(inner, int)
         array = self.edit.constant(tensor) if broadcasts and size != self.frozen else None
         is_even = size == self.frozen or (array is not None and are_equal_along(array, axis))
-        if is_even and (broadcasts or self.edit.opset >= _FIRST_WITH_EXPAND):
+        if is_even and (broadcasts or self.edit.opset >= FIRST_WITH_EXPAND):
             one = tensor if size == 1 else self.taken(tensor, [0], axis)
             target = [PerSample() if other == axis else 1 for other in range(rank)]
             return one if broadcasts else self.node("Expand", one, self.sizes(target))

@@ -15,7 +15,7 @@ import attrs
 from shapecheck.graph import Model
 from shapecheck.passes.scope import Scope
 from shapecheck.passes.unfreezing.placements import Dims, Placement
-from shapecheck.passes.unfreezing.shared import SharedTensors
+from shapecheck.passes.unfreezing.shared_tensors import SharedTensors
 from shapecheck.passes.unfreezing.sites import RULES, Mixing, Obstacle, Site, Step
 from shapecheck.symbolic import Dim
 from shapecheck.typed.facts import is_plain

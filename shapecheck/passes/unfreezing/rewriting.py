@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-import attrs
-
-from shapecheck.passes.editor import Editor, Outcome, rewrite
+from shapecheck.passes.editor import Editor, Outcome, rewrite, with_inputs
 from shapecheck.passes.unfreezing.building import Builder
 from shapecheck.passes.unfreezing.following import Plan
 from shapecheck.passes.unfreezing.placements import Placement
@@ -45,11 +43,9 @@ def _visit(plan: Plan, build: Builder, node: TypedNode) -> Outcome:
         return [_placed(plan, build, old.inputs[0], Spread(place)) if place else node.inputs[0]]
     if way is None:
         return _from_true_shape(build, node)
-    needs = {i: Spread(way.reads[name]) for i, name in enumerate(old.inputs) if name in way.reads} | {
-        **way.step.spreads
-    }
-    inputs = [_placed(plan, build, old.inputs[i], needs[i]) if i in needs else x for i, x in enumerate(node.inputs)]
-    node = attrs.evolve(node, inputs=tuple(inputs))
+    needs = {i: Spread(way.reads[name]) for i, name in enumerate(old.inputs) if name in way.reads}
+    needs.update(way.step.spreads)
+    node = with_inputs(node, {i: _placed(plan, build, old.inputs[i], needs[i]) for i in sorted(needs)})
     return way.step.rewrite(build, node) if way.step.rewrite else node
 
 
@@ -73,4 +69,4 @@ def _from_true_shape(build: Builder, node: TypedNode) -> Outcome:
     (true, position, length), picked = build.true_shapes[node.inputs[0]], build.edit.integers(node.inputs[1])
     if picked is None or position in [index % length for index in picked]:
         return None
-    return attrs.evolve(node, inputs=(true, node.inputs[1]))
+    return with_inputs(node, {0: true})

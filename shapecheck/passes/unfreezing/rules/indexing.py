@@ -7,15 +7,13 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from shapecheck.graph import dtypes
-from shapecheck.passes.editor import Outcome, replaced
+from shapecheck.passes.editor import Outcome, replaced, with_inputs
+from shapecheck.passes.opsets import FIRST_WITH_BATCH_DIMS
 from shapecheck.passes.unfreezing.building import Builder, PerSample, are_equal_along
 from shapecheck.passes.unfreezing.placements import Placement
 from shapecheck.passes.unfreezing.rules.labels import all_but, along, from_right
-from shapecheck.passes.unfreezing.rules.sizes import with_inputs
 from shapecheck.passes.unfreezing.sites import Mixing, Obstacle, Site, Spread, Step, rule
 from shapecheck.typed.graphs import TypedNode
-
-_FIRST_WITH_BATCH_DIMS = 12
 
 
 def _gathered(site: Site, axis: int) -> Step:
@@ -43,7 +41,7 @@ def _from_own_rows(site: Site) -> Step:
         are_own = np.array_equal(samples, np.indices(array.shape)[0]) and are_equal_along(rows, 0)
     else:
         are_own = site.frozen == 1 and indices in (None, Placement(0))
-    if not are_own or len(rest) < site.rank() - 1 or (indices and site.version < _FIRST_WITH_BATCH_DIMS):
+    if not are_own or len(rest) < site.rank() - 1 or (indices and site.version < FIRST_WITH_BATCH_DIMS):
         raise Mixing(site.name(0), 0)
 
     def rewrite(build: Builder, node: TypedNode) -> Outcome:

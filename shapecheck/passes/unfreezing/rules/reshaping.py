@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-import attrs
-
-from shapecheck.passes.editor import Outcome, replaced
+from shapecheck.passes.editor import Outcome, replaced, with_inputs
 from shapecheck.passes.unfreezing.building import Builder
 from shapecheck.passes.unfreezing.placements import Placement, after_reshaping
 from shapecheck.passes.unfreezing.sites import Obstacle, Site, Step, rule
@@ -83,7 +81,7 @@ def _with_own_target(site: Site, place: Placement) -> Step | None:
         return None
 
     def rewrite(build: Builder, node: TypedNode) -> Outcome:
-        return attrs.evolve(node, inputs=(node.inputs[0], build.resized(node.inputs[1], len(dims), place.axis, size)))
+        return with_inputs(node, {1: build.resized(node.inputs[1], len(dims), place.axis, size)})
 
     return Step((place,), rewrite=rewrite if is_stated and not is_copied else None)
 

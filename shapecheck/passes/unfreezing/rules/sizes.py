@@ -7,21 +7,14 @@ from collections.abc import Sequence
 import attrs
 
 from shapecheck.graph import dtypes
-from shapecheck.passes.editor import Outcome, replaced
-from shapecheck.passes.opsets import FIRST_WITH_SPLIT_AS_INPUT
+from shapecheck.passes.editor import Outcome, replaced, with_inputs
+from shapecheck.passes.opsets import FIRST_RESIZE_WITH_ROI, FIRST_SLICE_WITH_INPUTS, FIRST_WITH_SPLIT_AS_INPUT
 from shapecheck.passes.unfreezing.building import Builder, PerSample
 from shapecheck.passes.unfreezing.placements import Placement
 from shapecheck.passes.unfreezing.rules.labels import all_but, along, batch_first, in_place
 from shapecheck.passes.unfreezing.sites import Mixing, Obstacle, Site, Step, rule
 from shapecheck.typed.facts import NOTHING
 from shapecheck.typed.graphs import TypedNode
-
-_FIRST_SLICE_WITH_INPUTS, _FIRST_RESIZE_WITH_ROI = 10, 11
-_TO_THE_END = 2**63 - 1
-
-
-def with_inputs(node: TypedNode, changes: dict[int, str]) -> TypedNode:
-    return attrs.evolve(node, inputs=tuple([changes.get(position, name) for position, name in enumerate(node.inputs)]))
 
 
 @rule("Shape")
@@ -45,9 +38,7 @@ def shape(site: Site) -> Step:
 @rule("Size")
 def size(site: Site) -> Step:
     def rewrite(build: Builder, node: TypedNode) -> Outcome:
-        one = build.node(
-            "Div", build.node("Size", *node.inputs), build.node("Gather", build.batch(), build.constant(0))
-        )
+        one = build.node("Div", build.node("Size", *node.inputs), build.batch_number())
         return [build.node("Mul", one, build.constant(site.frozen))]
 
     return Step((None,), rewrite=rewrite)
@@ -122,13 +113,13 @@ def slice_(site: Site) -> Step:
     if site.name(4) and site.elements(4)[position] != 1:
         raise Mixing(site.name(0), source.axis)
     is_whole = site.output_dims()[source.axis] == site.dims()[source.axis]
-    bounds: Sequence[int | PerSample] = [0, _TO_THE_END] if is_whole else _whole_batches(site, source, position)
+    bounds: Sequence[int | PerSample] = [0, dtypes.MAX_INT64] if is_whole else _whole_batches(site, source, position)
 
     def rewrite(build: Builder, node: TypedNode) -> Outcome:
-        if site.version < _FIRST_SLICE_WITH_INPUTS:
+        if site.version < FIRST_SLICE_WITH_INPUTS:
             changed = {
                 key: _with(site.attribute(key), position, bound)
-                for key, bound in (("starts", 0), ("ends", _TO_THE_END))
+                for key, bound in (("starts", 0), ("ends", dtypes.MAX_INT64))
             }
             return replaced(node, build.edit.standard("Slice", **{**node.attributes, **changed}), node.inputs)
         is_narrow = build.edit.dtype(node.inputs[1]) != dtypes.INT64
@@ -141,7 +132,7 @@ def slice_(site: Site) -> Step:
 
 def _whole_batches(site: Site, source: Placement, position: int) -> list[PerSample]:
     """The bounds of a Slice that takes some of the batches which were joined along an axis."""
-    if site.version >= _FIRST_SLICE_WITH_INPUTS:
+    if site.version >= FIRST_SLICE_WITH_INPUTS:
         start, end, size = site.elements(1)[position], site.elements(2)[position], site.dims()[source.axis]
         if isinstance(start, int) and isinstance(end, int) and isinstance(size, int) and isinstance(source.inner, int):
             taken, run = range(size)[start:end], source.inner * site.frozen
@@ -165,7 +156,7 @@ def resize(site: Site) -> Step:
     if site.output_dims()[source.axis] != size or (shifts and not _is_unshifted(site)):
         raise Mixing(site.name(0), source.axis)
     if not site.name(3) or site.dims(3) == (0,):
-        is_old = site.node.op == "Upsample" or site.version < _FIRST_RESIZE_WITH_ROI
+        is_old = site.node.op == "Upsample" or site.version < FIRST_RESIZE_WITH_ROI
         scales = site.attribute("scales") or site.array(1 if is_old else 2)
         if scales is None or scales[position] != 1:
             raise Obstacle("may scale the axis that holds the batch")

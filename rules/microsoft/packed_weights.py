@@ -5,7 +5,7 @@ from __future__ import annotations
 from shapecheck.solver import Size, Solver, Tensor, dtypes, rule
 from shapecheck.symbolic import ceil_divide
 from shapecheck_rules.linear import product_shape
-from shapecheck_rules.microsoft.blocks import block_count
+from shapecheck_rules.microsoft.block_quantized import block_count
 from shapecheck_rules.microsoft.common import DOMAIN, floats, holds, positive, shaped, typed
 
 
