@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from functools import reduce
 from itertools import accumulate
+from math import prod
 from operator import add, mul
 
 import numpy as np
 
 from shapecheck.solver import Element, Size, Solver, Tensor, Unknown, codes, dtypes, rule
+from shapecheck.solver.computing import exact_up_to
 from shapecheck.symbolic import Expr, all_of
 from shapecheck_rules import scalars, spans
 from shapecheck_rules.element_formulas import element
@@ -66,6 +68,9 @@ def _rows(s: Solver, x: Tensor, axes: list[int]) -> list[list[Element]]:
 def _combined(s: Solver, dtype: int, row: list[Element]) -> Element:
     """In which order floats are added or multiplied is the runtime's choice, so only whole results are sure."""
     op_type = _COMBINE[s.op_type]
+    if op_type in ("Add", "Mul") and dtype in dtypes.INTEGERS and all([isinstance(x, int) for x in row]):
+        whole = sum(row) if op_type == "Add" else prod(row)
+        return whole if abs(whole) <= exact_up_to(dtype) else None
     total = reduce(lambda a, b: None if a is None or b is None else element(s, op_type, dtype, a, b), row)
     is_sure = dtype not in dtypes.FLOATS or op_type in ("Max", "Min") or len(row) <= 2
     return (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # Their output can be far larger than their inputs.
 _NEVER_FOLDED_BLINDLY = frozenset({"ConstantOfShape", "Expand", "Range", "Tile", "OneHot", "Pad", "Resize"})
+# ONNX Runtime computes these in float64 for integers too, and saturates where others wrap around.
+_THROUGH_FLOATS = frozenset({"Pow", "ReduceSum", "ReduceProd"})
 
 
 def evaluate(model: Model, operation: Operation, inputs: Sequence[Array | None], count: int) -> list[Array] | None:
@@ -26,10 +29,20 @@ def evaluate(model: Model, operation: Operation, inputs: Sequence[Array | None],
     if operation.graphs or _shows_sign_of_zero(operation, inputs):
         return None
     attributes = {k: data_of(model, v) if isinstance(v, TensorProto) else v for k, v in operation.attributes.items()}
+    kernel = partial(kernels.fold, operation.domain, operation.op_type, operation.version or 1)
     try:
-        return kernels.fold(operation.domain, operation.op_type, operation.version or 1, inputs, attributes, count)
+        if operation.qualified_name in _THROUGH_FLOATS and (x := inputs[0]) is not None and x.dtype.kind in "iu":
+            rough = kernel([x.astype(np.float64), *inputs[1:]], attributes, count)
+            if rough is None or not (np.abs(rough[0]) <= exact_up_to(dtypes.from_numpy(x.dtype))).all():
+                return None
+        return kernel(inputs, attributes, count)
     except Exception:  # the data is invalid; only the rule may say so
         return None
+
+
+def exact_up_to(dtype: int) -> int:
+    """The greatest power, sum or product of integers that all runtimes agree on."""
+    return min(2**53, dtypes.integer_range(dtype)[1])
 
 
 def _shows_sign_of_zero(operation: Operation, inputs: Sequence[Array | None]) -> bool:

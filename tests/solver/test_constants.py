@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from text_models import parse
 
 import shapecheck
 
@@ -52,3 +53,9 @@ def test_hashes_whose_differences_wrap_around_are_no_progression():
     hashes = np.arange(100, dtype=np.int64) * (2**62 + 7)
     span = checked(constant("hashes", hashes)).typed.facts["hashes"].span
     assert span == (hashes.min(), hashes.max(), None)
+
+
+@pytest.mark.parametrize("node", ["ReduceProd (large)", "ReduceSum (large)", "Pow (large, large)"])
+def test_integers_that_one_runtime_saturates_and_another_wraps_are_not_carried(node):
+    model = parse(f"() => (int32[?] y) <int32[2] large = {{2000000000, 2000000000}}> {{ y = {node} }}")
+    assert not any(isinstance(element, int) for element in shapecheck.check(model).typed.facts["y"].value)
