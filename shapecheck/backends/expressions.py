@@ -93,6 +93,8 @@ class Operands:
         return self.variables[name]
 
     def call(self, node: TypedNode, choice: Choice, *, on_host: bool) -> str:
+        if node.op == "SequenceLength":  # its kernel would have every item brought to the host
+            return f"self.tensor(len({self.tensor(node.inputs[0])}), 'int64')"
         if not on_host and (inline := self._inline(node)):
             return inline
         expressions, kernel = self.expressions, choice.kernel

@@ -18,6 +18,7 @@ from shapecheck.kernels.arrays import (
     beside,
     first,
     is_bool,
+    is_half,
     namespace,
     padded,
     specialisable,
@@ -162,7 +163,6 @@ def attention_stages(
 
 
 @kernel("Attention")
-@widened
 def attention(
     query: Array,
     key: Array,
@@ -191,7 +191,8 @@ def attention(
     if past_key is not None:
         offset = past_key.shape[2]
         key, value = xp.concat([past_key, key], axis=2), xp.concat([past_value, value], axis=2)
-    present, value, bias = value, astype(value, query.dtype), None  # the values may have a type of their own
+    present, dtype, bias = (key, value), query.dtype, None  # the values may have a type of their own
+    query, key, value = [astype(x, xp.float32 if is_half(query) else dtype) for x in (query, key, value)]
     if mask is not None:
         bias = masked(None, mask, query) if is_bool(mask) else astype(mask, query.dtype)
         bias = padded(bias, [0], [key.shape[2] - bias.shape[-1]], -math.inf) if bias.ndim else bias
@@ -208,10 +209,11 @@ def attention(
     precision = dtype_for(query, softmax_precision) if softmax_precision else query.dtype
     if softcap or outputs == 4 or precision != query.dtype:
         stages = attention_stages(query, shared_heads(key, query.shape[1]), bias, scale, softcap, precision=precision)
-        y, scores = stages[-1] @ shared_heads(value, query.shape[1]), stages[qk_matmul_output_mode]
+        y = stages[-1] @ shared_heads(value, query.shape[1])
+        scores = astype(stages[qk_matmul_output_mode], dtype)
     else:
         y, scores = attend(query, key, value, bias, scale=scale, groups=query.shape[1] // key.shape[1]), None
-    return first(outputs, merge_heads(y) if merged else y, key, present, scores)
+    return first(outputs, astype(merge_heads(y) if merged else y, dtype), *present, scores)
 
 
 @specialisable

@@ -36,5 +36,5 @@ class _Habits(TorchDispatchMode):
 
 @contextmanager
 def mock_gpu():
-    with mock.patch.object(torch.Tensor, "is_cpu", False, create=True), _Habits():
+    with mock.patch.object(torch.Tensor, "is_cpu", property(lambda x: False)), _Habits():
         yield

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from programs import BACKENDS, by_onnxruntime, compiled, model_for, model_of, real
+from programs import BACKENDS, by_onnxruntime, compiled, model_of, real
 
 F = np.float32
 TRIALS = 24
@@ -147,11 +147,3 @@ def test_a_power_near_two_is_not_taken_for_a_square():
         p = Pow(x, power) v = ReduceMean(p, last) e = Add(v, epsilon) q = Sqrt(e) y = Div(x, q) }"""
     model = model_of(text, power=np.float16(2.004), epsilon=np.float16(0.1), last=[-1])
     assert np.isnan(compiled(model).run({"x": -np.ones((2, 4), np.float16)})["y"]).all()
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_the_values_of_attention_may_have_a_type_of_their_own(backend):
-    feeds = {"q": real(1, 2, 3, 4), "v": real(1, 2, 3, 4, seed=1)}
-    mixed = feeds | {"v": feeds["v"].astype(np.float64)}
-    same, other = [compiled(model_for("y = Attention(q, q, v)", x, 23), backend).run(x)["y"] for x in (feeds, mixed)]
-    np.testing.assert_allclose(other, same, rtol=1e-6, strict=True)

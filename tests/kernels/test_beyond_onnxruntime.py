@@ -1,9 +1,9 @@
-"""Infinities, NaN and far-off coordinates, where ONNX Runtime is no judge."""
+"""Where ONNX Runtime is no judge: infinities, NaN, far-off coordinates, and types that it lacks."""
 
 import numpy as np
 import pytest
 from installed import BACKENDS
-from single_nodes import Node, f32, i64
+from single_nodes import Node, f32, i64, real
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 INF, NAN = np.inf, np.nan
@@ -38,3 +38,12 @@ def test_sampling_far_outside_an_image(mode, padding, expected, backend):
 def test_a_region_outside_an_image_reads_nothing(mode, backend):
     (y,) = Node("RoiAlign", f32([[[[1, 2], [3, NAN]]]]), f32([[5, 5, 9, 9]]), i64([0]), mode=mode).run(backend)
     assert y.item() == 0
+
+
+@pytest.mark.parametrize(("keys", "values"), [(np.float32, np.float64), (np.float16, np.float32)])
+def test_the_values_of_attention_may_have_a_type_of_their_own(keys, values, backend):
+    q, v = real(1, 2, 3, 4).astype(keys), real(1, 2, 3, 4).astype(values)
+    y, _, present = Node("Attention", q, q, v, None, q, v, version=23, outputs=3).run(backend)
+    np.testing.assert_array_equal(present, np.concatenate([v, v], 2), strict=True)
+    (alike,) = Node("Attention", q, q, v.astype(keys), version=23).run(backend)
+    np.testing.assert_allclose(y, alike, atol=4 * np.finfo(keys).resolution, strict=True)
