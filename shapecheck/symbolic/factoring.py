@@ -14,6 +14,7 @@ MAX_FACTORED = 60  # polynomials for one formula, each of at most
 MAX_TERMS = 40
 MAX_ATOMS = 8
 MAX_DEGREE = 6
+MIN_TERMS_FOR_SYMPY = 6  # factoring fewer saves little, and importing it takes as long as the whole command
 
 
 def readable(x: Dim) -> str:
@@ -61,6 +62,8 @@ def _factors(x: Expr) -> tuple[int, list[Expr]]:
     if isinstance(rest, int):
         return number * rest, found
     linear = [atom for atom in rest.atoms if all([monomial.count(atom) < 2 for monomial in rest.terms])]
+    if not linear and len(rest.terms) < MIN_TERMS_FOR_SYMPY:
+        return number, [*found, rest]
     if not linear:
         from shapecheck.symbolic.polynomials import factors
 

@@ -108,6 +108,7 @@ assert equations.solve_equations([parse_condition("h * w == 196 and h == w and a
 assert factoring.readable(as_term(parse_formula("a * b + a"))) == "a * (b + 1)"
 product = "(3 * seq * seq + past + 1) * (5 * batch + 7)"
 assert len(factoring.readable(as_term(parse_formula(product)))) == len(product)
+assert factoring.readable(as_term(parse_formula("6 * batch * (phonemes * phonemes + 6924 * phonemes + 6152)")))
 assert "sympy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
