@@ -34,7 +34,7 @@ def peeled(state: LoopState, general: Trial) -> Peeled | None:
     has_lost = any([isinstance(fact, Fact) and fact.shape is None for fact in (state.condition, *state.facts)])
     is_unchecked = any([doubt.cause is Cause.SIZES for doubt in general.scope.doubts])
     stacks = len(s.outputs) > len(state.initial)
-    if general.fails or stacks or not (has_lost and is_unchecked and state.affords(2)):
+    if general.fails or stacks or not (has_lost and is_unchecked and s.afford_turns(body, 2)):
         return None
     inputs = [counter_at(body, 0), first_condition(body), *[x.fact for x in state.initial]]
     first = s.subgraph(body, inputs, state.entered, sources=[None, None, *state.initial], turn=True)

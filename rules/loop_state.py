@@ -15,8 +15,6 @@ from shapecheck.typed.graphs import Widened
 from shapecheck_rules.loop_widening import alike_optional, is_added_to, merge, on_inputs_only
 
 MAX_ROUNDS = 12  # each one widens some part of the state for good
-DEEP = 3  # loops around one, from which on its solves build on each other
-MAX_NESTED_SOLVES = 150  # of deep loops, and of inner loops' turns on formulas; past this, only what is needed
 MAX_DEGREE = 2  # of an inner loop's step; each loop of a nest adds one, and proofs about higher powers are slow
 MAX_LISTED_TURNS = 64  # up to which a condition is stated for each turn
 
@@ -56,7 +54,6 @@ class LoopState:
         self.first: dict[Symbol, Dim] = {self.counter: 0}  # each variable's value in the first turn
         self.following: dict[Symbol, Dim] = {}  # and in the one after the current
         self._guessed: dict[Symbol, Dim] = {}  # the steps that no solve of the body has refuted
-        self._depth = sum([node.operation.op_type == "Loop" for node in s.host.path])
         self.limit(most)
 
     def limit(self, most: Dim | None) -> None:
@@ -71,16 +68,7 @@ class LoopState:
 
     def may_solve_again(self) -> bool:
         """In general, only to be more precise."""
-        return self._depth < DEEP or self.affords(1)
-
-    def affords(self, solves: int, *, has_formulas: bool = False) -> bool:
-        """Whether there is room to solve the body this many times more. In a nest, such work multiplies."""
-        shared = self.s.host.shared
-        if self._depth >= (1 if has_formulas else DEEP):
-            if shared.nested_solves + solves > MAX_NESTED_SOLVES:
-                return False
-            shared.nested_solves += solves
-        return self.s.afford_turns(self.body, solves)
+        return not self.s.host.is_deep or self.s.afford_turns(self.body, 1)
 
     def solve_in_closed_form(self) -> Trial:
         return self._solve(self.condition, self._closed_form())
@@ -109,7 +97,7 @@ class LoopState:
         return self.first[variable] + self._guessed[variable] * turn
 
     def _widen(self) -> Trial:
-        shared, is_deep = self.s.host.shared, self._depth >= DEEP
+        shared, is_deep = self.s.host.shared, self.s.host.is_deep
         if is_deep and self.body in shared.widened:
             self._resume(shared.widened[self.body])
         else:
@@ -144,7 +132,8 @@ class LoopState:
             is_natural = is_size or (then.kind is Kind.DATA and self.s.decide(start >= 0) is True)
             return self._variable(start, on_inputs_only(steps[then]), [then], is_natural=is_natural)
 
-        if list(map(describe_dtypes, facts)) == list(map(describe_dtypes, self.facts)):
+        # Another call of a function may have given it other element types.
+        if all([then == Fact() or describe_dtypes(then) == describe_dtypes(x) for x, then in zip(self.facts, facts)]):
             self.facts = [merge(start, then, vary, on_inputs_only) for start, then in zip(self.facts, facts)]
             self.condition = condition
 
@@ -203,7 +192,7 @@ class LoopState:
 
     def _is_step(self, change: Dim) -> bool:
         degree = max(map(len, change.terms)) if isinstance(change, Expr) else 0
-        return (degree <= MAX_DEGREE or not self._depth) and self.is_invariant(change)
+        return (degree <= MAX_DEGREE or not self.s.host.loop_depth) and self.is_invariant(change)
 
     @property
     def is_open(self) -> bool:

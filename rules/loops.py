@@ -107,7 +107,7 @@ def _turn_by_turn(loop: LoopState, limit: Dim | None, allowed: Truth, trips: Dim
     is_symbolic = bool(symbols_in(tuple([x.snapshot(None) for x in (*initial, *s.captures) if x])))
     most = MAX_SYMBOLIC_TURNS if is_symbolic else UNLIMITED
     if isinstance(trips, int):
-        if trips > most or not loop.affords(trips, has_formulas=is_symbolic):
+        if trips > most or not s.afford_turns(body, trips):
             return None
     elif (
         not isinstance(trips, Symbol)
@@ -117,7 +117,7 @@ def _turn_by_turn(loop: LoopState, limit: Dim | None, allowed: Truth, trips: Dim
         return None
     state, going_on, turns = list(initial), allowed, list[Trial]()
     while more := s.decide(all_of([going_on, limit is None or len(turns) < limit])):
-        if not isinstance(trips, int) and (len(turns) == most or not loop.affords(1, has_formulas=is_symbolic)):
+        if not isinstance(trips, int) and (len(turns) == most or not s.afford_turns(body, 1, may_not_end=is_symbolic)):
             return None
         condition = later_condition(turns[-1]) if turns else first_condition(body)
         inputs = [counter_at(body, len(turns)), condition, *map(_like_first, state, initial)]

@@ -512,9 +512,12 @@ class Solver:
         self.scope.symbols.counters.add(symbol)
         return symbol
 
-    def afford_turns(self, body: Graph, count: int) -> bool:
-        """Whether there is room to solve a body this many times more."""
-        return self.host.shared.afford(count * (len(body.steps) + _STEPS_TO_ENTER))
+    def afford_turns(self, body: Graph, count: int, *, may_not_end: bool = False) -> bool:
+        """Whether there is room to solve a body this many times more. In a nest of loops, such work multiplies."""
+        host = self.host
+        is_multiplied = host.is_deep or (may_not_end and host.loop_depth > 0)
+        has_room = host.shared.afford_in_nest(count * is_multiplied)
+        return has_room and host.shared.afford(count * (len(body.steps) + _STEPS_TO_ENTER))
 
     def subgraph(
         self,

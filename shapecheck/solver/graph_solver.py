@@ -29,6 +29,7 @@ from shapecheck.typed.graphs import Trips
 from shapecheck.typed.symbols import Cause
 
 MAX_VISITS = 16  # of one node; facts only grow more precise, so real graphs need two or three
+_DEEP = 3  # loops, one inside the other
 _RECENT = 8  # diagnostics among which a repeat is looked for
 
 
@@ -84,6 +85,15 @@ class GraphSolver:
         twin.scope, twin.diagnostics, twin.fresh, twin.unruled = self.scope.fork(), [], dict(self.fresh), set()
         twin.scope.symbols = SymbolMaker(existing=self.scope.symbols.made)
         return twin
+
+    @property
+    def loop_depth(self) -> int:
+        return sum([node.operation.op_type in ("Loop", "Scan") for node in self.path])
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether it is inside so many loops that solving its own loops several times over would stall a check."""
+        return self.loop_depth >= _DEEP
 
     def place(self, index: int) -> Place:
         return Place((*self.path, Node(self.graph, index)))

@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 MAX_NESTING = 64  # subgraphs and function calls inside one another
 MAX_NESTED_STEPS = 2_000_000  # nodes visited inside them; every loop body is solved a few times
 MAX_NESTED_GRAPHS = 10_000  # entered at a depth of 4 or more
-# What is past these two stays unchecked.
+# What is past these three stays unchecked.
 MAX_SPLITS = 64  # of a graph into two cases
 MAX_OPTIONAL_STEPS = 60_000  # nodes visited in such cases, and in the single turns of loops
+MAX_NESTED_SOLVES = 150  # of the bodies of loops deep inside others
 
 UNKNOWN, ABSENT = 0, 1  # the ids of the empty fact, and of an optional input that is left out
 
@@ -60,6 +61,12 @@ class ModelSolver:
             raise LimitExceeded(f"subgraphs and functions nest more than {MAX_NESTING} deep")
         if self._nested_steps > MAX_NESTED_STEPS or self._nested_graphs > MAX_NESTED_GRAPHS:
             raise LimitExceeded("the model's nested loops and functions take too many steps to solve")
+
+    def afford_in_nest(self, solves: int) -> bool:
+        """Once the solves that are needed have overspent this, no loop is solved turn by turn."""
+        has_room = self.nested_solves + solves <= MAX_NESTED_SOLVES
+        self.nested_solves += solves * has_room
+        return has_room
 
     def afford(self, steps: int) -> bool:
         """Whether there is room for work that only adds precision. It never takes a check past its limits."""
