@@ -47,15 +47,17 @@ def find_sizes(
     def choices(symbol: Symbol, left: list[Condition]) -> Iterator[tuple[int, list[Condition]]]:
         """Its values, each with what the conditions then ask of the later symbols."""
         own, others = [c for c in left if symbol in c.symbols], [c for c in left if symbol not in c.symbols]
+        alone, linked = [c for c in own if len(c.symbols) == 1], [c for c in own if len(c.symbols) > 1]
         allowed = known.prover.domain(symbol)
-        for condition in own:
-            if len(condition.symbols) == 1:
-                with suppress(Unsolvable):
-                    allowed &= (solved := solutions(condition))
-                    list(islice(tries, solved.run_count // 8))  # many runs cost as much as several tries
+        for condition in alone:
+            with suppress(Unsolvable):
+                allowed &= (solved := solutions(condition))
+                list(islice(tries, solved.run_count // 8))  # many runs cost as much as several tries
         for value, _ in zip(islice(_candidates(allowed, wishes.get(symbol, default)), None if own else 1), tries):
+            if not all(map(Evaluator({symbol: value}), alone)):
+                continue
             with suppress(ZeroDivisionError):
-                rest = [substitute(condition, {symbol: value}) for condition in own]
+                rest = [substitute(condition, {symbol: value}) for condition in linked]
                 if not any([condition is False for condition in rest]):
                     yield value, [*others, *[condition for condition in rest if isinstance(condition, Condition)]]
 
