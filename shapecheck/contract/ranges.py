@@ -18,7 +18,7 @@ from shapecheck.contract.verdicts import check_model, first_failure
 from shapecheck.errors import UsageError, unknown_name
 from shapecheck.solver.mode import FOR_ALL_DATA, Assuming, Mode
 from shapecheck.solver.solving import solve
-from shapecheck.symbolic import Condition, Constraints, Symbol, Truth, negate, symbols_of
+from shapecheck.symbolic import Condition, Constraints, Symbol, Truth, is_on_inputs, negate, symbols_of
 from shapecheck.symbolic.boxes import Box, Point, at, counterexample, inside, narrowed, unmeetable_point
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed import codes
@@ -154,7 +154,7 @@ class _Proof:
 
     def _broken_conditions(self, typed: TypedModel, box: Box, pins: Point) -> Iterator[Diagnostic]:
         conditions, origins = typed.conditions, typed.symbols.origins
-        held = [c for c in (*conditions.stated, *conditions.assumed) if all([x.is_input for x in c.symbols])]
+        held = [c for c in (*conditions.stated, *conditions.assumed) if is_on_inputs(c)]
         given: list[Truth] = [c for c in held if c.symbols <= box.keys()]
         needs: list[_Need] = [(r.formula, r) for r in conditions.requirements if r.on_inputs]
         needs += [(p.safe_formula, p) for p in conditions.provisos if isinstance(p.safe_formula, Condition)]
