@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import cast
 
-from shapecheck.kernels.arrays import Array, Function, Subscript, full, is_numpy, specialisable, widened
+from shapecheck.kernels.arrays import Array, Function, Subscript, full, is_numpy, namespace, specialisable, widened
 
 
 def is_on_cpu(x: Array) -> bool:
@@ -15,6 +15,12 @@ def is_on_cpu(x: Array) -> bool:
 def divided(x: Array, number: int) -> Array:
     """An accelerator would multiply by the reciprocal of a Python number, and so make less than 1 of 49 / 49."""
     return x / (number if is_on_cpu(x) else full(x, (), number))
+
+
+def raised(x: Array, exponent: Array) -> Array:
+    """Of floats. An accelerator's power of whole numbers can fall just short, and lose 1 as it becomes an integer."""
+    xp, y = namespace(x), x**exponent
+    return y if is_on_cpu(x) else xp.where((x == xp.round(x)) & (exponent == abs(xp.round(exponent))), xp.round(y), y)
 
 
 @specialisable

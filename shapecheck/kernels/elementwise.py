@@ -21,7 +21,7 @@ from shapecheck.kernels.arrays import (
     specialises,
     widened,
 )
-from shapecheck.kernels.devices import divided
+from shapecheck.kernels.devices import divided, raised
 from shapecheck.kernels.registry import kernel
 
 # erf(x) is tanh(x * P(x * x)) to within 1e-7. A minimax fit on [0, 4], constant term first; it keeps rising beyond.
@@ -180,9 +180,9 @@ def mod(a: Array, b: Array, *, fmod: Literal[0, 1] = 0) -> Array:
 def power(x: Array, exponent: Array) -> Array:
     xp = namespace(x)
     if is_float(x):
-        return x ** astype(exponent, x.dtype)
+        return raised(x, astype(exponent, x.dtype))
     if is_float(exponent):
-        return astype(astype(x, xp.float64) ** astype(exponent, xp.float64), x.dtype)
+        return astype(raised(astype(x, xp.float64), astype(exponent, xp.float64)), x.dtype)
     exponent = astype(exponent, xp.int64)
     result = astype(x, xp.int64) ** xp.abs(exponent)
     return astype(result * ((exponent >= 0) | (xp.abs(x) == 1)), x.dtype)  # a fraction rounds to 0

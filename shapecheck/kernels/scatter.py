@@ -13,6 +13,7 @@ from shapecheck.kernels.arrays import (
     astype,
     copy,
     full,
+    is_bool,
     is_float,
     is_numpy,
     namespace,
@@ -41,6 +42,9 @@ def _scatter(x: Array, subscript: tuple[Array, ...], updates: Array, reduction: 
         result = copy(x)
         result[subscript] = updates
         return result
+    if is_bool(x):  # a GPU combines only numbers
+        wide = namespace(x).int32
+        return _scatter(astype(x, wide), subscript, astype(updates, wide), reduction) != 0
     if reduction != "mean":
         return accumulate(copy(x), subscript, updates, reduction)
     xp = namespace(x)

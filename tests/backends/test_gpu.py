@@ -86,6 +86,21 @@ def test_a_quotient_is_no_product_with_a_reciprocal(body, x, device):
     np.testing.assert_array_equal(*both(device, body, {"x": x}, divisor=F(41)), strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.int64, F])
+def test_powers_of_whole_numbers_are_whole(dtype, device):
+    feeds = {"x": np.arange(-9, 10, dtype=dtype)[:, None], "n": np.arange(7, dtype=F)}
+    np.testing.assert_array_equal(both(device, "y = Pow(x, n)", feeds)[0], np.int64(feeds["x"]) ** np.arange(7))
+
+
+@pytest.mark.parametrize(
+    ("reduction", "expected"), [("add", "1101"), ("mul", "0001"), ("max", "1101"), ("min", "0001")]
+)
+def test_scattering_truth_values(reduction, expected, device):
+    feeds = {"x": np.bool_([0, 1, 0, 1]), "i": np.array([0, 0, 1, 2, 3]), "u": np.bool_([1, 1, 0, 0, 1])}
+    for y in both(device, f'y = ScatterElements<reduction = "{reduction}">(x, i, u)', feeds):
+        assert y.tolist() == [digit == "1" for digit in expected]
+
+
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
 def test_convolutions_keep_all_the_bits_of_a_float(op, device):
     pair = both(device, f"y = {op}(x, w)", {"x": real(4, 64, 20, 20)}, w=real(64, 64, 3, 3) / 24)

@@ -32,7 +32,7 @@ def arrays_in(values):
 @pytest.mark.parametrize(("backend", "wrap"), [("numpy", np.array), ("torch", np.array), ("torch", torch.tensor)])
 def test_results_share_memory_with_nothing(backend, wrap, checked, rows):
     weights = {"w": real(4, 4), "v": real(4, 4, seed=1), "all": [-1], "zero": [0], "first": 0, "twice": [2, 1, 1]}
-    program = compiled(model_of(ALIASES, **weights), backend, checked=checked)
+    program = compiled(model_of(ALIASES, **weights), backend, device="cpu", checked=checked)
     feeds = {"x": wrap(real(rows, 4)), "s": [wrap(real(2))], "u": np.ones(2, np.uint16), "t": np.array(["a"], object)}
     outputs = program.run(feeds)
     assert outputs["again"] is not feeds["s"]

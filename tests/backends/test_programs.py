@@ -173,7 +173,8 @@ def test_types_that_torch_lacks_pass_between_its_tensors(backend):
 def test_torch_gives_tensors_for_tensors_on_its_device():
     ids = torch.tensor([[1, 2, 3]])
     expected = compiled(positions_model()).run({"ids": ids.numpy()})["y"]
-    torch.testing.assert_close(compiled(positions_model(), "torch").run({"ids": ids})["y"], torch.from_numpy(expected))
+    y = compiled(positions_model(), "torch", device="cpu").run({"ids": ids})["y"]
+    torch.testing.assert_close(y, torch.from_numpy(expected))
     y = compiled(positions_model(), "torch", device="meta").run({"ids": ids})["y"]
     assert (y.device.type, y.shape) == ("meta", (1, 3, 4))
     with pytest.raises(shapecheck.UsageError, match="cannot use the device 'nowhere'"):

@@ -311,4 +311,4 @@ def test_the_libraries_spread_nan_and_infinities_alike(domain, op_type, version,
             )
         for results in on_torch:
             for result, wanted in zip(results, on_numpy, strict=True):
-                np.testing.assert_allclose(as_array(result), wanted, rtol=1e-3, atol=1e-3)
+                np.testing.assert_allclose(as_array(result), wanted, 1e-3, 1e-3, err_msg=f"on {result.device}")

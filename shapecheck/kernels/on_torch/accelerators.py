@@ -6,7 +6,7 @@ import torch
 
 from shapecheck.kernels import arrays, devices
 from shapecheck.kernels.arrays import Array, DType, Ints, Subscript, specialises
-from shapecheck.kernels.on_torch.repacking import is_traced
+from shapecheck.kernels.on_torch.repacking import is_traced, repacked
 
 
 def is_accelerated(x: Array) -> bool:
@@ -18,14 +18,15 @@ def is_accelerated(x: Array) -> bool:
 def require_inside(x: Array, subscript: Subscript) -> None:
     if not is_accelerated(x):
         return
-    indices = {axis: index for axis, index in enumerate(subscript) if isinstance(index, torch.Tensor)}
-    if not indices or not all([index.numel() for index in indices.values()]):
-        return
-    bounds = torch.stack([bound for index in indices.values() for bound in index.aminmax()]).view(-1, 2)
-    for axis, (least, greatest) in zip(indices, bounds.tolist()):
-        if least < -(size := x.shape[axis]) or greatest >= size:
-            culprit = least if least < -size else greatest
-            raise IndexError(f"index {culprit} is out of bounds for axis {axis} with size {size}")
+    for axis, (index, size) in enumerate(zip(subscript, x.shape)):
+        if isinstance(index, torch.Tensor) and index.numel():
+            for end in repacked(_ends, (index,)) or _ends(index):
+                if not -size <= end < size:
+                    raise IndexError(f"index {end} is out of bounds for axis {axis} with size {size}")
+
+
+def _ends(index: Array) -> list[int]:
+    return list(torch.stack(index.aminmax()).tolist())
 
 
 @specialises(arrays.beside, "torch")
