@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -39,9 +40,9 @@ def from_numpy(array: Value, device: Device) -> Value:
         return array
     array = np.asarray(array)
     misplaced = not array.flags.aligned and not (_READS_UNALIGNED and array.nbytes >= _WORTH_MAPPING)
-    if misplaced or any(stride < 0 or stride % array.itemsize for stride in array.strides):
+    if misplaced or math.gcd(array.itemsize, *array.strides) < array.itemsize or min((0, *array.strides)) < 0:
         array = array.copy()
-    bfloat16 = array.dtype == ml_dtypes.bfloat16
+    bfloat16 = array.dtype.type is ml_dtypes.bfloat16
     array = array.view(np.int16) if bfloat16 else array
     tensor = torch.from_numpy(array if array.flags.writeable else _writable_alias(array))
     return (tensor.view(torch.bfloat16) if bfloat16 else tensor).to(device)

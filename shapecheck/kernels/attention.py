@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from typing import Literal, TypeAlias
@@ -12,6 +13,7 @@ from shapecheck.kernels.activation import softmax
 from shapecheck.kernels.arrays import (
     Array,
     DType,
+    Ints,
     Results,
     arange,
     astype,
@@ -86,11 +88,16 @@ def attend(
 
 def is_regular(query: Array, key: Array, value: Array, bias: Array, groups: int) -> bool:
     """Is this attention over [batch, heads, length, size], not empty, with nothing but the bias broadcast?"""
-    if query.ndim != 4 or key.ndim != 4 or key.shape[:-1] != value.shape[:-1] or 0 in query.shape or 0 in key.shape:
+    return _are_regular(query.shape, key.shape, value.shape, () if bias is None else bias.shape, groups)
+
+
+@functools.lru_cache(maxsize=16)  # all layers ask the same
+def _are_regular(query: Ints, key: Ints, value: Ints, bias: Ints, groups: int) -> bool:
+    if len(query) != 4 or len(key) != 4 or key[:-1] != value[:-1] or 0 in query or 0 in key:
         return False
-    scores = (key.shape[2], query.shape[2], key.shape[1] * groups, key.shape[0])
-    fits = bias is None or (bias.ndim <= 4 and all(n in (1, m) for n, m in zip(reversed(bias.shape), scores)))
-    return fits and (query.shape[1], query.shape[0]) == scores[2:]
+    scores = (key[2], query[2], key[1] * groups, key[0])
+    fits = len(bias) <= 4 and all([n in (1, m) for n, m in zip(reversed(bias), scores)])
+    return fits and (query[1], query[0]) == scores[2:]
 
 
 @specialises(attend, "numpy")

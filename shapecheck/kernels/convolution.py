@@ -25,6 +25,7 @@ from shapecheck.kernels.windows import AutoPad, Window, from_first_window, slide
 
 @kernel("Conv")
 @product
+@specialisable
 def conv(
     x: Array,
     weight: Array,

@@ -122,6 +122,12 @@ def test_fused_is_as_unfused(name, backend):
         np.testing.assert_equal(given, feeds)
 
 
+@pytest.mark.parametrize("name", [name for name, (call, *_) in FUSIONS.items() if call == "attend("])
+def test_long_attention_on_torch_is_as_unfused(name, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("shapecheck.kernels.on_torch.attention"), "_CACHED_SCORES", 0)
+    test_fused_is_as_unfused(name, "torch")
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_mask_holds_behind_a_transpose(backend):
     text = """g (float[4, B, 1, 8] a, float[2, B, T, 8] b, float[B, 1, 1, T] m) => (float[B, 4, 1, 8] y) {

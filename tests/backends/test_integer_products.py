@@ -59,6 +59,28 @@ def test_matrix_products_are_exact(x_type, w_type, depth, width, zeros):
         assert_exact(model, ((x.astype(int) - x_zero) @ (weight.astype(int) - w_zero)).astype(np.int32), x=x)
 
 
+@pytest.mark.parametrize("depth", [64, 68, 70])
+@pytest.mark.parametrize("large", [slice(0), slice(4, 6), slice(5, 31), slice(None)])
+@pytest.mark.parametrize("w_zero", [0, -100])
+def test_channels_with_large_weights_are_exact_however_many_they_are(depth, large, w_zero):
+    weight, x = extremes("int8", depth, 24) >> 2, extremes("uint8", 1, 9, depth)
+    weight[large] = extremes("int8", depth, 24, seed=1)[large]
+    expected = (x.astype(int) - 3) @ (weight.astype(int) - w_zero)
+    assert_exact(matmul_integer("uint8", weight, np.uint8(3), np.int8(w_zero)), expected.astype(np.int32), x=x)
+
+
+@pytest.mark.parametrize(("x_type", "w_type"), TYPE_PAIRS)
+@pytest.mark.parametrize(("depth", "width"), [(5, 3), (513, 192), (1030, 130)])
+@pytest.mark.parametrize("zeros", [(), (1,), None])
+def test_the_sums_of_one_row_are_exact(x_type, w_type, depth, width, zeros):
+    weight, x, x_zero = extremes(w_type, depth, width), extremes(x_type, 1, depth), extremes(x_type, seed=depth)
+    w_zero = np.zeros((), w_type) if zeros is None else extremes(w_type, *[width] * len(zeros))
+    text = f"g ({x_type}[1, {depth}] x) => (y) {{ y = com.microsoft.MatMulIntegerToFloat(x, w, one, one, xz, wz) }}"
+    expected = (x.astype(int) - x_zero) @ (weight.astype(int) - w_zero)
+    for result in results(model_of(text, w=weight, one=np.float32(1), xz=x_zero, wz=w_zero), x=x):
+        np.testing.assert_allclose(result, expected, rtol=0, atol=4 * (np.abs(expected).max() > 2**23))
+
+
 def test_sums_that_no_float32_holds_are_exact():
     x, weight = np.full((1, 3, 1001), 255, np.uint8), np.full((1001, 8), 127, np.int8)
     model = matmul_integer("uint8", weight, np.uint8(0), np.int8(0))

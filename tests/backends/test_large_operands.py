@@ -1,14 +1,17 @@
 """Large tensors take other routes through the kernels than the small ones of the other tests."""
 
 import copy
+import gc
 import pickle
+import weakref
 
 import numpy as np
+import onnx
 import pytest
 import torch
-from programs import BACKENDS, by_onnxruntime, compiled, model_for, real
+from programs import BACKENDS, by_onnxruntime, compiled, model_for, model_of, real
 
-from shapecheck.kernels.on_torch import products, winograd
+from shapecheck.kernels.on_torch import convolutions, products, winograd
 
 F = np.float32
 
@@ -88,6 +91,65 @@ def test_packed_weights_follow_a_state_dict_and_stay_out_of_copies():
     assert not pickle.loads(pickle.dumps(weight)).repacked
     model.load_state_dict({name: 2 * x for name, x in model.state_dict().items()})
     np.testing.assert_allclose(model.run(feeds)["y"], 2 * before, atol=1e-5)
+
+
+def test_one_program_chooses_anew_for_each_size():
+    text = """g (float[n, 64, h, w] x) => (y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, wide) b = Conv(a, point) t = Transpose<perm = [0, 2, 3, 1]>(b) y = MatMul(t, m)
+    }"""
+    model = model_of(text, wide=real(64, 64, 3, 3) / 24, point=real(256, 64, 1, 1) / 8, m=real(256, 512) / 16)
+    program = compiled(model, "torch")
+    for batch, *sides in (1, 1, 1), (1, 30, 30), (2, 30, 30), (1, 4, 9), (1, 9, 4), (1, 30, 30), (1, 1, 1):
+        feeds = {"x": real(batch, 64, *sides)}
+        np.testing.assert_allclose(program.run(feeds)["y"], by_onnxruntime(model, feeds)[0], 1e-4, 1e-4, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "w"),
+    [
+        *[("y = MatMul(x, w)", (rows, 384), (384, 512)) for rows in (1, 2, 70)],
+        *[("y = Conv(x, w)", (1, 64, side, side), (64, 64, taps, taps)) for side, taps in ((4, 1), (4, 3), (32, 3))],
+    ],
+)
+def test_what_is_kept_with_a_weight_does_not_keep_it(body, x, w):
+    program = agrees(body, {"x": real(*x)}, w=real(*w) / 24)
+    (weight,) = map(weakref.ref, program._model.tensors.buffers())
+    del program
+    gc.collect()
+    assert weight() is None
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_channels_stay_last_through_resize_concat_and_a_transposed_convolution(batch, monkeypatch):
+    strides, filtered = [], convolutions.onednn.filtered
+    monkeypatch.setattr(convolutions.onednn, "filtered", lambda x, *r: strides.append(x.stride(1)) or filtered(x, *r))
+    body = """t = Transpose<perm = [0, 2, 1]>(x) image = Reshape(t, shape)
+        a = Resize<mode = "linear">(image, , scales) b = ConvTranspose<strides = [2, 2]>(image, up)
+        c = Concat<axis = 1>(a, b, z) y = Conv(c, w)"""
+    weights = {
+        "shape": [batch, 16, 5, 4],
+        "scales": F([1, 1, 2, 2]),
+        "up": real(16, 8, 2, 2),
+        "w": real(4, 27, 3, 3) / 9,
+    }
+    agrees(body, {"x": real(batch, 20, 16), "z": real(batch, 3, 10, 8)}, **weights)
+    assert strides == [1]
+
+
+def test_a_decoder_holds_its_tall_matrices_by_columns(tmp_path):
+    text = """g (float[1, n, 256] x, float[1, past, 256] cache) => (y) {
+        wide = MatMul(x, up) narrow = MatMul(wide, down) y = Concat<axis = 1>(cache, narrow)
+    }"""
+    model = model_of(text, up=real(256, 1024) / 16, down=real(1024, 256) / 32)
+    onnx.save(model, tmp_path / "model.onnx")
+    program = compiled(tmp_path / "model.onnx", "torch")
+    assert {x.shape: x.stride() for x in program._model.tensors.buffers()} == {
+        (256, 1024): (1024, 1),
+        (1024, 256): (1, 1024),
+    }
+    for count in 1, 20:
+        feeds = {"x": real(1, count, 256), "cache": real(1, 3, 256)}
+        np.testing.assert_allclose(program.run(feeds)["y"], by_onnxruntime(model, feeds)[0], 1e-4, 1e-4, strict=True)
 
 
 @pytest.mark.parametrize("lengths", [None, [40, 40, 40], [7, 40, 1], [5, 0, 9]])

@@ -61,6 +61,13 @@ def test_full_precision(bits, zeros, depth, width, block):
     assert_multiplies(*nbits_model(depth, width, bits=bits, block=block, zeros=zeros))
 
 
+@pytest.mark.parametrize("bits", [2, 4])
+@pytest.mark.parametrize("zeros", ["none", "packed"])
+def test_a_matrix_that_torch_spreads_in_several_tiles(bits, zeros, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("shapecheck.kernels.on_torch.bags"), "_TILE", 1 << 15)
+    assert_multiplies(*nbits_model(150, 1000, bits=bits, block=32, zeros=zeros))
+
+
 @pytest.mark.parametrize("accuracy", [1, 2, 3, 4])
 @pytest.mark.parametrize("zeros", ["none", "packed"])
 @pytest.mark.parametrize(("depth", "width", "block"), [(64, 2096, 32), (256, 208, 256), (80, 500, 16), (70, 512, 32)])

@@ -30,9 +30,9 @@ def attend(
 ) -> Array:
     if is_traced(query) or not attention.is_regular(query, key, value, bias, groups):
         return NotImplemented
-    scores = query.numel() // query.shape[3] * key.shape[2]
-    is_short = query.shape[2] * key.shape[2] <= _SCORES_OF_A_HEAD and scores <= _CACHED_SCORES
-    if query.is_cpu and (is_short or query.shape[2] == 1):
+    (batch, heads, length, _), keys = query.shape, key.shape[2]
+    scores = batch * heads * length * keys
+    if query.is_cpu and (length == 1 or (length * keys <= _SCORES_OF_A_HEAD and scores <= _CACHED_SCORES)):
         return _by_products(query, key, value, bias, scale, zeroed)
     if is_accelerated(query) and scores <= _FEW_SCORES_FOR_A_GPU:
         return NotImplemented

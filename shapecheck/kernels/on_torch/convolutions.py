@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from shapecheck.kernels import convolution
-from shapecheck.kernels.arrays import Array, Ints, specialises
+from shapecheck.kernels.arrays import Array, Ints, Setting, specialises
 from shapecheck.kernels.movement import identity
 from shapecheck.kernels.on_torch import accelerators, onednn, products, winograd
 from shapecheck.kernels.on_torch.onednn import POINTWISE, Geometry, Routine, finished, suits_onednn
@@ -17,19 +17,28 @@ _CONVOLUTIONS = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3
 _TRANSPOSED = {1: functional.conv_transpose1d, 2: functional.conv_transpose2d, 3: functional.conv_transpose3d}
 
 
+@specialises(convolution.conv, "torch")
+def conv(x: Array, weight: Array, bias: Array = None, residual: Array = None, **settings: Setting) -> Array:
+    """On a CPU, in float32, with a model's own filters."""
+    routine = planned(_plan, x, (weight,), settings)
+    return y if routine and (y := routine(x, bias, residual)) is not None else NotImplemented
+
+
 @specialises(convolution.convolve, "torch")
 def convolve(
     x: Array, weight: Array, bias: Array, residual: Array, window: Window, group: int, activation: str
 ) -> Array:
-    routine = planned(_plan, x, (weight,), window, group, activation)
-    if routine and (y := routine(x, bias, residual)) is not None:
-        return y
     if x.ndim - 2 not in _CONVOLUTIONS or 0 in x.shape or 0 in window.counts:
         return NotImplemented
     x, pads = (x, window.before) if _can_pad(x, window) else (window.pad(x), (0,) * len(window.before))
     operands = x, weight, bias, window.strides, pads, window.dilations, group
     y = _CONVOLUTIONS[x.ndim - 2](*operands) if x.is_cpu else accelerators.convolved(*operands, transposed=False)
     return finished(y, residual, activation)
+
+
+def windowed(x: Array, weight: Array, settings: dict[str, Setting]) -> tuple[Array, Window]:
+    geometry = {name: given for name, given in settings.items() if name not in ("group", "activation")}
+    return convolution.windowed(x, weight, **geometry)
 
 
 def _can_pad(x: Array, window: Window) -> bool:
@@ -39,8 +48,15 @@ def _can_pad(x: Array, window: Window) -> bool:
     return window.before == window.after and not may_miss
 
 
-def _plan(x: Array, weight: Array, window: Window, group: int, activation: str) -> Routine | None:
-    if x.ndim not in (3, 4) or not suits_onednn(x) or not weight.numel() or 0 in window.counts:
+def _plan(x: Array, weight: Array, settings: dict[str, Setting]) -> Routine | None:
+    if x.ndim not in (3, 4) or not suits_onednn(x) or not weight.numel():
+        return None
+    group, activation, (seen, window) = (
+        settings.get("group", 1),
+        settings.get("activation", ""),
+        windowed(x, weight, settings),
+    )
+    if 0 in window.counts or seen.shape != x.shape:
         return None
     shape, pads, is_padded_first = tuple(x.shape), window.before, not _can_pad(x, window)
     if is_padded_first:

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import torch
 
 from shapecheck.kernels import integer_products, quantization
-from shapecheck.kernels.arrays import EXACT_IN_FLOAT32, Array, Setting, on_axis, specialises
-from shapecheck.kernels.convolution import windowed
+from shapecheck.kernels.arrays import EXACT_IN_FLOAT32, Array, Setting, specialises
 from shapecheck.kernels.on_torch import bags, onednn_int8
+from shapecheck.kernels.on_torch.convolutions import windowed
 from shapecheck.kernels.on_torch.onednn import POST_OPS, PostOp, finished
 from shapecheck.kernels.on_torch.onednn_int8 import Ending
 from shapecheck.kernels.on_torch.quantizers import BYTES, extremes, is_for_all, zero_of
@@ -47,11 +47,11 @@ def _plan_matrix(x: Array, weight: Array, w_zero_point: Array, has_zero: bool, w
 def _plan_convolution(
     x: Array, weight: Array, w_zero_point: Array, has_zero: bool, settings: dict[str, Setting]
 ) -> Product | None:
-    group, settings = settings.get("group", 1), {name: given for name, given in settings.items() if name != "group"}
+    group = settings.get("group", 1)
     is_regular = x.ndim in (3, 4) and x.shape[1] == weight.shape[1] * group
     if not is_regular or weight.dtype not in BYTES or not is_at_hand(weight):
         return None
-    seen, window = windowed(x, weight, **settings)
+    seen, window = windowed(x, weight, settings)
     if 0 in window.counts:
         return None
     read, flat = (..., *[slice(-size, None) for size in seen.shape[2:]]), 4 - x.ndim
@@ -73,21 +73,26 @@ def _bounds(weight: Array, zero_point: Array, axis: int) -> tuple[int, int]:
     return reach, max([int(some.sum(1).abs().sum(1).max()) for some in pieces])
 
 
+def _as_floats(bias: Array) -> tuple[Array, float]:
+    """And its greatest magnitude."""
+    floats = bias.to(torch.float32, memory_format=torch.contiguous_format)
+    return floats, floats.abs().max().item()
+
+
 def _sums(
     plan: Plan, x: Array, weight: Array, x_zero_point: Array, w_zero_point: Array, bias: Array, **window: Setting
 ) -> Array:
     """oneDNN gives float32, and takes x's zero point off in that. Sums that it may have rounded are left alone."""
-    prepared = _prepared(plan, x, weight, x_zero_point, w_zero_point, window)
-    if not prepared or not (bounds := repacked(_bounds, (weight, w_zero_point), int(plan is _plan_matrix))):
+    prepared, axis = _prepared(plan, x, weight, x_zero_point, w_zero_point, window), int(plan is _plan_matrix)
+    if not prepared or not (bounds := repacked(_bounds, (weight, w_zero_point), axis)):
         return NotImplemented
-    (product, x, zero), (reach, drift), room = prepared, bounds, EXACT_IN_FLOAT32
-    if bias is not None:
-        bias = bias.float()
-        room -= bias.abs().max().item()
-    is_by_column = bias is not None and bias.shape == (weight.shape[plan is _plan_matrix],)
-    y = product(x, zero, Ending(bias=bias.contiguous() if is_by_column else None))
-    if bias is not None and not is_by_column:
-        y += bias if plan is _plan_matrix else on_axis(bias, 1, y.ndim)
+    (product, x, zero), (reach, drift) = prepared, bounds
+    bias, peak = (None, 0) if bias is None else repacked(_as_floats, (bias,)) or _as_floats(bias)
+    if bias is None or bias.shape == (weight.shape[axis],):
+        y = product(x, zero, Ending(bias=bias))
+    else:  # QGemm's may have any shape
+        y = product(x, zero, Ending()).add_(bias)
+    room = EXACT_IN_FLOAT32 - peak
     is_exact = 255 * reach < room or max(map(abs, extremes(y))) + zero * drift < room / 2
     return y if is_exact else NotImplemented
 

@@ -21,7 +21,7 @@ _CHUNK = 1024  # columns that are repacked at a time. torch packs them in runs o
 # Elsewhere torch's int4 product is a scalar loop, as it is on x86 for anything but bfloat16.
 _HAS_INT4 = (HAS_X86_VECTORS and sys.platform != "win32") or platform.machine() in ("aarch64", "arm64")
 _INT4_BLOCKS, _INT4_COLUMNS = (32, 64, 128, 256), 16  # the block sizes that it takes, and what divides the width
-_INT4_ROWS = 32  # with more, it is quicker to expand the weights once than for every four rows
+_INT4_ROWS = 64  # with more, it is quicker to expand the weights once than for every four rows
 
 _BAG_ROWS = 6  # each reads the whole matrix
 

@@ -88,9 +88,10 @@ def _in_pieces(weight: Array, shape: Ints, activation: str) -> Routine | None:
 
     def routine(x: Array, bias: Array, residual: Array) -> Array:
         if by_columns:
-            y = torch.bmm(x.reshape(depth).expand(count, 1, depth), pieces).view(shape)
+            y = torch.bmm((x if x.ndim <= 3 else x.reshape(depth)).expand(count, 1, depth), pieces)
         else:
-            y = torch.bmm(x.reshape(count, 1, -1), pieces).sum(0).view(shape)
+            y = torch.bmm(x.reshape(count, 1, -1), pieces).sum(0, True)
+        y = y if y.shape == shape else y.view(shape)
         return finished(y if bias is None else y.add_(bias), residual, activation)
 
     return routine

@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import attrs
 import torch
-from torch.nn import functional
 from torch.nn.utils import rnn as sequences
 
-from shapecheck.kernels import recurrent
+from shapecheck.kernels import linear, recurrent
 from shapecheck.kernels.arrays import Array, Results, Setting, first, specialises
 from shapecheck.kernels.on_torch.accelerators import is_accelerated
 from shapecheck.kernels.on_torch.onednn import ONEDNN, suits_onednn
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, repacked
+
+Parameters: TypeAlias = list[list[Array]]
 
 _FEW_STEPS = 32
 _SMALL_STEP = 1 << 24  # multiplications; any GPU does so many in float64 sooner than Python starts a step
@@ -63,19 +65,20 @@ def _recur(name: str, x: Array, *inputs: Array, outputs: int = 1, **attributes: 
         return NotImplemented
     states = [x.new_zeros(len(weight), x.shape[1], recurrence.shape[2]) if s is None else s for s in initial]
     x = x.flip(0) if is_reversed else x
-    stored = (recurrence, weight, bias)
-    by_onednn = name == "lstm" and min(counts) == steps and suits_onednn(x)
-    arrange = _packed if by_onednn else _in_torch_order if x.is_cpu else _for_cudnn
-    parameters = repacked(arrange, stored, kind) or arrange(*stored, kind)
+
+    def arranged(arrange: Callable[..., Parameters], *settings: bool) -> Parameters:
+        stored = recurrence, weight, bias
+        return repacked(arrange, stored, kind, *settings) or arrange(*stored, kind, *settings)
+
     if not x.is_cpu:  # in float32, cuDNN rounds to 10 bits unless the whole process is told otherwise
-        wide = _by_torch(kind, x.double(), parameters, [state.double().contiguous() for state in states], counts)
+        wide = _by_torch(kind, x.double(), arranged(_for_cudnn), [s.double().contiguous() for s in states], counts)
         y, *states = [result.to(x.dtype) for result in wide]
-    elif by_onednn:
-        y, *states = _lstm_by_onednn(x, parameters, states)
+    elif name == "lstm" and min(counts) == steps and suits_onednn(x):
+        y, *states = _lstm_by_onednn(x, arranged(_packed, x.shape[1] == 1), states)
     elif name == "gru" and min(counts) == steps > _FEW_STEPS and not torch.is_grad_enabled():
-        y, *states = _gru_in_place(x, parameters, states[0])
+        y, *states = _gru_in_place(x, arranged(_stacked), states[0])
     else:
-        y, *states = _by_torch(kind, x, parameters, states, counts)
+        y, *states = _by_torch(kind, x, arranged(_in_torch_order), states, counts)
     y = y.flip(0) if is_reversed else y
     if layout:
         y, states = y.movedim(2, 0), [state.transpose(0, 1) for state in states]
@@ -87,7 +90,7 @@ def _suits_cudnn(x: Array, weight: Array, recurrence: Array) -> bool:
     return bool(is_accelerated(x) and x.numel() and is_small and torch.backends.cudnn.is_acceptable(x))
 
 
-def _in_torch_order(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> list[list[Array]]:
+def _in_torch_order(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> Parameters:
     """For each direction, the input's and the recurrence's matrices, and their biases."""
     bias = weight.new_zeros(len(weight), 2 * weight.shape[1]) if bias is None else bias
     parts = (weight, recurrence, *bias.chunk(2, 1))
@@ -97,7 +100,7 @@ def _in_torch_order(recurrence: Array, weight: Array, bias: Array, kind: _Kind) 
     ]
 
 
-def _for_cudnn(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> list[list[Array]]:
+def _for_cudnn(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> Parameters:
     """In float64, as views of one block."""
     parameters = _in_torch_order(recurrence.double(), weight.double(), bias if bias is None else bias.double(), kind)
     parts, sizes = [part for way in parameters for part in way], (weight.shape[2], kind.cudnn_mode, recurrence.shape[2])
@@ -106,14 +109,22 @@ def _for_cudnn(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> li
     return parameters
 
 
-def _packed(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> list[list[Array]]:
+def _stacked(recurrence: Array, weight: Array, bias: Array, kind: _Kind) -> Parameters:
+    """Each of the four parts for all directions, with the matrices transposed."""
+    parts = map(torch.stack, zip(*_in_torch_order(recurrence, weight, bias, kind)))
+    return [[part.mT.contiguous() if part.ndim == 3 else part[:, None] for part in parts]]
+
+
+def _packed(recurrence: Array, weight: Array, bias: Array, kind: _Kind, is_single: bool) -> Parameters:
+    """One sequence takes another layout than a batch. Given the wrong one, oneDNN repacks them in every call."""
     parameters, size = _in_torch_order(recurrence, weight, bias, kind), recurrence.shape[2]
+    shape = [_FEW_STEPS, 1, weight.shape[2]] if is_single else None
     for way, parts in enumerate(parameters):
-        parts[:2] = ONEDNN._reorder_mkldnn_rnn_layer_weight(*parts[:2], size, way == 1, True, False)
+        parts[:2] = ONEDNN._reorder_mkldnn_rnn_layer_weight(*parts[:2], size, way == 1, True, False, shape)
     return parameters
 
 
-def _by_torch(kind: _Kind, x: Array, parameters: list[list[Array]], states: list[Array], counts: list[int]) -> Results:
+def _by_torch(kind: _Kind, x: Array, parameters: Parameters, states: list[Array], counts: list[int]) -> Results:
     steps, ways = x.shape[0], len(parameters)
     options = ([part for parts in parameters for part in parts], True, 1, 0.0, False, ways == 2)
     if min(counts) == steps:
@@ -127,14 +138,13 @@ def _by_torch(kind: _Kind, x: Array, parameters: list[list[Array]], states: list
     return y.unflatten(2, (ways, -1)).transpose(1, 2), *states
 
 
-def _gru_in_place(x: Array, parameters: list[list[Array]], state: Array) -> Results:
+def _gru_in_place(x: Array, parameters: Parameters, state: Array) -> Results:
     """Five calls a step, for both directions at once. torch's layer makes twice as many for each."""
-    weight, recurrence, bias, recurrence_bias = map(torch.stack, zip(*parameters))
-    size, recurrence = state.shape[2], recurrence.mT.contiguous()
-    projected = _in_step_order([functional.linear(x, *parts) for parts in zip(weight, bias)], 1)
+    (weight, recurrence, bias, recurrence_bias), size = parameters[0], state.shape[2]
+    projected = _in_step_order([linear.dense(x, matrix, shift[0]) for matrix, shift in zip(weight, bias)], 1)
     proposed = projected[..., 2 * size :].clone()
     projected[..., 2 * size :] = 0
-    projected += recurrence_bias[:, None]
+    projected += recurrence_bias
     y, totals, proposal = torch.empty_like(proposed), torch.empty_like(projected[0]), torch.empty_like(proposed[0])
     gates, (reset, update, recalled) = totals[..., : 2 * size], totals.chunk(3, -1)
     for given, own, result in zip(projected.unbind(), proposed.unbind(), y.unbind()):
@@ -150,7 +160,7 @@ def _in_step_order(ways: Sequence[Array], axis: int) -> Array:
     return torch.stack([ways[0], *[backward.flip(0) for backward in ways[1:]]], axis)
 
 
-def _lstm_by_onednn(x: Array, parameters: list[list[Array]], states: list[Array]) -> Results:
+def _lstm_by_onednn(x: Array, parameters: Parameters, states: list[Array]) -> Results:
     results, x, size = [], x.contiguous(), states[0].shape[2]
     for way, parts in enumerate(parameters):
         hidden, memory = [state[way].contiguous() for state in states]

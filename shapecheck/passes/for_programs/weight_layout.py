@@ -52,7 +52,7 @@ def _siblings(edit: Editor) -> dict[TypedNode, list[TypedNode]]:
     for node in filter(_is_product, edit.old.nodes):
         kind, inputs = node.operation.op_type, inputs_of(node)
         stored = {position: edit.new_name(x) for position, x in enumerate(inputs) if x and position in _BY_COLUMN[kind]}
-        is_small = edit.constant(stored[1], most=_SMALL_MATRIX - 1) is not None
+        is_small = edit.constant(stored[1], most=_SMALL_MATRIX * (4 if kind == "integer_dense" else 1) - 1) is not None
         has_ending = "activation" in node.attributes or (kind != "packed_dense" and any(inputs[3:4]))
         if is_small and not has_ending and all(map(edit.is_constant, stored.values())):
             shared = [edit.dtype(stored[position]) if position in stored else x for position, x in enumerate(inputs)]
@@ -113,10 +113,34 @@ def align_operands(typed: TypedModel) -> TypedModel:
     return rewrite(typed, rule)
 
 
+def turn_tall_matrices(typed: TypedModel) -> TypedModel:
+    """For torch, lay a decoder's tall matrices out by columns. A vector meets long runs of memory a quarter quicker."""
+
+    def rule(edit: Editor, node: TypedNode) -> Outcome:
+        if is_own(node, "dense") and (holder := edit.holder(name := node.inputs[1])):
+            matrix = edit.constant(name)
+            assert matrix is not None
+            if matrix in held and matrix.flags.c_contiguous and len(matrix) >= 2 * matrix.shape[1]:
+                held.exchange(matrix, matrix := _by_columns(matrix))
+            holder.hold(name, matrix)
+        return None
+
+    held = typed.source.held
+    return rewrite(typed, rule) if _extends_a_cache(typed.graph) else typed
+
+
 def _extends_a_cache(graph: TypedGraph) -> bool:
     copied = [node.inputs[0] for node in graph.nodes if node.op == "Identity"]
     inputs, outputs = set(graph.inputs).difference(graph.constants), {*graph.outputs, *copied}
-    return any(node.op == "Concat" and node.inputs[0] in inputs and node.outputs[0] in outputs for node in graph.nodes)
+    return any(
+        (node.op == "Concat" and node.inputs[0] in inputs and node.outputs[0] in outputs)
+        or (
+            node.op.endswith("Attention")
+            and not inputs.isdisjoint(node.inputs)
+            and not outputs.isdisjoint(node.outputs[1:])
+        )
+        for node in graph.nodes
+    )
 
 
 def in_row_order(matrix: Array) -> Array:
