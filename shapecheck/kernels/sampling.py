@@ -74,6 +74,7 @@ def _reflect(position: Array, low: float, high: float) -> Array:
 
 @kernel("GridSample")
 @widened
+@specialisable
 def grid_sample(
     x: Array,
     grid: Array,
@@ -147,13 +148,10 @@ def roi_align(
     spatial_scale: float = 1.0,
 ) -> Array:
     xp, bins = namespace(x), (output_height, output_width)
-    centered = coordinate_transformation_mode == "half_pixel"
-    corners = np.array(regions, np.float32).reshape(-1, 2, 2)[..., ::-1]
-    corners = corners * np.float32(spatial_scale) - np.float32(centered / 2)
+    starts, extents = region_bounds(regions, spatial_scale, coordinate_transformation_mode)
     y = full(x, (len(images), x.shape[1], *bins), 0)
-    for region, (image, (start, end)) in enumerate(zip(images, corners)):
-        extents = end - start if centered else np.maximum(end - start, 1)
-        axes = (_bin_taps(x, *axis, sampling_ratio) for axis in zip(start, extents, bins, x.shape[2:]))
+    for region, (image, start, extent) in enumerate(zip(images, starts, extents)):
+        axes = (bin_taps(x, *axis, sampling_ratio) for axis in zip(start, extent, bins, x.shape[2:]))
         (rows, near_rows), (columns, near_columns) = axes
         # Each is [channel, row of bins, sample, column of bins, sample].
         terms = [
@@ -172,7 +170,15 @@ def roi_align_10(x: Array, regions: Floats, images: Ints, **attributes: Setting)
     return roi_align(x, regions, images, coordinate_transformation_mode="output_half_pixel", **attributes)
 
 
-def _bin_taps(like: Array, start: float, extent: float, bins: int, size: int, samples: int) -> tuple[list[Tap], Array]:
+def region_bounds(regions: Floats, scale: float, coordinates: str) -> tuple[Array, Array]:
+    """Where each region starts, and how far it extends, in rows and columns."""
+    centered = coordinates == "half_pixel"
+    corners = np.array(regions, np.float32).reshape(-1, 2, 2)[..., ::-1] * np.float32(scale) - np.float32(centered / 2)
+    extents = corners[:, 1] - corners[:, 0]
+    return corners[:, 0], extents if centered else np.maximum(extents, 1)
+
+
+def bin_taps(like: Array, start: Array, extent: Array, bins: int, size: int, samples: int) -> tuple[list[Tap], Array]:
     """Taps of shape [bin, sample] along one axis of a region, and which count: up to a pixel outside the image."""
     samples = samples or max(math.ceil(extent / bins), 0)
     positions = start + extent / bins * (np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / max(samples, 1))

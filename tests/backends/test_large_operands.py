@@ -11,7 +11,7 @@ import pytest
 import torch
 from programs import BACKENDS, by_onnxruntime, compiled, model_for, model_of, real
 
-from shapecheck.kernels.on_torch import convolutions, products, winograd
+from shapecheck.kernels.on_torch import convolutions, images, products, winograd
 
 F = np.float32
 
@@ -150,6 +150,33 @@ def test_a_decoder_holds_its_tall_matrices_by_columns(tmp_path):
     for count in 1, 20:
         feeds = {"x": real(1, count, 256), "cache": real(1, 3, 256)}
         np.testing.assert_allclose(program.run(feeds)["y"], by_onnxruntime(model, feeds)[0], 1e-4, 1e-4, strict=True)
+
+
+@pytest.mark.parametrize("samples", [0, 2])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "output_half_pixel"])
+def test_many_regions(samples, coordinates, monkeypatch):
+    monkeypatch.setattr(images, "_MOST_TERMS", 500)
+    corners = real(40, 2) * 12 + 12
+    regions = np.hstack([corners, corners + 0.1 + 20 * np.abs(real(40, 2, seed=1))])
+    settings = f'sampling_ratio = {samples}, coordinate_transformation_mode = "{coordinates}", spatial_scale = 0.5'
+    body = f"y = RoiAlign<output_height = 3, output_width = 2, {settings}>(x, regions, which)"
+    feeds, which = {"x": real(3, 5, 14, 11), "regions": regions}, np.arange(40) % 3
+    program = agrees(body, feeds, which=which)
+    feeds["x"][1, 2, 0, 0] = np.nan
+    expected = compiled(model_for(body, feeds, which=which)).run(feeds)["y"]
+    np.testing.assert_allclose(program.run(feeds)["y"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("corners", [0, 1])
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+def test_a_grid_with_points_far_away_and_an_image_with_a_nan(corners, padding):
+    body = f'y = GridSample<align_corners = {corners}, padding_mode = "{padding}">(x, grid)'
+    feeds = {"x": real(2, 3, 5, 1 + 5 * corners), "grid": real(2, 7, 6, 2)}
+    program, reference = agrees(body, feeds), compiled(model_for(body, feeds))
+    for name, value in ("x", np.nan), ("grid", 1e30), ("grid", np.nan):
+        spoilt = {**feeds, name: feeds[name].copy()}
+        spoilt[name][0, 0, 0, 0] = value
+        np.testing.assert_allclose(program.run(spoilt)["y"], reference.run(spoilt)["y"], atol=1e-5)
 
 
 @pytest.mark.parametrize("lengths", [None, [40, 40, 40], [7, 40, 1], [5, 0, 9]])
