@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType, SimpleNamespace
+from weakref import WeakValueDictionary
 
 import ml_dtypes
 import numpy as np
@@ -32,6 +34,9 @@ __all__ = ["Input", "Model"]
 _READS_UNALIGNED = platform.machine().lower() in ("x86_64", "amd64")
 _WORTH_MAPPING = 1 << 16  # bytes
 _WORTH_REPACKING = 1 << 29  # bytes of weights; above this, a second copy of the matrices is too dear
+
+# By id. torch 2.11 cannot hand a module to a function that it records, only numbers and tensors.
+_models: WeakValueDictionary[int, Model] = WeakValueDictionary()
 
 
 def from_numpy(array: Value, device: Device) -> Value:
@@ -84,7 +89,12 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
             else:
                 self._arrays[name] = array
         self._mark_weights()
+        _models[id(self)] = self
         keep_freed_memory()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        _models[id(self)] = self
 
     def _mark_weights(self) -> None:
         for tensor in self.tensors.buffers():
@@ -116,7 +126,8 @@ class Model(Runtime, torch.nn.Module):  # type: ignore[misc]
     def forward(self, *inputs: Value, **named: Value) -> Value:
         if torch.compiler.is_dynamo_compiling() and hasattr(torch._dynamo, "nonstrict_trace"):
             # torch records what the kernels do to tensors, and need not understand their Python.
-            return torch._dynamo.nonstrict_trace(_whole_call)(self, inputs, named)
+            weights = dict(self.tensors.named_buffers())
+            return torch._dynamo.nonstrict_trace(_whole_call)(id(self), self.anchor, weights, inputs, named)
         return self.call(inputs, named)
 
     def tensor(self, elements: object, dtype: str) -> Value:
@@ -187,6 +198,18 @@ def _without_autocast(device: Device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
-def _whole_call(model: Model, inputs: Sequence[Value], named: Mapping[str, Value]) -> Value:
+def _whole_call(*arguments: Value) -> Value:
     """A call that torch cannot record as one graph runs as it is."""
-    return torch.compiler.disable(model.call)(inputs, named)
+    return torch.compiler.disable(_call_with)(*arguments)
+
+
+def _call_with(
+    model_id: int, anchor: Value, weights: Mapping[str, Value], inputs: Sequence[Value], named: Mapping[str, Value]
+) -> Value:
+    """While torch records, a copy of the model holds its stand-ins for the buffers."""
+    model = _models[model_id]
+    if is_traced(anchor):
+        model, tensors = copy.copy(model), torch.nn.Module()
+        tensors._buffers.update(weights)
+        model._buffers, model._modules = {"anchor": anchor}, {"tensors": tensors}
+    return model.call(inputs, named)

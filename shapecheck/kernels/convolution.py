@@ -7,7 +7,6 @@ import math
 from shapecheck.kernels.arrays import (
     Array,
     Ints,
-    Setting,
     device,
     full,
     namespace,
@@ -45,12 +44,6 @@ def conv(
     return convolve(x, weight, bias, residual, window, group, activation)
 
 
-def conv_by_columns(x: Array, weight: Array, *, group: int = 1, **settings: Setting) -> Array:
-    """Nothing but sums of products, whatever the library would choose."""
-    x, window = windowed(x, weight, **settings)
-    return filter_columns(_columns(x, window), weight, None, window.counts, group)
-
-
 def windowed(
     x: Array,
     weight: Array,
@@ -76,10 +69,12 @@ def _require_one_padding(auto_pad: AutoPad, pads: Ints | None) -> None:
 def convolve(
     x: Array, weight: Array, bias: Array, residual: Array, window: Window, group: int, activation: str
 ) -> Array:
-    return finish(filter_columns(_columns(x, window), weight, bias, window.counts, group), None, residual, activation)
+    y = filter_columns(columns_of(x, window), weight, bias, window.counts, group)
+    return finish(y, None, residual, activation)
 
 
-def _columns(x: Array, window: Window) -> Array:
+def columns_of(x: Array, window: Window) -> Array:
+    """The elements of each window, as `filter_columns` takes them."""
     source, taps = window.pad(x), list(window.taps())
     if len(taps) == 1:
         return source[taps[0]]

@@ -27,7 +27,7 @@ from shapecheck.kernels.arrays import (
     specialisable,
 )
 from shapecheck.kernels.casting import cast, dtype_for
-from shapecheck.kernels.convolution import conv, conv_by_columns
+from shapecheck.kernels.convolution import columns_of, conv, windowed
 from shapecheck.kernels.devices import divided, is_on_cpu
 from shapecheck.kernels.elementwise import clip
 from shapecheck.kernels.indexing import gather
@@ -158,17 +158,32 @@ def conv_sums(
     x: Array, weight: Array, x_zero_point: Array, w_zero_point: Array, bias: Array = None, **window: Setting
 ) -> Array:
     """The exact convolution plus an integer bias for each filter, as new int32s or as floats."""
-    xp, channels = namespace(x), _exact_terms(weight, w_zero_point) // max(math.prod(weight.shape[2:]), 1)
+    terms, bias = _exact_terms(weight, w_zero_point), None if bias is None else on_axis(bias, 1, x.ndim)
     x, weight = centered(x, x_zero_point, 1), centered(weight, w_zero_point, 0)
+    return _total((_by_channels if is_on_cpu(x) else _by_products)(x, weight, terms, **window), bias)
+
+
+def _by_channels(x: Array, weight: Array, terms: int, **window: Setting) -> Iterator[Array]:
+    """Parts of a convolution, each of so many terms at most."""
+    xp, channels = namespace(x), terms // max(math.prod(weight.shape[2:]), 1)
     if channels >= weight.shape[1]:
         operands = [(x, weight)]
     elif channels and window.get("group", 1) == 1:
         operands = [(x[:, some], weight[:, some]) for some in _spans(weight.shape[1], channels)]
     else:
         operands = [(astype(x, xp.float64), astype(weight, xp.float64))]
-    # torch may convolve by a transform. That leaves small errors on a CPU, and whole steps on a GPU.
-    parts = ((conv if is_on_cpu(x) else conv_by_columns)(*pair, **window) for pair in operands)
-    return _total(parts if is_numpy(x) else map(xp.round, parts), None if bias is None else on_axis(bias, 1, x.ndim))
+    parts = (conv(*pair, **window) for pair in operands)
+    return parts if is_numpy(x) else map(xp.round, parts)  # torch may use a transform, which leaves small errors
+
+
+def _by_products(x: Array, weight: Array, terms: int, *, group: int = 1, **settings: Setting) -> Iterator[Array]:
+    """The same as matrix products. cuDNN chooses among transforms, and not all are exact to a whole step."""
+    x, window = windowed(x, weight, **settings)
+    (batch, count), depth = (x.shape[0], weight.shape[0]), math.prod(weight.shape[1:])
+    filters = weight.reshape((group, count // group, depth))
+    columns = columns_of(x, window).reshape((batch, group, depth, math.prod(window.counts)))
+    for some in _spans(depth, terms):
+        yield (filters[..., some] @ columns[:, :, some]).reshape((batch, count, *window.counts))
 
 
 @kernel("MatMulInteger")

@@ -16,9 +16,9 @@ from shapecheck.kernels.on_torch import convolutions, images, products, winograd
 F = np.float32
 
 
-def agrees(body, feeds, backend="torch", **weights):
+def agrees(body, feeds, backend="torch", device=None, **weights):
     model = model_for(body, feeds, **weights)
-    program = compiled(model, backend)
+    program = compiled(model, backend, device=device)
     np.testing.assert_allclose(program.run(feeds)["y"], by_onnxruntime(model, feeds)[0], 1e-4, 1e-4, strict=True)
     return program
 
@@ -54,7 +54,7 @@ def test_winograd(image, pads, monkeypatch):
 
     monkeypatch.setattr(winograd, "plan", watched)
     weights, x = {"w": real(80, image[1], 3, 3) / 24, "b": real(80)}, real(*image)
-    program = agrees(f"c = Conv<pads = {pads}>(x, w, b) y = HardSwish(c)", {"x": x}, **weights)
+    program = agrees(f"c = Conv<pads = {pads}>(x, w, b) y = HardSwish(c)", {"x": x}, device="cpu", **weights)
     x[0, 3, 9, 9] = np.nan
     assert np.isnan(program.run({"x": x})["y"]).sum() == 80 * 9
     assert [result is None for result in results] == [False, True]
@@ -132,7 +132,7 @@ def test_channels_stay_last_through_resize_concat_and_a_transposed_convolution(b
         "up": real(16, 8, 2, 2),
         "w": real(4, 27, 3, 3) / 9,
     }
-    agrees(body, {"x": real(batch, 20, 16), "z": real(batch, 3, 10, 8)}, **weights)
+    agrees(body, {"x": real(batch, 20, 16), "z": real(batch, 3, 10, 8)}, device="cpu", **weights)
     assert strides == [1]
 
 

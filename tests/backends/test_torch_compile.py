@@ -1,5 +1,6 @@
 """An emitted module is one graph under torch.compile, at every size, and gives what it gives without."""
 
+import copy
 import importlib
 import itertools
 
@@ -114,3 +115,13 @@ def test_triton_gives_the_same_on_a_gpu(name, emitted, monkeypatch):
     for sizes in (3, 5), (6, 7):
         inputs = [torch.tensor(x, device="cuda") for x in inputs_for(*sizes)]
         torch.testing.assert_close(compiled(*inputs), model(*inputs), rtol=1e-4, atol=1e-4)
+
+
+def test_a_copy_of_a_module_is_compiled_with_its_own_weights(emitted):
+    model, x = emitted("g (float[2] x) => (y) { y = Mul(x, gain) }", gain=F([1, 2])), torch.ones(2)
+    twin = copy.deepcopy(model)
+    twin.compile(fullgraph=True, backend="aot_eager")
+    assert twin(x).tolist() == [1, 2]
+    twin.load_state_dict({name: 3 * weight for name, weight in model.state_dict().items()})
+    assert twin(x).tolist() == [3, 6]
+    assert torch.compile(model, fullgraph=True, backend="aot_eager")(x).tolist() == [1, 2]

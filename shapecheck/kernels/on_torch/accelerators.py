@@ -48,7 +48,14 @@ def allows_tf32() -> bool:
 
 
 def convolved(
-    x: Array, weight: Array, bias: Array, strides: Ints, pads: Ints, dilations: Ints, groups: int, *, transposed: bool
+    x: Array,
+    weight: Array,
+    bias: Array,
+    strides: Ints,
+    pads: Ints,
+    dilations: Ints,
+    groups: int,
+    transposed: bool = False,
 ) -> Array:
     """As precise as a matrix product. Only this call takes the precision, which is otherwise the whole process's."""
     cudnn = torch.backends.cudnn

@@ -32,8 +32,8 @@ def convolve(
         return NotImplemented
     x, pads = (x, window.before) if _can_pad(x, window) else (window.pad(x), (0,) * len(window.before))
     operands = x, weight, bias, window.strides, pads, window.dilations, group
-    y = _CONVOLUTIONS[x.ndim - 2](*operands) if x.is_cpu else accelerators.convolved(*operands, transposed=False)
-    return finished(y, residual, activation)
+    convolved = accelerators.convolved if accelerators.is_accelerated(x) else _CONVOLUTIONS[x.ndim - 2]
+    return finished(convolved(*operands), residual, activation)
 
 
 def windowed(x: Array, weight: Array, settings: dict[str, Setting]) -> tuple[Array, Window]:
@@ -110,7 +110,7 @@ def _as_product(matrix: Array, activation: str) -> Routine:
 def spread(x: Array, weight: Array, strides: Ints, dilations: Ints, group: int) -> Array:
     if x.ndim - 2 not in _TRANSPOSED or 0 in x.shape:
         return NotImplemented
-    if not x.is_cpu:
+    if accelerators.is_accelerated(x):
         return accelerators.convolved(x, weight, None, strides, (0,) * len(strides), dilations, group, transposed=True)
     if x.ndim == 3 and suits_onednn(x):
         return spread(x.unsqueeze(2), weight.unsqueeze(2), (1, *strides), (1, *dilations), group).squeeze(2)

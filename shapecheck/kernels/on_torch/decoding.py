@@ -1,4 +1,4 @@
-"""One new token on a CPU, where each call of torch costs more than its arithmetic."""
+"""One new token, where each call of torch costs more than its arithmetic."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from shapecheck.kernels import attention, normalization
 from shapecheck.kernels.arrays import Array, Results, Setting, specialises
 from shapecheck.kernels.microsoft import decoding
 from shapecheck.kernels.microsoft.attention import group_query_attention
+from shapecheck.kernels.on_torch.accelerators import is_accelerated
 from shapecheck.kernels.on_torch.repacking import is_at_hand, repacked, scalar
 
 
@@ -28,7 +29,8 @@ def rms_norm(
 
 @specialises(group_query_attention, "torch")
 def plain_step(query: Array, *inputs: Array, **attributes: Setting) -> Results:
-    return decoding.plain_step(query, *inputs, **attributes) if is_at_hand(query) else NotImplemented
+    has_elements = is_at_hand(query) or is_accelerated(query)
+    return decoding.plain_step(query, *inputs, **attributes) if has_elements else NotImplemented
 
 
 @specialises(decoding.next_token, "torch")
@@ -36,7 +38,7 @@ def next_token(
     heads: Array, past_key: Array, past_value: Array, angles: tuple[Array, Array, int] | None, count: int, scale: float
 ) -> Results:
     batch, shared, position, size = past_key.shape
-    if angles and (rotation := _rotation(*angles, position, size)) is None:
+    if not heads.is_cpu or (angles and (rotation := _rotation(*angles, position, size)) is None):
         return NotImplemented
     query, key, _ = (heads @ rotation if angles else heads).split_with_sizes((count, shared, shared), 1)
     key, value = torch.cat([past_key, key], 2), torch.cat([past_value, heads.narrow(1, count + shared, shared)], 2)

@@ -9,7 +9,8 @@ import torch
 from torch.nn import functional
 
 from shapecheck.kernels import movement, pooling, resize, sampling
-from shapecheck.kernels.arrays import Array, Floats, Ints, Setting, extreme, specialises
+from shapecheck.kernels.arrays import Array, Floats, Ints, Setting, beside, extreme, specialises
+from shapecheck.kernels.on_torch.accelerators import is_accelerated
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced
 from shapecheck.kernels.windows import Window
 
@@ -98,11 +99,11 @@ def grid_sample(
 
 @specialises(sampling.roi_align, "torch")
 def roi_align(x: Array, regions: Floats, images: Ints, **attributes: Setting) -> Array:
-    if not is_at_hand(x):
+    if not (is_at_hand(x) or is_accelerated(x)) or not x.numel():
         return NotImplemented
     y = _averaged_regions(x, regions, images, **attributes)
     if y is None or not math.isfinite(y.sum()):  # NumPy runs the general kernel several times as fast
-        return torch.from_numpy(sampling.roi_align(x.numpy(force=True), regions, images, **attributes))
+        return beside(x, sampling.roi_align(x.numpy(force=True), regions, images, **attributes))
     return y
 
 
@@ -133,7 +134,7 @@ def _averaged_regions(
         for some in np.array_split(alike, min(-(-len(alike) * terms * math.prod(bins) // _MOST_TERMS), len(alike))):
             axes = zip(starts[some].T[..., None, None], extents[some].T[..., None, None], bins, sizes, counts)
             (rows, row_shares), (columns, column_shares) = [_bin_terms(x, *axis) for axis in axes]
-            rows += torch.tensor(images, device="cpu")[some, None, None] * sizes[0]
+            rows += beside(x, np.array(images)[some, None, None]) * sizes[0]
             places = rows[:, :, None, :, None] * sizes[1] + columns[:, None, :, None, :]
             shares = row_shares[:, :, None, :, None] * column_shares[:, None, :, None, :]
             sums = functional.embedding_bag(
@@ -146,5 +147,5 @@ def _averaged_regions(
 def _bin_terms(x: Array, start: Array, extent: Array, bins: int, size: int, samples: int) -> tuple[Array, Array]:
     """Along one axis, the pixels of [region, bin, term] and their shares of the average."""
     taps, near = sampling.bin_taps(x, start, extent, bins, size, samples)
-    shares = [weight * torch.from_numpy(near) / samples for _, weight in taps]
+    shares = [weight * beside(x, near) / samples for _, weight in taps]
     return torch.cat([pixel for pixel, _ in taps], -1), torch.cat(shares, -1)

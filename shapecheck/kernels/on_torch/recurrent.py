@@ -20,7 +20,7 @@ from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, repacke
 Parameters: TypeAlias = list[list[Array]]
 
 _FEW_STEPS = 32
-_SMALL_STEP = 1 << 24  # multiplications; any GPU does so many in float64 sooner than Python starts a step
+_SMALL_STEP = 1 << 27  # multiplications; in float64, a desktop GPU takes about as long as Python does over a step
 _ONEDNN_LSTM = 2  # its number for the kind of cell
 
 
