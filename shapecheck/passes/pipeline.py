@@ -24,7 +24,7 @@ from shapecheck.passes.for_programs.fusion import fuse
 from shapecheck.passes.for_programs.quantized import absorb_quantizers, fold_keeping_quantized
 from shapecheck.passes.for_programs.rotations import fuse_rotations
 from shapecheck.passes.for_programs.size_formulas import state_formulas
-from shapecheck.passes.for_programs.weight_layout import align_operands, join_projections, turn_tall_matrices
+from shapecheck.passes.for_programs.weight_layout import align_operands, join_projections, lay_out_for_steps
 from shapecheck.passes.inlining import inline_branches, inline_calls, inline_portable_calls
 from shapecheck.passes.pruning import drop_output_copies, prune
 from shapecheck.passes.replaceable_weights import SMALL_WEIGHT
@@ -98,7 +98,7 @@ PIPELINE = (
     Pass(absorb_quantizers, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(join_projections, Target.PROGRAMS, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
     Pass(align_operands, Target.NUMPY, requires=State.FUSED | State.PRUNED),
-    Pass(turn_tall_matrices, Target.TORCH, requires=State.FUSED | State.PRUNED),
+    Pass(lay_out_for_steps, Target.TORCH, requires=State.FUSED | State.PRUNED, spoils=State.STANDARD),
 )
 
 

@@ -136,17 +136,18 @@ def test_channels_stay_last_through_resize_concat_and_a_transposed_convolution(b
     assert strides == [1]
 
 
-def test_a_decoder_holds_its_tall_matrices_by_columns(tmp_path):
-    text = """g (float[1, n, 256] x, float[1, past, 256] cache) => (y) {
-        wide = MatMul(x, up) narrow = MatMul(wide, down) y = Concat<axis = 1>(cache, narrow)
-    }"""
-    model = model_of(text, up=real(256, 1024) / 16, down=real(1024, 256) / 32)
+@pytest.mark.parametrize("gate", ["s = Sigmoid(g) a = Mul(g, s)", "a = Gelu(g)", 'a = Gelu<approximate = "tanh">(g)'])
+def test_a_decoders_matrices_are_laid_out_for_its_steps_and_held_once(gate, tmp_path):
+    text = f"""g (float[1, n, 256] x, float[1, past, 256] cache) => (y) {{
+        g = MatMul(x, gate) {gate} u = MatMul(x, up) wide = Mul(a, u)
+        narrow = MatMul(wide, down) y = Concat<axis = 1>(cache, narrow)
+    }}"""
+    model = model_of(text, 20, gate=real(256, 2048) / 16, up=real(256, 2048, seed=1) / 16, down=real(2048, 256) / 32)
     onnx.save(model, tmp_path / "model.onnx")
     program = compiled(tmp_path / "model.onnx", "torch")
-    assert {x.shape: x.stride() for x in program._model.tensors.buffers()} == {
-        (256, 1024): (1024, 1),
-        (1024, 256): (1, 1024),
-    }
+    own, general = [list(x.tensors.buffers()) for x in (program._model, program._general_model())]
+    assert {x.shape: x.stride() for x in own} == {(256, 4096): (4096, 1), (2048, 256): (1, 2048)}
+    assert {x.data_ptr() for x in own} == {x.data_ptr() for x in general}
     for count in 1, 20:
         feeds = {"x": real(1, count, 256), "cache": real(1, 3, 256)}
         np.testing.assert_allclose(program.run(feeds)["y"], by_onnxruntime(model, feeds)[0], 1e-4, 1e-4, strict=True)

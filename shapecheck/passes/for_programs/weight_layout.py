@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from shapecheck.graph import Operation
 from shapecheck.graph.held import HeldWeights
 from shapecheck.graph.weights import Array
 from shapecheck.passes.dispatch import for_programs, inputs_of, is_own
@@ -21,12 +22,20 @@ from shapecheck.typed.model import TypedModel
 _SMALL_MATRIX = 460_800
 _BAND = 64  # rows that are transposed at a time, to stay in the cache
 _SLICE = for_programs("Slice")
+_GATES = {
+    "swish": for_programs("Swish"),
+    "gelu": for_programs("Gelu"),
+    "gelu_tanh": for_programs("Gelu", approximate="tanh"),
+}
 # For each product, the positions of the inputs that have something for each column. A scale may be one for all.
 _BY_COLUMN = {"dense": (1, 2), "integer_dense": (1, 2, 5, 7), "packed_dense": (1, 2, 3, 4)}
 
 
-def join_projections(typed: TypedModel) -> TypedModel:
-    """Multiply a tensor by several small matrices, such as those for queries, keys and values, in one product."""
+def join_projections(typed: TypedModel, *, for_steps: bool = False) -> TypedModel:
+    """Multiply a tensor by several small matrices, such as those for queries, keys and values, in one product.
+
+    In a decoder's step that pays for larger ones too, and for a gate, whose activation then runs by itself.
+    """
     siblings_in = cache(_siblings)
     slices: dict[tuple[Editor, TypedNode], list[str]] = {}
 
@@ -34,9 +43,11 @@ def join_projections(typed: TypedModel) -> TypedModel:
         if not _is_product(node):
             return None
         key = edit, edit.old_node
-        siblings = siblings_in(edit).get(edit.old_node, [])
-        if key not in slices and len(siblings) > 1 and edit.rank(node.inputs[0]):
+        siblings = siblings_in(edit, for_steps).get(edit.old_node, [])
+        if key not in slices and len(siblings) > 1:
             slices.update(zip([(edit, sibling) for sibling in siblings], _join(edit, node, siblings)))
+        if key in slices and (gate := _GATES.get(node.attributes.get("activation", ""))):
+            return replaced(node, gate, [edit.add(_SLICE, slices[key], edit.fact(node.outputs[0]))])
         return replaced(node, _SLICE, slices[key]) if key in slices else None
 
     return rewrite(typed, rule)
@@ -46,17 +57,23 @@ def _is_product(node: TypedNode) -> bool:
     return node.operation.op_type in _BY_COLUMN and is_own(node, node.operation.op_type)
 
 
-def _siblings(edit: Editor) -> dict[TypedNode, list[TypedNode]]:
+def _without_activation(node: TypedNode) -> Operation:
+    return for_programs(node.operation.op_type, **{k: v for k, v in node.attributes.items() if k != "activation"})
+
+
+def _siblings(edit: Editor, for_steps: bool) -> dict[TypedNode, list[TypedNode]]:
     """For each product with a small stored matrix in the old graph, all that differ from it in their columns alone."""
     groups: dict[Hashable, list[TypedNode]] = defaultdict(list)
     for node in filter(_is_product, edit.old.nodes):
         kind, inputs = node.operation.op_type, inputs_of(node)
         stored = {position: edit.new_name(x) for position, x in enumerate(inputs) if x and position in _BY_COLUMN[kind]}
-        is_small = edit.constant(stored[1], most=_SMALL_MATRIX * (4 if kind == "integer_dense" else 1) - 1) is not None
-        has_ending = "activation" in node.attributes or (kind != "packed_dense" and any(inputs[3:4]))
+        limit = _SMALL_MATRIX * (4 if for_steps or kind == "integer_dense" else 1)
+        is_small, activation = edit.constant(stored[1], most=limit - 1) is not None, node.attributes.get("activation")
+        is_gate = for_steps and kind == "dense" and activation in _GATES
+        has_ending = (activation and not is_gate) or (kind != "packed_dense" and any(inputs[3:4]))
         if is_small and not has_ending and all(map(edit.is_constant, stored.values())):
             shared = [edit.dtype(stored[position]) if position in stored else x for position, x in enumerate(inputs)]
-            groups[kind, *node.attributes.items(), *shared].append(node)
+            groups[kind, *_without_activation(node).attributes.items(), *shared].append(node)
     return {node: group for group in groups.values() for node in group}
 
 
@@ -71,16 +88,28 @@ def _join(edit: Editor, first: TypedNode, siblings: list[TypedNode]) -> list[lis
     for position in _BY_COLUMN[first.operation.op_type]:
         if any(inputs[position : position + 1]):
             parts = stored(position)
-            array = np.concatenate([np.broadcast_to(x, (*x.shape[:-1], n)) for x, n in zip(parts, widths)], axis=-1)
-            for part, (start, end) in zip(parts, itertools.pairwise(edges)):
-                if part.ndim == 2:
+            array = _side_by_side([x if x.ndim == 2 else np.broadcast_to(x, n) for x, n in zip(parts, widths)])
+            for node, part, (start, end) in zip(siblings, parts, itertools.pairwise(edges)):
+                if part.ndim == 2 and (holder := edit.holder(name := edit.new_name(node.inputs[position]))):
                     _hold_instead(edit.source.held, part, array[:, start:end])
+                    if edit.is_read_once(name):
+                        holder.hold(name, array[:, start:end])
             inputs[position] = edit.add_constant(array, "joined_bias" if position == 2 else "joined")
-    x = first.inputs[0]
-    fact = Fact(edit.dtype(x), (*(edit.shape(x) or ())[:-1], edges[-1]))
-    joined = edit.add(first.operation, inputs, fact)
+    shape = edit.shape(first.inputs[0])
+    fact = Fact(edit.dtype(first.outputs[0]), shape and (*shape[:-1], edges[-1]))
+    joined = edit.add(_without_activation(first), inputs, fact)
     axis, *bounds = [edit.add_constant(np.array([n]), "bound") for n in (-1, *edges)]
     return [[joined, start, end, axis] for start, end in itertools.pairwise(bounds)]
+
+
+def _side_by_side(parts: list[Array]) -> Array:
+    """If another program of the model has joined them, they are views of the result."""
+    whole, edges = parts[0].base, list(itertools.accumulate([part.shape[-1] for part in parts], initial=0))
+    if isinstance(whole, np.ndarray) and whole.shape[-1:] == (edges[-1],):
+        views = [whole[..., start:end].__array_interface__ for start, end in itertools.pairwise(edges)]
+        if views == [part.__array_interface__ for part in parts]:
+            return whole
+    return np.concatenate(parts, axis=-1)
 
 
 def _hold_instead(held: HeldWeights, matrix: Array, equal: Array) -> None:
@@ -113,8 +142,11 @@ def align_operands(typed: TypedModel) -> TypedModel:
     return rewrite(typed, rule)
 
 
-def turn_tall_matrices(typed: TypedModel) -> TypedModel:
-    """For torch, lay a decoder's tall matrices out by columns. A vector meets long runs of memory a quarter quicker."""
+def lay_out_for_steps(typed: TypedModel) -> TypedModel:
+    """For torch, join more of a decoder's matrices, and lay the tall ones out by columns.
+
+    A vector meets long runs of memory a quarter quicker than short ones.
+    """
 
     def rule(edit: Editor, node: TypedNode) -> Outcome:
         if is_own(node, "dense") and (holder := edit.holder(name := node.inputs[1])):
@@ -126,7 +158,7 @@ def turn_tall_matrices(typed: TypedModel) -> TypedModel:
         return None
 
     held = typed.source.held
-    return rewrite(typed, rule) if _extends_a_cache(typed.graph) else typed
+    return rewrite(join_projections(typed, for_steps=True), rule) if _extends_a_cache(typed.graph) else typed
 
 
 def _extends_a_cache(graph: TypedGraph) -> bool:
