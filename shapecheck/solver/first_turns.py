@@ -8,7 +8,7 @@ from shapecheck.solver.api import Solver
 from shapecheck.solver.graph_solver import GraphSolver
 from shapecheck.solver.tensors import Tensor
 from shapecheck.symbolic import Truth, all_of
-from shapecheck.typed.facts import Element, Fact, symbols_in, type_only
+from shapecheck.typed.facts import Element, Fact, is_resolved, symbols_in, type_only
 
 _MAX_TURNS = 16
 _MAX_UNSURE_TURNS = 3  # of those that may not be reached
@@ -16,6 +16,9 @@ _MAX_UNSURE_TURNS = 3  # of those that may not be reached
 
 def first_turns(host: GraphSolver, index: int, general: GraphSolver) -> Iterator[GraphSolver]:
     """Each that may be reached, given the body as it was solved for all turns. They leave no mark on the host."""
+    if general.parts and _stands_for_the_second_turn(general.parts[1], general):
+        yield from general.parts
+        return
     s = Solver(host.scratch(), index)
     count, go, *initial = [*s.inputs, None, None][: max(2, len(s.inputs))]
     body, limit = general.graph, _element(count)
@@ -40,6 +43,13 @@ def first_turns(host: GraphSolver, index: int, general: GraphSolver) -> Iterator
         before, state, going_on = state, trial.outputs[1 : 1 + len(state)], _element(trial.output(0))
         if is_steady and not is_sure and list(map(type_only, state)) == list(map(type_only, before)):
             return  # the next would show the same
+
+
+def _stands_for_the_second_turn(later: GraphSolver, general: GraphSolver) -> bool:
+    """Whether there may be one, and it would show no more than all later turns do together."""
+    is_reached = general.trips is not None and later.scope.constraints.decide(general.trips.count >= 2) is not False
+    is_whole = all([is_resolved(later.fact(name)) for name in later.graph.inputs])
+    return is_reached and is_whole and not _sizes_vary(later)
 
 
 def _sizes_vary(body: GraphSolver) -> bool:

@@ -42,6 +42,7 @@ class GraphSolver:
         self.guard: Truth = True
         self.completes = True  # False if it is never entered, or never runs to its end
         self.trips: Trips | None = None  # of a Loop's body
+        self.parts: tuple[GraphSolver, GraphSolver] | None = None  # its first turn and all later ones, if solved apart
         self.is_case = False  # one side of a split, which ends at its first error
         self.is_pure = True  # whether its facts follow from those of its inputs alone
         self.was_revisited = False

@@ -184,6 +184,7 @@ class Trial:
     def learn_types(self, a: Trial, b: Trial) -> None:
         """Each run of this subgraph is one of either, so a tensor without a rank here has the type that they share."""
         inner = self.solver
+        inner.parts = a.solver, b.solver
         for name in [name for name, number in inner.ids.items() if not inner.shared.resolved[number]]:
             shared = type_only(join(a.solver.current(name), b.solver.current(name)))
             inner.ids[name] = inner.shared.intern(fill(inner.fact(name), shared))

@@ -87,6 +87,17 @@ def test_a_state_whose_rank_changes_only_in_the_first_turn_leaves_nothing_unchec
     assert is_proved(model, n=(1, 10**6))
 
 
+@pytest.mark.parametrize(("count", "is_false"), [("many", True), ("one", False)])
+def test_what_a_body_declares_of_a_placeholder_is_held_to_the_second_turn(count, is_false):
+    model = parse(f"""(float[n,4] x) => (y) <{SCALARS}, float[1] placeholder = {{0}}> {{
+      many = Size (x)
+      y = Loop ({count}, go, placeholder) <body = b (int64 i, bool c, float[1] old) => (on, new) {{
+        on = Identity (c)  new = Add (old, x)
+      }}>
+    }}""")
+    assert any("in turn 2" in diagnostic.message for diagnostic in check(model).diagnostics) == is_false
+
+
 def test_what_only_the_later_turns_need_is_required_where_there_are_some():
     model = parse(f"""(float[n] x, float[m] z) => (y) <{SCALARS}, float placeholder = {{0}}> {{
       count = Size (z)
