@@ -41,7 +41,7 @@ def _solved_again(typed: TypedModel, first_step: int) -> TypedModel:
     if any([a.is_limit and a.formula is not None and _is_rounded(a.formula) for a in typed.conditions.assumptions]):
         first_step = max(first_step, 1)  # the first would come to the same limit
     for step in range(first_step, len(_STEPS)):
-        general = solve(typed.source, typed.given, Mode(_STEPS[step], is_lenient=True), typed.name)
+        general = solve(typed.source, typed.given, Mode(_STEPS[step], tidies=False, is_lenient=True), typed.name)
         limits = [a.formula for a in general.conditions.assumptions if a.formula is not None]
         limits.sort(key=lambda limit: -limit.size)  # the likeliest to be within reach spares the search for the others
         if not any(map(_is_rounded, limits)) and all(is_out_of_reach(general, limit) for limit in limits):

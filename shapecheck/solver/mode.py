@@ -28,6 +28,7 @@ class Mode:
     shares_names: bool = True  # if not, a given shape replaces the declared one, whatever its dims are called
     runs_weights: bool = False  # computes from the given values even what passes through large weights
     explains_errors: bool = True  # if not, no rule runs after the first error, and its sizes are not traced
+    tidies: bool = True  # if not, the requirements are listed as they arose, for nobody is going to read them
     is_lenient: bool = False  # takes as valid what only ONNX Runtime runs, where a rule knows the result
 
 

@@ -55,7 +55,8 @@ def summarise(
     # Types and requirements rest on these, so no requirement makes one needless.
     relied_on = [condition for condition in scope.assumptions if condition not in scope.limits]
     given = [*filter(_is_nonzero, relied_on), *stated]
-    shown = reduce_conditions([item for item in scope.requirements.items() if is_shown(item[0])], given)
+    shown = [item for item in scope.requirements.items() if is_shown(item[0])]
+    shown = reduce_conditions(shown, given) if scope.mode.tidies else shown
     requirements = [Requirement(demand, condition) for condition, demand in shown]
     requirements += _limits_through_other_sizes(requirements, given)
     if not all(map(_is_nonzero, relied_on)):

@@ -12,6 +12,7 @@ from shapecheck.errors import CannotUnfreeze, UsageError
 from shapecheck.passes.unfreezing.following import Plan
 from shapecheck.solver.solving import solve
 from shapecheck.symbolic import Condition, Constraints, Symbol, exact_quotient, negate, substitute, symbols_of, to_text
+from shapecheck.symbolic.redundancy import reduce_conditions
 from shapecheck.symbolic.search import find_sizes
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.model import TypedModel
@@ -81,7 +82,9 @@ def _where(typed: TypedModel, *conditions: str) -> TypedModel | None:
 
 def _requirements(typed: TypedModel) -> set[str]:
     """As text, since each model has its own symbols."""
-    return {requirement.condition for requirement in typed.conditions.requirements}
+    listed = typed.conditions
+    solved = reduce_conditions([(requirement.formula, None) for requirement in listed.requirements], listed.stated)
+    return {to_text(condition) for condition, _ in solved}
 
 
 def _confirm_types(plan: Plan, frozen: TypedModel, result: TypedModel, batch: Symbol, names: Mapping[str, str]) -> None:
