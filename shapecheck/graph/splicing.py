@@ -11,22 +11,27 @@ from onnx import TensorProto
 from shapecheck.graph import weights, wire
 from shapecheck.graph.files import ModelFile
 
-Piece: TypeAlias = bytes | range  # new bytes, or a stretch of the original file
+Piece: TypeAlias = bytes | memoryview | range  # new bytes, or a stretch of the original file
 _CHUNK = 2**22
 
 
-def spliced(source: ModelFile, original: BinaryIO, data: bytes, message: str = "model") -> list[Piece]:
-    """A serialized message, with the note in each skimmed tensor replaced by the data that it stands for."""
+def spliced(source: ModelFile, original: BinaryIO, data: bytes) -> list[Piece]:
+    """A serialized model, with the note in each skimmed tensor replaced by the data that it stands for."""
+    return _message(source, original, data, "model", range(len(data)))
+
+
+def _message(source: ModelFile, original: BinaryIO, data: bytes, kind: str, place: range) -> list[Piece]:
+    if kind == "tensor":
+        return _tensor(source, original, data[place.start : place.stop])
     pieces: list[Piece] = []
-    kept = 0
-    for number, first, content, last in wire.fields(io.BytesIO(data), 0, len(data), len(wire.NOTE_KEY)):
-        kind = wire.LEADS_TO[message].get(number)
-        if kind and content and data.find(wire.NOTE_KEY, content, last) >= 0:
-            body = data[content:last]
-            inner = _tensor(source, original, body) if kind == "tensor" else spliced(source, original, body, kind)
-            pieces += [data[kept:first], wire.header(number, sum(map(len, inner))), *inner]
+    kept, view = place.start, memoryview(data)  # a slice would copy the weights that an edit has made
+    for number, first, content, last in wire.fields(io.BytesIO(data), place.start, place.stop, len(wire.NOTE_KEY)):
+        inner_kind = wire.LEADS_TO[kind].get(number)
+        if inner_kind and content and data.find(wire.NOTE_KEY, content, last) >= 0:
+            inner = _message(source, original, data, inner_kind, range(content, last))
+            pieces += [view[kept:first], wire.header(number, sum(map(len, inner))), *inner]
             kept = last
-    return [*pieces, data[kept:]]
+    return [*pieces, view[kept : place.stop]]
 
 
 def _tensor(source: ModelFile, original: BinaryIO, data: bytes) -> list[Piece]:
@@ -57,7 +62,7 @@ def take_note(source: ModelFile, original: BinaryIO, tensor: TensorProto) -> lis
 def write(pieces: Iterable[Piece], original: BinaryIO, out: BinaryIO) -> None:
     """A little at a time, so that memory does not grow with the weights."""
     for piece in pieces:
-        if isinstance(piece, bytes):
+        if not isinstance(piece, range):
             out.write(piece)
             continue
         for start in piece[::_CHUNK]:
