@@ -182,7 +182,7 @@ class Trial:
         handover.pass_assumptions(self.scope, self._s.scope, True, turns)
 
     def learn_types(self, a: Trial, b: Trial) -> None:
-        """Each run of this subgraph is one of either, so a tensor without a rank here has the type that they share."""
+        """Its first run is `a` and each later one `b`, so a tensor without a rank here has the type that they share."""
         inner = self.solver
         inner.parts = a.solver, b.solver
         for name in [name for name, number in inner.ids.items() if not inner.shared.resolved[number]]:
