@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from shapecheck.symbolic.arithmetic import cancel, common_factor, exact_quotient
 from shapecheck.symbolic.expr import Dim, Expr, order_of, polynomial, terms_of
-from shapecheck.symbolic.printing import Printer, Summand, product_text, sum_text, to_text
+from shapecheck.symbolic.printing import MAX_TRIED_ATOMS, Printer, Summand, product_text, sum_text, to_text
 
 SHORT = 48  # characters; a shorter text is left as it is
 MAX_FACTORED = 60  # polynomials for one formula, each of at most
@@ -29,7 +29,7 @@ class _Factorer(Printer):
         self._shortest: dict[Expr, list[Summand]] = {}
 
     def summands(self, x: Dim, merge_constant: bool = True) -> list[Summand]:
-        if isinstance(x, int) or len(x.terms) == 1 or not merge_constant:
+        if isinstance(x, int) or len(x.terms) == 1 or len(x.atoms) > MAX_TRIED_ATOMS or not merge_constant:
             return super().summands(x, merge_constant)
         if x not in self._shortest:
             forms = [super().summands(x)]

@@ -14,6 +14,7 @@ from shapecheck.symbolic.division import divisors, may_be_zero
 from shapecheck.symbolic.expr import Atom, Dim, Expr, Operand, Symbol, polynomial
 
 TERNARY, OR, AND, COMPARISON, SUM, QUOTIENT, PRODUCT, ATOM = range(8)
+MAX_TRIED_ATOMS = 32  # each is tried as a factor, at the cost of the whole sum
 
 
 @attrs.frozen
@@ -97,7 +98,7 @@ class Printer:
 
     def factored(self, x: Expr) -> Summand | None:
         """x as a product, where it has a common factor or one of the form `atom + k`."""
-        if x.degree < 2:
+        if x.degree < 2 or len(x.atoms) > MAX_TRIED_ATOMS:
             return None
         number, shared = arithmetic.common_factor(x)
         number *= 1 if next(iter(x.terms.values())) > 0 else -1

@@ -72,7 +72,8 @@ def _near(symbol: Symbol, size: int, known: Constraints) -> int:
 def _covers(a: Dim, b: Dim, known: Constraints) -> bool:
     """Whether a >= b term by term, which settles most pairs far sooner than a proof."""
     ours, theirs = terms_of(a), terms_of(b)
-    surplus = {monomial: ours.get(monomial, 0) - theirs.get(monomial, 0) for monomial in ours.keys() | theirs.keys()}
+    differing = {monomial for monomial, _ in ours.items() ^ theirs.items()}
+    surplus = {monomial: ours.get(monomial, 0) - theirs.get(monomial, 0) for monomial in differing}
     if min(surplus.values(), default=0) < 0:
         return False
-    return all(known.prover.bounds(atom)[0] >= 0 for monomial in surplus if surplus[monomial] for atom in monomial)
+    return all(known.prover.bounds(atom)[0] >= 0 for monomial in surplus for atom in monomial)
