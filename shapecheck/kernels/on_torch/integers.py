@@ -150,12 +150,12 @@ def _fused(plan: Plan) -> Callable[..., Array]:
         product, x, x_zero = prepared
         gains = scale, w_scale.contiguous(), None if bias is None else bias.contiguous()
         post_op = None if residual is not None else _post_op(activation, plan is _plan_matrix, y_scale is not None)
+        zero, dtype = zero_of(y_zero_point), torch.uint8 if y_zero_point is None else y_zero_point.dtype
         if post_op is None:
             y = finished(product(x, x_zero, Ending(*gains)), residual, activation)
-        elif y_scale is None or (zero := zero_of(y_zero_point)) % 2:  # it adds that before it rounds, which moves ties
+        elif y_scale is None or zero % 2 or not onednn_int8.gives(dtype):  # an odd zero point would move its ties
             y = product(x, x_zero, Ending(*gains, post_op))
         else:
-            dtype = torch.uint8 if y_zero_point is None else y_zero_point.dtype
             return product(x, x_zero, Ending(*gains, post_op, y_scale.item(), zero, dtype))
         return integer_products.requantized(y, y_scale, y_zero_point)
 

@@ -76,13 +76,24 @@ class Weights:
         return call(*operands, *self.geometry or (), end.y_scale, end.y_zero, end.dtype, *end.post_op)
 
 
+def _trials(end: Ending) -> list[Array]:
+    """The greatest bytes, less 1, times the greatest weights, as a matrix product and as a convolution."""
+    x = torch.full((64, 64), 255, dtype=torch.uint8, device="cpu")
+    weight = torch.full_like(x, 127, dtype=torch.int8)
+    both = Weights(_ONEDNN.qlinear_prepack(weight, None), None, []), _as_pointwise(weight, [], True)
+    return [weights.multiply(x, 1, end) for weights in both]
+
+
 @functools.cache
 def saturates() -> bool:
     """It is tried, because oneDNN can be held to fewer instructions than the processor has."""
-    x = torch.full((64, 64), 255, dtype=torch.uint8, device="cpu")
-    weight = torch.full_like(x, 127, dtype=torch.int8)
-    trials = Weights(_ONEDNN.qlinear_prepack(weight, None), None, []), _as_pointwise(weight, [], True)
-    return any([(weights.multiply(x, 1, Ending()) != 64 * 254 * 127).any() for weights in trials])
+    return any([(sums != 64 * 254 * 127).any() for sums in _trials(Ending())])
+
+
+@functools.cache
+def gives(dtype: DType) -> bool:
+    """torch 2.6 gives uint8 when it is asked for int8."""
+    return all([result.dtype == dtype for result in _trials(Ending(dtype=dtype))])
 
 
 def pack_matrix(weight: Array, zero_point: Array, has_x_zero: bool) -> Weights:

@@ -48,6 +48,17 @@ def saturated(steps: Array, zero_point: Array, dtype: DType) -> Array:
     return _bytes(steps, zero_of(zero_point), dtype)
 
 
+@specialises(quantization.quantize, "torch")
+def quantize(x: Array, scale: Array, zero_point: Array = None, **settings: int) -> Array:
+    dtype = torch.uint8 if zero_point is None else zero_point.dtype
+    is_plain = x.dtype is scale.dtype is torch.float32 and not (
+        settings.get("precision") or settings.get("output_dtype")
+    )
+    if not is_plain or dtype not in BYTES or not is_at_hand(x) or not is_for_all(scale, zero_point):
+        return NotImplemented
+    return _bytes(x / (scale.reshape(()) if scale.ndim else scale), zero_of(zero_point), dtype)
+
+
 @specialises(quantization.dequantize, "torch")
 def dequantize(x: Array, scale: Array, zero_point: Array = None, *, output_dtype: int = 0, **axes: int) -> Array:
     is_plain = x.dtype in BYTES and scale.dtype == torch.float32 and not output_dtype
