@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import compress
+from itertools import compress, groupby
 from operator import lt, not_
 from typing import TypeAlias, TypeVar
 
@@ -69,6 +69,14 @@ def _without_cycles(s: Solver, parents: Sequence[Key], children: Sequence[Key]) 
         s.fail("trees without a cycle, but the node {} is below itself", error.args[1][0], code=codes.BAD_ATTRIBUTE)
 
 
+def _warn_of_numbering(s: Solver, trees: Sequence[int], children: Sequence[Id]) -> None:
+    """ONNX Runtime takes each run of rows with one tree id for a tree, and no id past the number of rows."""
+    if len(list(groupby(trees))) > len(set(trees)):
+        s.runtime_refuses("a tree whose nodes are not listed together, or misreads it", on_load=True)
+    if not all([0 <= node < len(trees) for _, node in children]):
+        s.runtime_refuses("a branch to an id that is not from 0 to {}", len(trees) - 1, on_load=True)
+
+
 def _warn_of_shared_false_branch(s: Solver, nodes: Sequence[Id], below: Mapping[Id, tuple[Id, Id]]) -> None:
     """ONNX Runtime lays a tree out from its first node, false branches first, each of which must be new by then."""
     roots = {node[0]: node for node in reversed(nodes)}
@@ -129,6 +137,7 @@ def _forest(s: Solver, votes: str, outputs: int | None) -> list[int]:
         children += compress(zip(trees, column(name)), is_branch)
         s.valid(nodes.issuperset(children), "{} that are in their trees", name)
     _without_cycles(s, branches * 2, children)
+    _warn_of_numbering(s, trees, children)
     if len(set(children)) < len(children):
         _warn_of_shared_false_branch(s, listed, dict(zip(branches, zip(children, children[len(branches) :]))))
     voters = zip(column(votes + "treeids"), column(votes + "nodeids"))

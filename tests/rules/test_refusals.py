@@ -222,6 +222,28 @@ def test_the_runtime_takes_a_shared_true_branch_but_no_false_one(true, false, is
     assert (codes(check(model)), runs(model)) == ([] if is_run else ["runtime-differs"], is_run)
 
 
+def two_stumps(order, last_id):
+    """Each has a root and two leaves. Their six rows are listed in this order."""
+    columns = {"treeids": [0, 0, 0, 1, 1, 1], "nodeids": [0, 1, last_id] * 2, "featureids": [0] * 6}
+    columns |= {"values": [0.5] * 6, "modes": ["BRANCH_LEQ", "LEAF", "LEAF"] * 2}
+    columns |= {"truenodeids": [1, 0, 0] * 2, "falsenodeids": [last_id, 0, 0] * 2}
+    nodes = {f"nodes_{name}": [column[row] for row in order] for name, column in columns.items()}
+    return classical("TreeEnsembleRegressor", TREE | nodes | {"target_nodeids": [1, last_id]})
+
+
+@pytest.mark.parametrize(("last_id", "is_run"), [(5, True), (6, False), (-1, False)])
+def test_the_runtime_takes_no_node_id_past_the_number_of_nodes(last_id, is_run):
+    model = two_stumps(range(6), last_id)
+    assert (codes(check(model)), runs(model)) == ([] if is_run else ["runtime-differs"], is_run)
+
+
+def test_the_runtime_misreads_trees_whose_nodes_are_interleaved():
+    together, apart = two_stumps(range(6), 2), two_stumps([0, 3, 1, 4, 2, 5], 2)
+    feeds = {together.graph.input[0].name: np.zeros((3, 2), np.float32)}
+    assert (run(apart, feeds)[0] != run(together, feeds)[0]).all()
+    assert codes(check(apart)) == ["runtime-differs"]
+
+
 def ensemble(false_is_leaf=1, roots=(0,), mode=0, members=None):
     """The first node leads to the second where it is true."""
     arrays = {
