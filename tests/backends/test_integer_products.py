@@ -70,7 +70,7 @@ def test_channels_with_large_weights_are_exact_however_many_they_are(depth, larg
 
 
 @pytest.mark.parametrize(("x_type", "w_type"), TYPE_PAIRS)
-@pytest.mark.parametrize(("depth", "width"), [(5, 3), (513, 192), (1030, 130)])
+@pytest.mark.parametrize(("depth", "width"), [(1, 200), (5, 3), (513, 192), (1030, 130)])
 @pytest.mark.parametrize("zeros", [(), (1,), None])
 def test_the_sums_of_one_row_are_exact(x_type, w_type, depth, width, zeros):
     weight, x, x_zero = extremes(w_type, depth, width), extremes(x_type, 1, depth), extremes(x_type, seed=depth)

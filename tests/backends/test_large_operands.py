@@ -93,6 +93,12 @@ def test_packed_weights_follow_a_state_dict_and_stay_out_of_copies():
     np.testing.assert_allclose(model.run(feeds)["y"], 2 * before, atol=1e-5)
 
 
+def test_an_operand_of_the_wrong_depth_is_an_error():
+    program = compiled(model_of("g (float[n, m] x) => (y) { y = MatMul(x, w) }", w=real(384, 512)), "torch")
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"), torch.no_grad():
+        program._general_model().compute(torch.zeros(70, 768))
+
+
 def test_one_program_chooses_anew_for_each_size():
     text = """g (float[n, 64, h, w] x) => (y) {
         a = Conv<pads = [1, 1, 1, 1]>(x, wide) b = Conv(a, point) t = Transpose<perm = [0, 2, 3, 1]>(b) y = MatMul(t, m)

@@ -57,7 +57,7 @@ class Table:
         if self.masks is not None:
             table = (table & self.masks).view(len(indices), -1)
         for row in rows:
-            sums = bag(table, indices, starts, False, 0, False, row.expand(strips, -1).reshape(-1))
+            sums = bag(table, indices, starts, False, 0, False, row.expand(strips, -1).contiguous().view(-1))
             sums = sums.view(strips, self.blocks, -1)
             if shifts is not None:
                 sums.addcmul_(shifts, row.view(self.blocks, -1).sum(1, keepdim=True))

@@ -51,11 +51,8 @@ def _can_pad(x: Array, window: Window) -> bool:
 def _plan(x: Array, weight: Array, settings: dict[str, Setting]) -> Routine | None:
     if x.ndim not in (3, 4) or not suits_onednn(x) or not weight.numel():
         return None
-    group, activation, (seen, window) = (
-        settings.get("group", 1),
-        settings.get("activation", ""),
-        windowed(x, weight, settings),
-    )
+    group, activation = settings.get("group", 1), settings.get("activation", "")
+    seen, window = windowed(x, weight, settings)
     if 0 in window.counts or seen.shape != x.shape:
         return None
     shape, pads, is_padded_first = tuple(x.shape), window.before, not _can_pad(x, window)

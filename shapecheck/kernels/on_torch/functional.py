@@ -7,15 +7,7 @@ import math
 import torch
 from torch.nn import functional
 
-from shapecheck.kernels import (
-    activation,
-    arrays,
-    elementwise,
-    indexing,
-    normalization,
-    ordering,
-    scatter,
-)
+from shapecheck.kernels import activation, arrays, elementwise, indexing, normalization, ordering, scatter
 from shapecheck.kernels.arrays import Array, Ints, Results, Scalar, Setting, as_index, specialises
 from shapecheck.kernels.on_torch.accelerators import require_inside
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, scalar

@@ -36,7 +36,7 @@ def is_small(rows: int, weight: Array) -> bool:
 
 
 def _plan(x: Array, weight: Array, activation: str) -> Routine | None:
-    if not suits_onednn(x):
+    if not suits_onednn(x) or x.shape[-1] != len(weight):
         return None
     rows, shape = x.numel() // len(weight), (*x.shape[:-1], weight.shape[1])
     if rows == 1 and weight.numel() >= _SMALL_MATRIX and (routine := _in_pieces(weight.detach(), shape, activation)):
