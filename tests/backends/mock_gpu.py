@@ -24,6 +24,8 @@ class _Habits(TorchDispatchMode):
         kind = function.overloadpacket
         if kind is aten.div and not isinstance(inputs[1], torch.Tensor):
             return inputs[0] * (1 / inputs[0].new_tensor(inputs[1]))
+        if "scaled_dot_product" in kind.__name__ and any([x.data_ptr() % 16 for x in inputs[:3]]):
+            raise RuntimeError("no kernel found to launch")
         if kind is aten.pow and inputs[0].is_floating_point():
             return (y := function(*inputs)).nextafter(torch.zeros_like(y))
         if (kind in _CONVOLUTIONS or (kind is aten._convolution and inputs[-1])) and inputs[0].dtype == torch.float32:

@@ -152,9 +152,11 @@ def test_a_query_whose_keys_are_all_masked(hidden, length, device):
 
 @pytest.mark.parametrize(("size", "shared"), [(8, 4), (8, 2), (7, 4)])
 def test_long_attention_over_slices(size, shared, device):
-    body = """q = Slice(x, one, end, last) k = Slice(q, zero, shared, one) y = Attention<is_causal = 1>(q, k, k)"""
-    bounds = {"zero": [0], "one": [1], "end": [99], "last": [-1], "shared": [shared]}
-    np.testing.assert_allclose(*both(device, body, {"x": real(1, 4, 2101, size + 1)}, **bounds), rtol=1e-4, atol=1e-5)
+    body = """q = Slice(x, one, end, last) k = Slice(q, zero, shared, one)
+        m = Slice(mask, one, end, last) y = Attention(q, k, k, m)"""
+    bounds = {"zero": [0], "one": [1], "end": [9999], "last": [-1], "shared": [shared]}
+    feeds = {"x": real(1, 4, 2104, size + 1), "mask": real(2104, 2105)}
+    np.testing.assert_allclose(*both(device, body, feeds, **bounds), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(("op", "gates"), [("RNN<", 1), ("GRU<linear_before_reset = 1, ", 3), ("LSTM<", 4)])

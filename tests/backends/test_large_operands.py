@@ -11,7 +11,7 @@ import pytest
 import torch
 from programs import BACKENDS, by_onnxruntime, compiled, model_for, model_of, real
 
-from shapecheck.kernels.on_torch import convolutions, images, products, winograd
+from shapecheck.kernels.on_torch import convolutions, images, onednn, products, winograd
 
 F = np.float32
 
@@ -150,13 +150,31 @@ def test_a_decoders_matrices_are_laid_out_for_its_steps_and_held_once(gate, tmp_
     }}"""
     model = model_of(text, 20, gate=real(256, 2048) / 16, up=real(256, 2048, seed=1) / 16, down=real(2048, 256) / 32)
     onnx.save(model, tmp_path / "model.onnx")
-    program = compiled(tmp_path / "model.onnx", "torch")
+    program = compiled(tmp_path / "model.onnx", "torch", device="cpu")
     own, general = [list(x.tensors.buffers()) for x in (program._model, program._general_model())]
     assert {x.shape: x.stride() for x in own} == {(256, 4096): (4096, 1), (2048, 256): (1, 2048)}
     assert {x.data_ptr() for x in own} == {x.data_ptr() for x in general}
     for count in 1, 20:
         feeds = {"x": real(1, count, 256), "cache": real(1, 3, 256)}
         np.testing.assert_allclose(program.run(feeds)["y"], by_onnxruntime(model, feeds)[0], 1e-4, 1e-4, strict=True)
+
+
+@pytest.mark.parametrize("rows", [2, 70])
+def test_gelu_keeps_an_infinity_where_onednn_loses_it(rows, monkeypatch):
+    def losing(function):
+        return lambda *given, **options: (y := function(*given, **options)).masked_fill(y == np.inf, np.nan)
+
+    def fused(call, *rest, fused=onednn.fused):
+        return fused(lambda *given: (losing(call) if given[-3] == "gelu" else call)(*given), *rest)
+
+    monkeypatch.setattr(onednn, "_GELU_LOSES_INFINITY", True)
+    monkeypatch.setattr(onednn, "fused", fused)
+    monkeypatch.setattr(torch.nn.functional, "gelu", losing(torch.nn.functional.gelu))
+    feeds = {"x": real(rows, 384)}
+    model = model_for("p = MatMul(x, w) y = Gelu(p)", feeds, 20, w=real(384, 512) / 20)
+    feeds["x"][0, 0] = np.inf
+    y, wanted = [compiled(model, backend, device="cpu").run(feeds)["y"] for backend in ("torch", "numpy")]
+    np.testing.assert_allclose(y, wanted, atol=1e-4)
 
 
 @pytest.mark.parametrize("samples", [0, 2])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 
 from shapecheck.kernels import arrays, devices
@@ -39,6 +41,12 @@ def beside(like: Array, values: object, dtype: DType = None) -> Array:
 def sent(made: Array, device: torch.device) -> Array:
     """A CPU tensor of our own making. CUDA takes a copy of such memory at once, so there is nothing to wait for."""
     return made.to(device, non_blocking=device.type == "cuda")
+
+
+def aligned(x: Array) -> Array:
+    """CUDA's attention fails unless each row starts at a multiple of 16 bytes, which those of a slice may not."""
+    starts = x.data_ptr(), *[stride * x.itemsize for stride in x.stride()[:-1]]
+    return x.clone(memory_format=torch.contiguous_format) if math.gcd(16, *starts) < 16 else x
 
 
 def allows_tf32() -> bool:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from shapecheck.kernels import attention
 from shapecheck.kernels.arrays import Array, specialises
-from shapecheck.kernels.on_torch.accelerators import is_accelerated
+from shapecheck.kernels.on_torch.accelerators import aligned, is_accelerated
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, scalar
 
 # Up to these, plain products are quicker on a CPU than torch's attention and the tests of its result.
@@ -34,8 +34,10 @@ def attend(
     scores = batch * heads * length * keys
     if query.is_cpu and (length == 1 or (length * keys <= _SCORES_OF_A_HEAD and scores <= _CACHED_SCORES)):
         return _by_products(query, key, value, bias, scale, zeroed)
-    if is_accelerated(query) and scores <= _FEW_SCORES_FOR_A_GPU:
-        return NotImplemented
+    if is_accelerated(query):
+        if scores <= _FEW_SCORES_FOR_A_GPU:
+            return NotImplemented
+        query, key, value, bias = [x if x is None else aligned(x) for x in (query, key, value, bias)]
     if bias is not None and bias.ndim < 4:
         bias = bias[(None,) * (4 - bias.ndim)]
     if bias is not None and is_at_hand(bias) and not bias.any():

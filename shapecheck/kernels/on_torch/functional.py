@@ -10,12 +10,12 @@ from torch.nn import functional
 from shapecheck.kernels import activation, arrays, elementwise, indexing, normalization, ordering, scatter
 from shapecheck.kernels.arrays import Array, Ints, Results, Scalar, Setting, as_index, specialises
 from shapecheck.kernels.on_torch.accelerators import require_inside
+from shapecheck.kernels.on_torch.onednn import keeps_infinities
 from shapecheck.kernels.on_torch.repacking import is_at_hand, is_traced, scalar
 
 specialises(elementwise.erf, "torch")(torch.erf)
 specialises(activation.relu, "torch")(torch.relu)
 specialises(activation.sigmoid, "torch")(torch.sigmoid)
-specialises(activation.gelu, "torch")(functional.gelu)
 specialises(activation.hard_swish, "torch")(functional.hardswish)
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
@@ -38,6 +38,12 @@ def padded(x: Array, before: Ints, after: Ints, value: Scalar = 0) -> Array:
     if is_traced(x) or not any((*before, *after)):
         return NotImplemented
     return torch.constant_pad_nd(x, [amount for pair in zip(before[::-1], after[::-1]) for amount in pair], value)
+
+
+@specialises(activation.gelu, "torch")
+def gelu(x: Array, *, approximate: activation.Approximation = "none") -> Array:
+    y = functional.gelu(x, approximate=approximate)
+    return y if approximate != "none" or not is_at_hand(x) or keeps_infinities(y) else NotImplemented
 
 
 @specialises(activation.leaky_relu, "torch")

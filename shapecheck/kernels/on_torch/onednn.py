@@ -7,6 +7,7 @@ and uses AVX-512 on processors where the default BLAS does not.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -23,6 +24,8 @@ Routine: TypeAlias = Callable[[Array, Array, Array], Array]  # a product for an 
 
 ONEDNN: Any = torch.ops.mkldnn if torch.backends.mkldnn.is_available() else None
 POINTWISE: Geometry = ((0, 0), (1, 1), (1, 1), 1)
+# There its Gelu makes NaN of an infinity. torch's own Gelu calls it too.
+_GELU_LOSES_INFINITY = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 # Its Relu and Clip turn NaN into 0.
 POST_OPS: dict[str, PostOp] = {
@@ -51,10 +54,17 @@ def finished(product: Array, residual: Array, activation: str) -> Array:
     return (_IN_PLACE.get(activation) or linear.ACTIVATIONS[activation])(product) if activation else product
 
 
+def keeps_infinities(gelu: Array) -> bool:
+    """Can this result of oneDNN's Gelu be trusted?"""
+    return not _GELU_LOSES_INFINITY or math.isfinite(gelu.sum())
+
+
 def fused(call: Callable[..., Array], operands: tuple[object, ...], residual: Array, activation: str) -> Array:
     """One of oneDNN's products, and what follows it. Its own addition of a residual is no quicker than torch's."""
     if residual is None and activation in POST_OPS:
-        return call(*operands, *POST_OPS[activation])
+        y = call(*operands, *POST_OPS[activation])
+        if activation != "gelu" or keeps_infinities(y):
+            return y
     return finished(call(*operands, *POST_OPS[""]), residual, activation)
 
 
