@@ -197,7 +197,7 @@ def _repeated(x: Array, repeats: list[Repeat]) -> Array:
     parts = [x]
     for repeat in repeats:
         if not isinstance(repeat, int):
-            parts.append(x.index_select(-1, repeat))
+            parts.append(x.gather(-1, repeat.expand(*x.shape[:-1], -1)))
         elif repeat == 2:  # torch narrows integers far quicker than it takes every other one
             parts.append(x.view(-1).view(torch.int16).to(torch.uint8).view(*x.shape[:-1], -1))
         else:
