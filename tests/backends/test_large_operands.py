@@ -94,7 +94,8 @@ def test_packed_weights_follow_a_state_dict_and_stay_out_of_copies():
 
 
 def test_an_operand_of_the_wrong_depth_is_an_error():
-    program = compiled(model_of("g (float[n, m] x) => (y) { y = MatMul(x, w) }", w=real(384, 512)), "torch")
+    model = model_of("g (float[n, m] x) => (y) { y = MatMul(x, w) }", w=real(384, 512))
+    program = compiled(model, "torch", device="cpu")
     with pytest.raises(RuntimeError, match="shapes cannot be multiplied"), torch.no_grad():
         program._general_model().compute(torch.zeros(70, 768))
 
