@@ -13,7 +13,6 @@ from shapecheck.solver import (
     Trial,
     Unknown,
     codes,
-    dtypes,
     map_terms,
     rule,
     with_sizes,
@@ -24,11 +23,11 @@ from shapecheck.typed.facts import fill, symbols_in
 from shapecheck.typed.graphs import Trips
 from shapecheck_rules.branches import truth_of
 from shapecheck_rules.loop_peeling import peeled
-from shapecheck_rules.loop_state import LoopState, counter_at, first_condition, later_condition
-from shapecheck_rules.stacking import common_item, stack, steady_item
+from shapecheck_rules.loop_state import LoopState
+from shapecheck_rules.loop_turns import each_turn, finish_turns, is_short_and_on_numbers, require_condition
+from shapecheck_rules.stacking import stack, steady_item
 
 UNLIMITED = 2**31 - 1  # exporters write the greatest int32 or int64 as the trip count of a while loop
-MAX_SYMBOLIC_TURNS = 16  # with formulas in the state, which grow with each turn
 
 
 @rule("Loop")
@@ -38,14 +37,12 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
     limit, allowed = _limit(s, count), truth_of(s, go) if go else True
     entered = s.simplify(all_of([allowed, limit is None or limit >= 1]))
     state = LoopState(s, body, entered, limit, initial)
+    is_just_run = s.host.is_deep_in_a_turn and is_short_and_on_numbers(state, limit)
+    if is_just_run and (turns := each_turn(state, limit, allowed)):
+        _going_on(s, go, turns[-1])
+        return finish_turns(s, turns, len(initial))
     trial = state.solve_in_general()
-    if (dtype := trial.output(0).dtype) not in (0, dtypes.BOOL):
-        s.fail("its body's condition to be bool, not {}", dtypes.name(dtype), code=codes.DTYPE_MISMATCH)
-    going_on = (trial.output(0).value or [None])[0]
-    if go is None and going_on not in (True, None) and not trial.fails:
-        s.warn("a Loop without a condition ignores that of its body by the spec, but ONNX Runtime stops at it")
-        going_on = None  # so that the types hold either way
-    limits, is_exact = _limits(state, trial, going_on)
+    limits, is_exact = _limits(state, trial, _going_on(s, go, trial))
     if limits and trial.scope.doubts and not trial.fails and state.may_solve_again():
         state.limit(minimum(*limits) if limit is None else minimum(*limits, limit))
         trial = state.solve_in_closed_form()
@@ -60,13 +57,24 @@ def loop_(s: Solver, count: Tensor | None = None, go: Tensor | None = None, *ini
         or not isinstance(trips, int)
         or trial.hides_integers(state.unfollowed_outputs)
     )
-    if not trial.fails and may_gain and (turns := _turn_by_turn(state, limit, allowed, trips)):
+    may_gain = may_gain and not (trial.fails or is_just_run) and _may_be_counted(s, trips)
+    if may_gain and (turns := each_turn(state, limit, allowed, trips if isinstance(trips, int) else None)):
         trial.count_trips(Trips(len(turns)))
         trial.accept_types()
-        _finish_turns(s, turns, len(initial))
+        finish_turns(s, turns, len(initial))
     else:
         trial.count_trips(counted)
         _finish_in_general(s, state, trial, trips, [x for x in (count, go, trial.output(0)) if x])
+    return None
+
+
+def _going_on(s: Solver, go: Tensor | None, trial: Trial) -> Truth | None:
+    require_condition(s, trial)
+    going_on = (trial.output(0).value or [None])[0]
+    if go is None and going_on not in (True, None) and not trial.fails:
+        s.warn("a Loop without a condition ignores that of its body by the spec, but ONNX Runtime stops at it")
+        return None  # so that the types hold either way
+    return going_on
 
 
 def _limit(s: Solver, count: Tensor | None) -> Dim | None:
@@ -101,52 +109,12 @@ def _trips(s: Solver, trial: Trial, allowed: Truth, entered: Truth, limits: list
     return Trips(s.symbol("trips", cause, int(entered is True), most), False, most)
 
 
-def _turn_by_turn(loop: LoopState, limit: Dim | None, allowed: Truth, trips: Dim) -> list[Trial] | None:
-    """None unless it can be told of each turn whether another follows."""
-    s, body, initial = loop.s, loop.body, loop.initial
-    is_symbolic = bool(symbols_in(tuple([x.snapshot(None) for x in (*initial, *s.captures) if x])))
-    most = MAX_SYMBOLIC_TURNS if is_symbolic else UNLIMITED
-    if isinstance(trips, int):
-        if trips > most or not s.afford_turns(body, trips):
-            return None
-    elif (
-        not isinstance(trips, Symbol)
-        or s.scope.symbols.origins[trips].place != s.place
-        or not s.host.provenance.is_affordable(s.scope.symbols.origins[trips].cause)
-    ):
-        return None
-    state, going_on, turns = list(initial), allowed, list[Trial]()
-    while more := s.decide(all_of([going_on, limit is None or len(turns) < limit])):
-        if not isinstance(trips, int) and (len(turns) == most or not s.afford_turns(body, 1, may_not_end=is_symbolic)):
-            return None
-        condition = later_condition(turns[-1]) if turns else first_condition(body)
-        inputs = [counter_at(body, len(turns)), condition, *map(_like_first, state, initial)]
-        turns.append(turn := s.subgraph(body, inputs, sources=[None, None, *state], turn=True))
-        if turn.fails:
-            return turns
-        state = [turn.output(1 + position) for position in range(len(state))]
-        going_on = s.scalar(turn.output(0))
-    return None if more is None else turns
-
-
-def _like_first(state: Tensor, first: Tensor) -> AnyFact:
-    """A state that starts as an optional stays one, though the body may give just its element."""
-    is_unwrapped = isinstance(first.fact, OptionalFact) and not isinstance(state.fact, OptionalFact)
-    return OptionalFact(state.fact, True) if is_unwrapped else state.fact
-
-
-def _finish_turns(s: Solver, turns: list[Trial], carried: int) -> None:
-    for turn in turns:
-        turn.accept()
-    if turns[-1].fails:
-        s.give_up()
-    for position, output in enumerate(s.outputs, 1):
-        if position <= carried:
-            s.assign(output, turns[-1].outputs[position])
-            s.pass_on(output, [turns[-1].output(position)])
-        else:
-            stack(s, output, common_item(s, turns, position), len(turns), 0, None)
-            s.pass_on_stacked(output, [turn.output(position) for turn in turns], 0)
+def _may_be_counted(s: Solver, trips: Dim) -> bool:
+    """Whether going turn by turn may tell where the loop ends."""
+    if not isinstance(trips, Symbol):
+        return isinstance(trips, int)
+    origin = s.scope.symbols.origins[trips]
+    return origin.place == s.place and s.host.provenance.is_affordable(origin.cause)
 
 
 def _finish_in_general(s: Solver, state: LoopState, trial: Trial, trips: Dim, deciders: list[Tensor]) -> None:

@@ -512,11 +512,11 @@ class Solver:
         self.scope.symbols.counters.add(symbol)
         return symbol
 
-    def afford_turns(self, body: Graph, count: int, *, may_not_end: bool = False) -> bool:
-        """Whether there is room to solve a body this many times more. In a nest of loops, such work multiplies."""
+    def afford_turns(self, body: Graph, count: int, *, may_not_end: bool = False, on_numbers: bool = False) -> bool:
+        """Whether there is room to solve a body this many times more. On formulas, a nest multiplies such work."""
         host = self.host
         is_multiplied = host.is_deep or (may_not_end and host.loop_depth > 0)
-        has_room = host.shared.afford_in_nest(count * is_multiplied)
+        has_room = on_numbers or host.shared.afford_in_nest(count * is_multiplied)
         return has_room and host.shared.afford(count * (len(body.steps) + _STEPS_TO_ENTER))
 
     def subgraph(

@@ -11,7 +11,7 @@ from shapecheck.solver.api import Solver
 from shapecheck.solver.conclusions import conclude
 from shapecheck.solver.model_solver import UNKNOWN
 from shapecheck.solver.plans import plan_for
-from shapecheck.solver.rule_exits import Mismatch, Pending, Undecided
+from shapecheck.solver.rule_exits import Mismatch, Pending, TooManyTurns, Undecided
 from shapecheck.solver.signatures import LATEST_OPSETS, check_against_rule
 from shapecheck.solver.tensors import Tensor, view_of
 from shapecheck.symbolic import FormulaTooLarge
@@ -84,7 +84,7 @@ def apply(host: GraphSolver, index: int, key: object) -> tuple[int, ...]:
             host.unfinished.add(index)
         else:
             host.report(origins.diagnose(s, mismatch, run))
-    except (ShapecheckError, Undecided):
+    except (ShapecheckError, Undecided, TooManyTurns):
         raise
     except RecursionError:
         raise LimitExceeded(f"{s.place} nests subgraphs or formulas too deeply") from None

@@ -44,7 +44,7 @@ def call(s: Solver, body: Graph) -> None:
 
 def solve_neglected_bodies(s: Solver) -> None:
     """A rule that has to wait may not get to its subgraphs. They still need types, and may have faults."""
-    if s.operation.domain:
+    if s.operation.domain or s.host.is_deep_in_a_turn:
         return
     for name, graph in s.attributes.items():
         if isinstance(graph, Graph) and name not in s.host.bodies.get(s.index, ()):

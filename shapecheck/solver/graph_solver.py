@@ -96,6 +96,11 @@ class GraphSolver:
         """Whether it is inside so many loops that solving its own loops several times over would stall a check."""
         return self.loop_depth >= _DEEP
 
+    @property
+    def is_deep_in_a_turn(self) -> bool:
+        """If so, the bodies in it have their types already, from the general solve of an outer loop."""
+        return self.shared.loops_in_turns > 0 and self.is_deep
+
     def place(self, index: int) -> Place:
         return Place((*self.path, Node(self.graph, index)))
 

@@ -43,6 +43,7 @@ class ModelSolver:
         self.abbreviations: dict[Expr, Symbol] = {}  # of formulas that grew too long
         self.widened: dict[Graph, Widened] = {}  # of loops deep inside others
         self.splits = self.nested_solves = 0
+        self.loops_in_turns = 0  # that are being solved turn by turn, one inside the other
         self._ids: dict[AnyFact, int] = {NOTHING: UNKNOWN}
         self._nested_steps = self._nested_graphs = self._optional_steps = 0
 
@@ -63,7 +64,7 @@ class ModelSolver:
             raise LimitExceeded("the model's nested loops and functions take too many steps to solve")
 
     def afford_in_nest(self, solves: int) -> bool:
-        """Once the solves that are needed have overspent this, no loop is solved turn by turn."""
+        """Once the solves that are needed have overspent this, no loop is solved turn by turn on formulas."""
         has_room = self.nested_solves + solves <= MAX_NESTED_SOLVES
         self.nested_solves += solves * has_room
         return has_room

@@ -18,6 +18,10 @@ class Undecided(Exception):
         self.condition = condition
 
 
+class TooManyTurns(Exception):
+    """A nest of loops is too long to be solved turn by turn, so its outermost loop gives that up."""
+
+
 class Mismatch(Exception):
     """The node cannot run. `phrase` follows the operator's name."""
 

@@ -18,7 +18,7 @@ import attrs
 import onnx
 import rewrite_oracles
 import verdict_oracle
-from generator import program
+from generator import nest_of_loops, program
 from minimise import minimised
 from trials import NotLoaded, Trials
 from verdict_oracle import INTERNAL_ERROR, Fault, VerdictOracle
@@ -67,11 +67,11 @@ def examine(trials, properties=PROPERTIES, **options):
     return list({(fault.kind, fault.question): fault for fault in reversed(faults)}.values()), oracle
 
 
-def tally_of(seeds, properties, is_thorough=False):
+def tally_of(seeds, properties, is_thorough=False, draw=program):
     tally = Tally()
     for seed in seeds:
         try:
-            faults, oracle = examine(Trials(program(seed)), properties, is_thorough=is_thorough)
+            faults, oracle = examine(Trials(draw(seed)), properties, is_thorough=is_thorough)
         except NotLoaded:
             tally.counts["programs that the runtime does not load"] += 1
             continue
@@ -84,7 +84,7 @@ def _work(seeds, options, results):
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
-        results.send(tally_of([seed], options.properties, options.thorough))
+        results.send(tally_of([seed], options.properties, options.thorough, options.draw))
 
 
 def _tallies(seeds, options):
@@ -113,7 +113,7 @@ def _tallies(seeds, options):
                     del working[reader]
 
 
-def show_minimised(seed, fault):
+def show_minimised(seed, fault, draw):
     properties = [name for name in PROPERTIES if name in fault.kind] or ["verdicts"]
 
     def like(model):
@@ -124,7 +124,7 @@ def show_minimised(seed, fault):
             return None
         return next((x for x in faults if (x.kind, x.question) == (fault.kind, fault.question)), None)
 
-    model = minimised(program(seed), like)
+    model = minimised(draw(seed), like)
     text = onnx.printer.to_text(model)
     print(f"\nseed {seed}: {like(model)}\n{re.sub(r'(?s)^<.*?>', '', text).strip()}", flush=True)
 
@@ -136,6 +136,9 @@ def main():
     parser.add_argument("--properties", nargs="+", choices=PROPERTIES, default=["verdicts"])
     parser.add_argument("--thorough", action="store_true", help="put every question at every size")
     parser.add_argument("--minimise", action="store_true", help="print the least model that shows each fault")
+    parser.add_argument(
+        "--nests", dest="draw", action="store_const", const=nest_of_loops, default=program, help="deep loops only"
+    )
     options = parser.parse_args()
     spans = [[int(end) for end in span.split("..")] for span in options.seeds.split(",")]
     seeds = [seed for span in spans for seed in range(span[0], span[-1] + 1)]
@@ -147,7 +150,7 @@ def main():
             print(f"seed {seed}: {' '.join(str(fault).split())}", flush=True)
     for seed, fault in dict(tally.faults).items() if options.minimise else ():
         if fault.kind != ENDED:
-            show_minimised(seed, fault)
+            show_minimised(seed, fault, options.draw)
     counts = tally.counts
     for name in [*sorted(counts.keys() - set(KINDS)), *KINDS]:
         print(f"{counts[name]:>10,}  {name}")

@@ -7,6 +7,7 @@ import index_steps  # noqa: F401
 import onnx
 import tensor_steps  # noqa: F401
 from blocks import TENSOR, Block, Draft, Value
+from nests import nest
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]>'
 MOST_NODES = 70
@@ -14,19 +15,26 @@ MOST_NODES = 70
 
 def program(seed):
     random = Random(seed)
-    while (text := _text(random)).count("[node") > MOST_NODES:
+    while (text := _text(random, _few_steps)).count("[node") > MOST_NODES:
         pass
     return onnx.parser.parse_model(text)
 
 
-def _text(random):
+def nest_of_loops(seed):
+    return onnx.parser.parse_model(_text(Random(seed), nest))
+
+
+def _few_steps(block):
+    return [block.grow() for _ in range(block.random.randint(1, 4))][-2:]
+
+
+def _text(random, results_of):
     sizes = ["n", "m", "p"][: random.choices([1, 2, 3], [5, 4, 1])[0]]
     block = Block(Draft(random, sizes))
     for name, size in zip("xyz", sizes):
         dims = random.choice([(size,), (size,), (size, 2), (random.choice([1, 2]), size), (sizes[0], size)])
         block.values.append(Value(block.input(name, "float", *dims), TENSOR, dims))
-    results = [block.grow() for _ in range(random.randint(1, 4))]
-    outputs = [block.op("Identity", result) for result in results[-2:]]
+    outputs = [block.op("Identity", result) for result in results_of(block)]
     draft = block.draft
     weights = f"<{', '.join(draft.initializers.values())}>" if draft.initializers else ""
     signature = f"({', '.join(draft.inputs.values())}) => ({', '.join(outputs)})"

@@ -2,6 +2,7 @@
 
 import pytest
 from campaign import tally_of
+from generator import nest_of_loops
 
 ONCE_FAULTY = [10375, 20237, 20364, 41712, 44471, 44529, 49447, 51883, 57932, 64623, 65007, 70409, 72068, 73263, 79514]
 ONCE_FAULTY += [121275, 125752, 130401, 131055, 132489, 143697, 207664, 210948, 215910, 225033]
@@ -16,6 +17,12 @@ def test_types_and_verdicts_agree_with_onnxruntime():
     assert not faults_in(tally)
     assert tally.counts["true ranges proved"] >= 0.9 * tally.counts["true ranges"] > 0
     assert 0.5 < tally.counts["sizes that run"] / tally.counts["sizes"] < 0.9
+
+
+def test_they_agree_in_deep_nests_of_loops_too():
+    tally = tally_of([*range(1, 7), 154, 260], ["verdicts"], draw=nest_of_loops)
+    assert not faults_in(tally)
+    assert tally.counts["sizes that run"] > 50
 
 
 @pytest.mark.parametrize("change", ["writing", "order"])
