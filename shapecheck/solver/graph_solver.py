@@ -84,7 +84,7 @@ class GraphSolver:
         """A view in which a rule can run again without leaving a mark."""
         twin = copy.copy(self)
         twin.scope, twin.diagnostics, twin.fresh, twin.unruled = self.scope.fork(), [], dict(self.fresh), set()
-        twin.scope.symbols = SymbolMaker(existing=self.scope.symbols.made)
+        twin.scope.symbols, twin.scope.is_sealed = SymbolMaker(existing=self.scope.symbols.made), False
         return twin
 
     @property

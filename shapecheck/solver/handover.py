@@ -53,6 +53,7 @@ ONCE = Turns(lambda symbol: False, lambda condition: ([condition], True))
 
 
 def pass_assumptions(inner: ConditionScope, outer: ConditionScope, guard: Truth, turns: Turns = ONCE) -> None:
+    inner.is_sealed = True  # later nodes still look into it for the bounds of indices
     for assumption in inner.assumptions:
         parts: list[Truth] = [assumption]
         if turns.touch(assumption):

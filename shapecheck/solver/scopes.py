@@ -46,6 +46,7 @@ class ConditionScope:
         self.presumable = set(presumable)  # input sizes that may yet be assumed not to be 0
         self.repeats = False  # whether it is inside a loop, where a computed symbol has many values in one run
         self.is_dead = False  # whether it is never entered, so that only what stops a model from loading counts
+        self.is_sealed = False  # whether it has handed over its assumptions, so that a new one would never be listed
         self.requirements: dict[Condition, Demand] = {}
         self.doubts: list[Doubt] = []
         self.assumptions: dict[Condition, None] = {}
@@ -73,6 +74,7 @@ class ConditionScope:
         inner = ConditionScope(self.constraints.fork(), self.symbols, self.presumable, self.mode)
         inner.broadcasts, inner.shaky, inner.repeats = self.broadcasts.copy(), self.shaky.copy(), self.repeats
         inner.moot, inner.is_dead, inner.outer_memos = self.moot.copy(), self.is_dead, (*self.outer_memos, self.memo)
+        inner.is_sealed = self.is_sealed
         return inner
 
     def absorb(self, fork: ConditionScope) -> None:
@@ -121,7 +123,7 @@ class ConditionScope:
         return found
 
     def _settle(self, x: Element) -> Element:
-        if not isinstance(x, Term) or self.presumable.isdisjoint(x.symbols):
+        if not isinstance(x, Term) or self.is_sealed or self.presumable.isdisjoint(x.symbols):
             return x
         if isinstance(x, Expr) and not x.has_cases:
             return x
@@ -184,7 +186,7 @@ class ConditionScope:
         origins = self.symbols.origins
         is_elusive = any([origins[s].is_lost or (self.repeats and origins[s].place) for s in condition.symbols])
         kind = Assuming.NONZERO if is_on_inputs(condition) else Assuming.NONZERO | Assuming.OF_DATA
-        if is_elusive or kind not in self.mode.assuming:
+        if is_elusive or self.is_sealed or kind not in self.mode.assuming:
             return False
         self.shaky |= condition.symbols
         return self.assume(condition)
@@ -195,8 +197,8 @@ class ConditionScope:
         if least > high or most < low:
             return False
         limits = [edge for edge in (most > high and x <= high, least < low and x >= low) if isinstance(edge, Condition)]
-        if kind not in self.mode.assuming:
-            return all([self.simplify(limit) is True for limit in limits])
+        if self.is_sealed or kind not in self.mode.assuming:
+            return all([limit in self.limits or self.simplify(limit) is True for limit in limits])
         if not all(map(is_on_inputs, limits)):  # better one that can be tested beforehand
             surer = [self.eliminator.for_all(limit) for limit in limits]
             if any([b is not None and self.nonempty().decide(b) is False for b in surer]):

@@ -49,6 +49,6 @@ def faults_of(seed):
                 yield f"accepted {group[0]}"
 
 
-@pytest.mark.parametrize("seed", [*range(25), 83, 242, 256, 287, 367])
+@pytest.mark.parametrize("seed", [*range(25), 83, 242, 256, 287, 367, 700294, 702625])
 def test_results_and_refusals_stay(seed):
     assert next(faults_of(seed), None) is None

@@ -58,6 +58,12 @@ def before_hindsight(typed: TypedModel) -> TypedModel:
     return attrs.evolve(typed, graph=as_found(typed.graph)) if typed.given.shapes.keys() <= {*typed.inputs} else typed
 
 
+def has_hidden_requirements(typed: TypedModel) -> bool:
+    """Whether some are not in the inputs' symbols, so that a result which has lost them would not be noticed."""
+    comparable = set(input_symbols(typed))
+    return any([requirement.formula.symbols - comparable for requirement in typed.conditions.required])
+
+
 def always_kept(typed: TypedModel) -> dict[Node, Keep]:
     """The nodes whose conditions are not in the inputs' symbols, so that we could not look for them in a result."""
     listed, comparable = typed.conditions, set(input_symbols(typed))
