@@ -6,18 +6,23 @@ branch that never runs, and can change the shape that it gives to the outputs of
 
 from __future__ import annotations
 
+import copy
 import enum
 from collections.abc import Iterator
 from functools import cached_property
+from math import prod
 
 import onnx
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto, TensorProto
 
+from shapecheck.graph import dtypes
 from shapecheck.graph.traversal import all_nodes
 from shapecheck.typed.facts import AnyFact, Fact
 from shapecheck.typed.graphs import Path, TypedGraph, TypedNode, Verdict
 from shapecheck.typed.model import TypedModel
 from shapecheck.typed.type_protos import read_type, without_shapes
+
+_SMALL = 64  # elements of a constant that may be a shape
 
 
 class Reticence(enum.Enum):
@@ -65,11 +70,13 @@ class Secrets:
 
     def are_kept_by(self, model: ModelProto, reticence: Reticence) -> bool:
         """Whether onnx's own inference, which runtimes build on, makes the same of this model as of the original."""
-        # They also know the outer constants inside a subgraph, and fold others, so a failure is not left to it.
-        if reticence is Reticence.NOTHING and any([_holds_a_failure(node) for _, _, node in self._delicate]):
-            return False
         if not self._delicate or reticence is Reticence.SHAPES:
             return True
+        if any([_holds_a_failure(node) for _, _, node in self._delicate]):
+            # Runtimes also fold constants, so numbers are not left to it. Even a rank may show the failure.
+            original = self._typed.source.file.proto
+            if reticence is Reticence.NOTHING or (not _loads(model) and _loads(original)):
+                return False
         # Where it finds no rank, a runtime may yet find one from what is written.
         has_ranks = all([getattr(item, "shape", ()) is not None for item in self._original or ()])
         return has_ranks and self._original in (None, _loop_items(model))
@@ -97,6 +104,26 @@ def _holds_a_failure(node: TypedNode) -> bool:
             return True
         closed += [body for inner in nodes for body in inner.bodies.values()]
     return False
+
+
+def _loads(model: ModelProto) -> bool:
+    """Whether onnx's inference takes it, if like a runtime it knows the outer integers inside each subgraph."""
+
+    def pass_inwards(graph: GraphProto, outer: dict[str, TensorProto]) -> None:
+        read = {name for node in graph.node for name in node.input}
+        own = {tensor.name: tensor for tensor in graph.initializer}
+        constants = [node for node in graph.node if node.op_type == "Constant"]
+        own |= {name: value.t for node in constants for name, value in zip(node.output, node.attribute)}
+        for name in read & outer.keys():
+            graph.initializer.append(outer[name])
+            graph.initializer[-1].name = name
+        known = outer | {name: x for name, x in own.items() if x.data_type == dtypes.INT64 and prod(x.dims) <= _SMALL}
+        for body in [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]:
+            pass_inwards(body, known)
+
+    model = copy.deepcopy(model)
+    pass_inwards(model.graph, {})
+    return _loop_items(model) is not None
 
 
 def _loop_items(model: ModelProto) -> list[AnyFact] | None:

@@ -27,6 +27,6 @@ def test_they_agree_in_deep_nests_of_loops_too():
 
 @pytest.mark.parametrize("change", ["writing", "order"])
 def test_neither_writing_the_types_nor_the_order_of_nodes_changes_anything(change):
-    tally = tally_of([*range(60), 30194], [change])
+    tally = tally_of([*range(60), 30194, 733702], [change])
     assert not faults_in(tally)
     assert tally.counts["programs"] >= 50
