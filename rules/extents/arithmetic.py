@@ -13,6 +13,7 @@ from shapecheck.solver.extents import BOTH, HIGH, LOW, NEITHER, End, is_open, nu
 from shapecheck.symbolic import Expr, floats, is_on_inputs, symbols_of
 from shapecheck.typed.symbols import Cause
 from shapecheck_rules import scalars
+from shapecheck_rules.extents.spelt_choices import as_choice, tested_for_sign
 
 _OPERATORS: dict[str, Callable[[End, End], End]] = {"+": operator.add, "*": operator.mul, "/": operator.truediv}
 _RISING: dict[str, Callable[[float], float]] = {
@@ -130,6 +131,8 @@ def _clamped(s: Solver, x: Extent, y: Extent, are_paired: bool, *, greatest: boo
 def add(s: Solver, a: Tensor, *others: Tensor) -> Extent:
     if s.op_type == "Sub" and _is_integer(s) and a.name == others[0].name:
         return Extent(0, 0, BOTH)
+    if s.op_type == "Add" and s.output.dtype in dtypes.INDICES and (choice := as_choice(s, a, others[0])):
+        return where(s, *choice)
     total = s.extent(a)
     for b in others:
         term = _negated(s.extent(b)) if s.op_type == "Sub" else s.extent(b)
@@ -311,9 +314,14 @@ def _compared(s: Solver, condition: Tensor, *, holds: bool) -> dict[str, Extent]
         return {}
     a, b = filter(None, test.inputs)
     gap = (_BELOW | _ABOVE)[test.op_type]
-    (lesser, greater), gap = (a, b) if (test.op_type in _BELOW) == holds else (b, a), gap if holds else 1 - gap
-    if a.dtype not in dtypes.INDICES or not _keeps_positions(s, condition):
+    is_below, gap = (test.op_type in _BELOW) == holds, gap if holds else 1 - gap
+    if (signed := tested_for_sign(s, a, b)) and _keeps_positions(s, signed):
+        x = s.extent(signed)
+        below, above = pick(s, [x.high, -gap], HIGH, greatest=False), pick(s, [x.low, gap], LOW, greatest=True)
+        return {signed.name: Extent(x.low, below) if is_below else Extent(above, x.high)}
+    if a.dtype not in dtypes.INDICES or not _keeps_positions(s, a, b):
         return {}
+    lesser, greater = (a, b) if is_below else (b, a)
     x, y = s.extent(lesser), s.extent(greater)
     return {
         lesser.name: Extent(x.low, pick(s, [x.high, y.high - gap], HIGH, greatest=False)),
@@ -321,10 +329,10 @@ def _compared(s: Solver, condition: Tensor, *, holds: bool) -> dict[str, Extent]
     }
 
 
-def _keeps_positions(s: Solver, condition: Tensor) -> bool:
+def _keeps_positions(s: Solver, *operands: Tensor) -> bool:
     """Whether every way from the compared tensors to this node's operands goes element by element."""
-    graph, test = s.host.graph, s.producer(condition)
-    compared = {x.name for x in test.inputs if x and x.size != 1} if test else set()  # one number has no position
+    graph = s.host.graph
+    compared = {x.name for x in operands if x.size != 1}  # one number has no position
     first = min([graph.producers.get(name, -1) for name in compared], default=s.index)
     pending = [(tensor.name, True) for tensor in s.inputs if tensor]  # each with whether the way from it is in place
     seen = set(pending)
