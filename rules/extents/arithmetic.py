@@ -316,17 +316,19 @@ def _compared(s: Solver, condition: Tensor, *, holds: bool) -> dict[str, Extent]
     gap = (_BELOW | _ABOVE)[test.op_type]
     is_below, gap = (test.op_type in _BELOW) == holds, gap if holds else 1 - gap
     if (signed := tested_for_sign(s, a, b)) and _keeps_positions(s, signed):
-        x = s.extent(signed)
-        below, above = pick(s, [x.high, -gap], HIGH, greatest=False), pick(s, [x.low, gap], LOW, greatest=True)
-        return {signed.name: Extent(x.low, below) if is_below else Extent(above, x.high)}
+        return {signed.name: _beside(s, s.extent(signed), Extent(0, 0), gap, is_below=is_below)}
     if a.dtype not in dtypes.INDICES or not _keeps_positions(s, a, b):
         return {}
     lesser, greater = (a, b) if is_below else (b, a)
     x, y = s.extent(lesser), s.extent(greater)
-    return {
-        lesser.name: Extent(x.low, pick(s, [x.high, y.high - gap], HIGH, greatest=False)),
-        greater.name: Extent(pick(s, [y.low, x.low + gap], LOW, greatest=True), y.high),
-    }
+    return {lesser.name: _beside(s, x, y, gap, is_below=True), greater.name: _beside(s, y, x, gap, is_below=False)}
+
+
+def _beside(s: Solver, x: Extent, other: Extent, gap: int, *, is_below: bool) -> Extent:
+    """The part of x that can lie at least `gap` below the other, or else above it."""
+    if is_below:
+        return Extent(x.low, pick(s, [x.high, other.high - gap], HIGH, greatest=False))
+    return Extent(pick(s, [x.low, other.low + gap], LOW, greatest=True), x.high)
 
 
 def _keeps_positions(s: Solver, *operands: Tensor) -> bool:

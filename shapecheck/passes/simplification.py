@@ -16,7 +16,7 @@ from shapecheck.passes.for_onnx.enforcement import (
     always_kept,
     before_hindsight,
     every_condition_kept,
-    has_hidden_requirements,
+    hidden_requirements,
     keeping_more,
     with_kept_nodes,
     without_failing_branches,
@@ -37,7 +37,7 @@ def simplified(typed: TypedModel, on_step: Callable[[], object] = lambda: None) 
     general = without_assumptions(_without_declared_shapes(typed))
     if not general.runs:
         raise ShapecheckError(f"cannot simplify a model that fails without assumptions: {general.errors[0].message}")
-    kept, trusted = always_kept(general), before_hindsight(general) if has_hidden_requirements(general) else general
+    kept, trusted = always_kept(general), before_hindsight(general) if hidden_requirements(general) else general
     while True:
         start = with_given_values(without_failing_branches(inline_portable_calls(trusted), general))
         proto = exported(optimized(with_kept_nodes(start, kept), Target.ONNX, on_step))

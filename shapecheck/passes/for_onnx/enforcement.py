@@ -19,6 +19,7 @@ from shapecheck.passes.opsets import takes_new_nodes
 from shapecheck.symbolic import Condition, Constraints, negate
 from shapecheck.symbolic.conditions import Zero
 from shapecheck.symbolic.search import find_sizes
+from shapecheck.typed.conditions import Requirement
 from shapecheck.typed.diagnostics import Place
 from shapecheck.typed.facts import Fact
 from shapecheck.typed.graphs import TypedGraph, TypedNode
@@ -58,20 +59,20 @@ def before_hindsight(typed: TypedModel) -> TypedModel:
     return attrs.evolve(typed, graph=as_found(typed.graph)) if typed.given.shapes.keys() <= {*typed.inputs} else typed
 
 
-def has_hidden_requirements(typed: TypedModel) -> bool:
-    """Whether some are not in the inputs' symbols, so that a result which has lost them would not be noticed."""
+def hidden_requirements(typed: TypedModel) -> list[Requirement]:
+    """Those that are not in the inputs' symbols, so that a result which has lost them would not be noticed."""
     comparable = set(input_symbols(typed))
-    return any([requirement.formula.symbols - comparable for requirement in typed.conditions.required])
+    return [requirement for requirement in typed.conditions.required if requirement.formula.symbols - comparable]
 
 
 def always_kept(typed: TypedModel) -> dict[Node, Keep]:
     """The nodes whose conditions are not in the inputs' symbols, so that we could not look for them in a result."""
-    listed, comparable = typed.conditions, set(input_symbols(typed))
+    listed = typed.conditions
     kept = {doubt.place.node: Keep.NODE for doubt in (*listed.provisos, *listed.unchecked) if doubt.place}
     if len(typed.graph.nodes) > _MANY_NODES:  # these are the likeliest to be lost, and a second attempt is slow
         equations = [r.place.node for r in listed.required if r.place and isinstance(r.formula, Zero)]
         kept |= {node: Keep.SIZES for node in equations if node.operation.op_type == "Reshape"}
-    kept |= {r.place.node: Keep.SIZES for r in listed.required if r.place and r.formula.symbols - comparable}
+    kept |= {r.place.node: Keep.SIZES for r in hidden_requirements(typed) if r.place}
     return kept | dict.fromkeys(_with_failing_bodies(typed), Keep.SIZES)
 
 
